@@ -1,0 +1,1 @@
+"""Spambase and the shipped weights. README.md says where each came from."""

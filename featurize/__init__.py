@@ -1,0 +1,1 @@
+"""Bytes to what a reader sees, and from there to features."""

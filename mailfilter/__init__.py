@@ -1,0 +1,21 @@
+"""A spam filter that learns from your own mail."""
+
+from typing import TYPE_CHECKING
+
+from mailfilter.errors import MailfilterError
+from mailfilter.version import VERSION
+
+if TYPE_CHECKING:
+    from mailfilter.api import Filter, Verdict
+
+__all__ = ["Filter", "MailfilterError", "Verdict"]
+__version__ = VERSION
+
+
+def __getattr__(name: str) -> object:
+    # Lazy, so that the command line can limit BLAS threads before numpy loads.
+    if name in __all__:
+        from mailfilter import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

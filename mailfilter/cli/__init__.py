@@ -1,0 +1,99 @@
+"""The `mailfilter` command.
+
+Each subcommand is a module with `add_arguments(parser)` and `run(arguments) -> int`. Only the
+chosen one is imported, which keeps the start-up of `filter` short.
+"""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from mailfilter.errors import MailfilterError, UsageError, describe
+from mailfilter.printable import one_line
+from mailfilter.version import VERSION
+
+COMMANDS = {
+    "filter": "tag one message, from stdin to stdout",
+    "proxy": "tag mail on its way to an SMTP or LMTP server, or to a Maildir",
+    "train": "learn from mailboxes and rebuild the models",
+    "learn": "correct the filter on single messages, at once",
+    "score": "print the verdict on messages",
+    "features": "print what the filter reads in a message",
+    "status": "show the model in use, what it has learned and what to do next",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def build_parser(only: str | None = None) -> argparse.ArgumentParser:
+    """The whole command line, or just one subcommand's part of it."""
+    parser = _Parser(prog="mailfilter", description="A spam filter that learns from your mail.")
+    parser.add_argument("--version", action="version", version=f"mailfilter {VERSION}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in [only] if only else COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
+        # An abbreviation that works today would break when a later release adds a flag.
+        subparser = subparsers.add_parser(
+            name, help=COMMANDS[name], description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(subparser)
+        subparser.set_defaults(run=module.run)
+    return parser
+
+
+def warn(text: str) -> None:
+    print(f"mailfilter: {one_line(text, 1000)}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # Starting BLAS's thread pool doubles the cost of importing numpy, and our arrays are small.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    words = sys.argv[1:] if argv is None else list(argv)
+    try:
+        status = _dispatch(words)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        discard_output()
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        if os.environ.get("MAILFILTER_DEBUG"):
+            raise
+        warn(describe(error))
+        return _exit_code(error)
+    return status
+
+
+def discard_output() -> None:
+    """After a failed write, keep Python's own flush at exit from failing again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _dispatch(words: list[str]) -> int:
+    command = words[0] if words and words[0] in COMMANDS else None
+    try:
+        arguments = build_parser(command).parse_args(words)
+    except UsageError as error:
+        if command != "filter" or sys.stdin.isatty():
+            raise
+        from mailfilter.cli.filter import pass_unscanned
+
+        return pass_unscanned(error)
+    status: int = arguments.run(arguments)
+    return status
+
+
+def _exit_code(error: Exception) -> int:
+    if isinstance(error, MailfilterError):
+        return error.exit_code
+    if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
+        return os.EX_NOINPUT
+    return os.EX_TEMPFAIL if isinstance(error, OSError) else os.EX_SOFTWARE

@@ -1,0 +1,7 @@
+"""Settings of the IMAP front end."""
+
+from mailfilter.config.section import Section
+
+
+class ImapSettings(Section):
+    """One account."""

@@ -1,0 +1,38 @@
+"""Failures that a user can act on. Each is one line and a sysexits code."""
+
+import os
+
+
+class MailfilterError(Exception):
+    """The base of every error that mailfilter raises on purpose."""
+
+    exit_code: int = os.EX_SOFTWARE
+
+
+class UsageError(MailfilterError):
+    exit_code = os.EX_USAGE
+
+
+class DataError(MailfilterError):
+    exit_code = os.EX_DATAERR
+
+
+class MissingInputError(MailfilterError):
+    exit_code = os.EX_NOINPUT
+
+
+class TryAgainError(MailfilterError):
+    exit_code = os.EX_TEMPFAIL
+
+
+class ConfigError(MailfilterError):
+    exit_code = os.EX_CONFIG
+
+
+def describe(error: BaseException) -> str:
+    """The cause of any exception, in words for a user."""
+    if isinstance(error, MailfilterError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}"

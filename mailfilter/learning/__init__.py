@@ -1,0 +1,1 @@
+"""Reading mailboxes, keeping the ledger, and training. Internal."""

@@ -1,0 +1,1 @@
+"""Explanations, evaluation tables, plots and the HTML page. Internal."""

@@ -1,0 +1,1 @@
+"""The network front ends and the scaffold that runs them. Internal."""

@@ -1,0 +1,54 @@
+"""What the filter concluded about one message."""
+
+import math
+from typing import Literal
+
+import msgspec
+
+SPAM_SCORE = 5.0
+UNSURE_SCORE = 3.0
+
+Label = Literal["ham", "unsure", "spam"]
+
+
+class Clue(msgspec.Struct, frozen=True):
+    """A readable piece of a message and the points that it added to the score."""
+
+    text: str
+    points: float
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    """`score` is 5 at the spam threshold for every model; `tests` name what decided it."""
+
+    score: float
+    probability: float
+    tests: tuple[str, ...] = ()
+    clues: tuple[Clue, ...] = ()
+
+    @property
+    def is_spam(self) -> bool:
+        return self.score >= SPAM_SCORE
+
+    @property
+    def verdict(self) -> Label:
+        if self.is_spam:
+            return "spam"
+        return "unsure" if self.score >= UNSURE_SCORE else "ham"
+
+
+class Unscanned(msgspec.Struct, frozen=True):
+    """Scoring failed. The message is delivered all the same; `cause` is for the log."""
+
+    cause: str
+
+
+Outcome = Verdict | Unscanned
+
+
+def rounded_down(score: float) -> str:
+    """One decimal, so that a message below the threshold never shows as 5.0."""
+    tenths = math.floor(score * 10)
+    if tenths / 10 > score:  # the product itself was rounded up
+        tenths -= 1
+    return f"{tenths / 10:.1f}"

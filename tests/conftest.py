@@ -1,0 +1,33 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import support
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_real_settings(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    os.environ.pop("MAILFILTER_CONFIG", None)
+    os.environ["XDG_CONFIG_HOME"] = str(home / "config")
+    os.environ["MAILFILTER_STATE"] = str(home / "state")
+
+
+@pytest.fixture(autouse=True)
+def state(tmp_path, monkeypatch):
+    """Every test has a state folder of its own, which does not exist yet."""
+    monkeypatch.setenv("MAILFILTER_STATE", str(tmp_path / "state"))
+    return tmp_path / "state"
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Gives the folder of a named corpus, unpacked once."""
+    folder = tmp_path_factory.mktemp("corpora")
+    return lambda name: support.unpack_corpus(name, folder)
