@@ -10,10 +10,17 @@ import re
 # Large messages are mapped from disk, not held in memory.
 Bytes = bytes | mmap.mmap
 
-_ENVELOPE_AND_BOM = re.compile(b"(?:%b)?(?:From .*+\n(?:%b)?)?" % ((codecs.BOM_UTF8,) * 2))
+_ENVELOPE_AND_BOM = re.compile(
+    b"(?:%b)?(?:From (?! *+:).*+\n(?:%b)?)?" % (codecs.BOM_UTF8, codecs.BOM_UTF8)
+)
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _FOLD = re.compile(r"\n[ \t]+")
 _FIELD = re.compile(r"^([!-9;-~]++)[ \t]*+:[ \t]*+(.*)", re.MULTILINE)
+_FIELD_LINES = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+)*+")
+_COMMON_FIELD = re.compile(
+    rb"^(?:content-[\w-]++|date|from|message-id|mime-version|received|subject|to):",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def header_start(message: Bytes, start: int = 0) -> int:
@@ -31,7 +38,18 @@ def header_end(message: Bytes, start: int, end: int | None = None) -> int:
     return blank.start() + 1 if blank else end
 
 
-def split_fields(header: bytes) -> list[tuple[str, str]]:
-    """(lower-case name, unfolded value) pairs. A value holds one character a byte (Latin-1)."""
+def read_header(message: Bytes, start: int, limit: int) -> tuple[list[tuple[str, str]], int]:
+    """The (lower-case name, unfolded value) pairs, and the offset of the body.
+
+    A value holds one character a byte (Latin-1). A line that is no field starts the body, unless
+    common fields follow it, which shows it to be a badly folded line.
+    """
+    end = header_end(message, start, limit)
+    header = message[start:end]
+    body = min(limit, end + (2 if message[end : end + 1] == b"\r" else 1))
+    well_formed = _FIELD_LINES.match(header)
+    assert well_formed is not None
+    if well_formed.end() < len(header) and not _COMMON_FIELD.search(header, well_formed.end()):
+        header, body = well_formed[0], start + well_formed.end()
     unfolded = _FOLD.sub(" ", header.replace(b"\r", b"").decode("latin-1"))
-    return [(name.lower(), value) for name, value in _FIELD.findall(unfolded)]
+    return [(name.lower(), value) for name, value in _FIELD.findall(unfolded)], body

@@ -1,0 +1,99 @@
+"""Transfer encodings, charsets and encoded words, as leniently as mail readers take them.
+
+binascii and the codecs do the decoding. Nothing here raises: an undecodable byte becomes U+FFFD.
+"""
+
+import binascii
+import codecs
+import functools
+import re
+import string
+import unicodedata
+
+import webencodings
+
+_NOT_BASE64 = bytes(set(range(256)) - set(f"{string.ascii_letters}{string.digits}+/=".encode()))
+# Mailing lists append a plain footer to base64 bodies: after a rule, or after a blank line.
+_BASE64_FOOTER = re.compile(rb"\n(?:--|__|\r?\n[A-Za-z0-9+/=]*+[ \t]*+\S)")
+_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++(?=\r?\n)")  # RFC 2045 6.7, rule 3
+_ENCODED_WORD = re.compile(r"=\?([^?\s]*+)\?([bBqQ])\?([^?]*+)\?=")
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
+    "\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb"
+    "\ud800-\udfff\U0001d173-\U0001d17a\U000e0000-\U000e0fff]+"
+)
+_ASCII_CONTROLS = dict.fromkeys([*range(0x09), *range(0x0E, 0x20), 0x7F])
+# Python's codecs of these names lack characters that the Encoding Standard's decoders have.
+_SUPERSETS = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext"}
+_NOT_CHARSETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape")
+
+
+def decode_transfer(content: bytes, encoding: str) -> bytes:
+    if encoding == "base64":
+        footer = _BASE64_FOOTER.search(content)
+        return _decode_base64(content[: footer.start()] if footer else content)
+    if encoding == "quoted-printable":
+        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=", content))
+    return content
+
+
+def decode_text(content: bytes, charset: str) -> str:
+    text: str = webencodings.decode(content, _encoding(charset[:40]))[0]
+    return text
+
+
+def decode_field(value: str) -> str:
+    """A field's text: raw UTF-8 (RFC 6532) and encoded words (RFC 2047)."""
+    if value.isascii() and "=?" not in value:
+        return value
+    runs: list[tuple[str | None, bytearray]] = []
+    pieces = _ENCODED_WORD.split(value)
+    for index in range(0, len(pieces) - 1, 4):
+        between, charset, kind, encoded = pieces[index : index + 4]
+        if between.strip(" \t") or not runs:
+            runs.append((None, bytearray(between, "latin-1")))
+        charset = charset.partition("*")[0].lower()  # RFC 2231 5 adds a language
+        if runs[-1][0] != charset:  # else joined: mailers cut words inside a character
+            runs.append((charset, bytearray()))
+        data = encoded.encode("latin-1")
+        runs[-1][1].extend(_decode_base64(data) if kind in "bB" else binascii.a2b_qp(data, True))
+    runs.append((None, bytearray(pieces[-1], "latin-1")))
+    return "".join(decode_text(bytes(data), charset or "") for charset, data in runs)
+
+
+def visible(text: str) -> str:
+    """Without the characters that take no space, which spam puts inside words."""
+    text = text.replace("\r\n", "\n")
+    if text.isascii():
+        return text.translate(_ASCII_CONTROLS)
+    return unicodedata.normalize("NFC", _without_long_mark_runs(_INVISIBLE.sub("", text)))
+
+
+def _without_long_mark_runs(text: str) -> str:
+    # Normalising sorts each run of combining marks in quadratic time. Marks are not \w.
+    return re.sub(r"([^\w\x00-\xff]{100})[^\w\x00-\xff]++", r"\1", text)
+
+
+def _decode_base64(content: bytes) -> bytes:
+    # Padding may be missing, or stand in the middle where pieces were encoded one by one.
+    runs = filter(None, content.translate(None, _NOT_BASE64).split(b"="))
+    return b"".join(
+        binascii.a2b_base64((run[:-1] if len(run) % 4 == 1 else run) + b"==") for run in runs
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _encoding(label: str) -> webencodings.Encoding:
+    """The web's meaning of a label; Python's for those that only mail uses, such as UTF-7."""
+    web = webencodings.lookup(label)
+    if web and web.name != "replacement":
+        wider = _SUPERSETS.get(web.codec_info.name)
+        return webencodings.Encoding(wider, codecs.lookup(wider)) if wider else web
+    try:
+        b"-".decode(label, "replace")  # refuses codecs that do not give text
+        codec = codecs.lookup(label)
+    except (LookupError, ValueError):
+        return webencodings.UTF8
+    if codec.name in _NOT_CHARSETS:
+        return webencodings.UTF8
+    return webencodings.Encoding(codec.name, codec)
