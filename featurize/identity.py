@@ -1,0 +1,31 @@
+"""A digest that stays the same for every copy of one message.
+
+It covers the author's fields and the body, since a Message-ID alone can be forged. It ignores
+what delivery changes: added fields, a subject tag, line ends and mbox quoting. The ledger stores
+these digests, so the definition must never change.
+"""
+
+import hashlib
+import string
+
+from mailfilter.featurize.fields import Bytes, header_start, read_header
+from mailfilter.featurize.mime import MAX_HEADER_BYTES
+from mailfilter.featurize.tokens import untagged
+
+IDENTITY_BYTES = 16
+
+_AUTHOR_FIELDS = ("from", "to", "cc", "date", "message-id", "subject")
+_CHANGED_IN_TRANSIT = f"{string.whitespace}>".encode()
+_CHUNK_BYTES = 1 << 20
+
+
+def message_identity(raw: Bytes) -> bytes:
+    start = header_start(raw)
+    fields, body = read_header(raw, start, min(len(raw), start + MAX_HEADER_BYTES))
+    first = dict(reversed(fields))
+    first["subject"] = untagged(first.get("subject", ""))
+    author = "\0".join([first.get(name, "") for name in _AUTHOR_FIELDS]) + "\0"
+    digest = hashlib.sha256(author.encode("latin-1").translate(None, _CHANGED_IN_TRANSIT))
+    for offset in range(body, len(raw), _CHUNK_BYTES):
+        digest.update(raw[offset : offset + _CHUNK_BYTES].translate(None, _CHANGED_IN_TRANSIT))
+    return digest.digest()[:IDENTITY_BYTES]

@@ -1,0 +1,61 @@
+"""Who a message claims to come from, and whether its other parts agree.
+
+Everything here is a claim: no signature is checked and no name is looked up.
+"""
+
+import re
+
+import msgspec
+
+from mailfilter.featurize.decoding import decode_field
+from mailfilter.featurize.message import Message
+
+_MAX_FIELD = 1_000
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"(?!@)|\([^()]*+\)')
+_ADDRESS = re.compile(r"(?<![^\s<>,;:])([^\s<>,;:@]*+)@([^\s<>,;:@\"()]++)")
+_BRACKETED = re.compile(r"<([^<>@]*+@[^<>]*+)>")
+_SIGNER = re.compile(r"(?:^|;)\s*+d=([\w.-]++)")
+_LINK_HOST = re.compile(r"://(?:[^/@\s]*+@)?([\w.-]++)")
+
+
+class Origin(msgspec.Struct):
+    address: str
+    name: str
+    domain: str
+    organisation: str
+    signers: set[str]
+    link_hosts: set[str]
+
+
+def read_origin(message: Message) -> Origin:
+    author = message.field("from")[:_MAX_FIELD]
+    address = address_in(author)
+    domain = address.rpartition("@")[2]
+    signatures = (value[:_MAX_FIELD] for name, value in message.fields if name == "dkim-signature")
+    return Origin(
+        address,
+        decode_field(author.rpartition("<")[0]),
+        domain,
+        organisation(domain),
+        {organisation(found[1].lower()) for s in signatures if (found := _SIGNER.search(s))},
+        set(_LINK_HOST.findall(" ".join(message.links).lower())),
+    )
+
+
+def address_in(value: str) -> str:
+    """The first address of a field, in lower case. One in a display name does not count."""
+    if '"' in value or "(" in value:
+        value = _QUOTED.sub(" ", value[:_MAX_FIELD])
+    bracketed = _BRACKETED.search(value, 0, _MAX_FIELD)
+    found = _ADDRESS.search(bracketed[1] if bracketed else value, 0, _MAX_FIELD)
+    return found[0].lower() if found else ""
+
+
+def organisation(domain: str) -> str:
+    """Roughly the registered domain: example.com, or example.co.uk.
+
+    Close enough for a feature, and never used to grant trust.
+    """
+    labels = domain.rsplit(".", 3)
+    under_country = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
+    return ".".join(labels[-3:] if under_country else labels[-2:])

@@ -1,0 +1,234 @@
+"""What the text model looks at in a message, as readable text in named groups.
+
+Header fields are taken from fixed lists. So no other filter's verdict and no mailbox flag can
+leak a label into training, whatever its field is called. Dates are left out.
+"""
+
+import bisect
+import re
+from typing import NamedTuple
+
+from mailfilter.featurize.message import Message
+from mailfilter.featurize.origin import Origin, address_in, organisation, read_origin
+
+MAX_GRAM_CHARACTERS = 3_000
+MAX_WORD_CHARACTERS = 10_000
+MAX_FIELD_CHARACTERS = 300
+_MAX_HEADER_CHARACTERS = 4_000
+_MAX_LINKS, _MAX_LINK_CHARACTERS = 15, 80
+_TEXT_LENGTHS = (0, 1, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
+_HIDDEN_LENGTHS = (0, 4, 32, 256, 2048)
+
+_AUTHOR_NAMES = (
+    "cc content-transfer-encoding content-type errors-to from in-reply-to list-id list-post "
+    "list-unsubscribe message-id mime-version organization precedence references reply-to sender "
+    "to user-agent x-mailer x-mimeole x-msmail-priority x-priority"
+)
+_ROUTE_NAMES = "received received-spf return-path x-authentication-warning x-originating-ip"
+_NAMES_ONLY = (
+    "arc-seal authentication-results auto-submitted content-disposition content-language date "
+    "dkim-signature domainkey-signature feedback-id importance list-archive list-help "
+    "list-unsubscribe-post newsgroups thread-index thread-topic x-mailman-version"
+)
+_AUTHOR_FIELDS = frozenset(_AUTHOR_NAMES.split())
+_ROUTE_FIELDS = frozenset(_ROUTE_NAMES.split())
+KNOWN_FIELDS = _AUTHOR_FIELDS | _ROUTE_FIELDS | frozenset(_NAMES_ONLY.split())
+
+_SPAM_WORD = r"(?:(?:possible|probable|probably|suspected|likely)[ _-])?(?:spam|junk)"
+_SUBJECT_TAG = re.compile(
+    rf"(?:[\[{{(]|\*++) ?{_SPAM_WORD}(?:[ _-]?(?:mail|score|detected))?[\d ?!:=./%+-]*+"
+    rf"(?:[\]}})]|\*++):? *|^{_SPAM_WORD}\??: *",
+    re.IGNORECASE,
+)
+_WORD_BYTES = bytes(
+    byte if byte > 127 or chr(byte).isalnum() or byte in b"$'" else ord(" ") for byte in range(256)
+)
+_PUNCTUATION = re.compile("[\xa0-\xbf\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f]")
+# Thai to Myanmar, Khmer, kana, Han and Hangul: scripts whose words spaces do not set apart.
+_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]{2,}"
+)
+_AUTHENTICATION = re.compile(r"\b(?:spf|dkim|dmarc)=\w+")
+_ROBOT = re.compile(r"mailer-daemon|postmaster@|no[_.-]?(?:t[_.-]?)?reply")
+_BULK_FIELDS = frozenset(("auto-submitted", "feedback-id", "list-unsubscribe"))
+_REPEATS = re.compile(rb"a+|A+")
+_NAME_WORD = re.compile(r"\w+")
+_LOWER, _UPPER, _DIGITS = (
+    b"abcdefghijklmnopqrstuvwxyz",
+    b"ABCDEFGHIJKLMNOPQRSTUVWXYZ",
+    b"0123456789",
+)
+_DATE_SHAPE = bytes.maketrans(_LOWER + _UPPER + _DIGITS, b"a" * 52 + b"0" * 10)
+_ID_SHAPE = bytes.maketrans(_LOWER + _DIGITS + _UPPER, b"a" * 36 + b"A" * 26)
+
+
+class Tokens(NamedTuple):
+    """The groups. Bytes are read as overlapping 4-grams, and lists token by token."""
+
+    author: bytes  # the fields that the author wrote, one a line
+    route: bytes  # the fields that servers added
+    body: bytes
+    headline: bytes  # subject and sender's name: what shows in a list of messages
+    links: bytes
+    words: list[bytes]
+    identity: list[str]
+    structure: list[str]
+    traits: list[str]
+
+
+def tokenize(message: Message, origin: Origin | None = None) -> Tokens:
+    origin = origin or read_origin(message)
+    author: list[str] = []
+    route: list[str] = []
+    first: dict[str, str] = {}
+    for name, value in message.fields:
+        if name not in KNOWN_FIELDS:
+            continue
+        value = value[:MAX_FIELD_CHARACTERS]
+        if name in _AUTHOR_FIELDS:
+            author.append(f"{name}:{value}")
+        elif name in _ROUTE_FIELDS:
+            if "spam" in value.lower():  # a filter's own trace
+                continue
+            route.append(f"{name}:{value.partition(';')[0]}")  # the date follows the semicolon
+        first.setdefault(name, value)
+    subject = untagged(message.subject)
+    text = f"{subject} {message.body[:MAX_WORD_CHARACTERS]}"
+    lowered = text.lower()
+    domains = {
+        name: address_in(first.get(name, "")).rpartition("@")[2]
+        for name in ("return-path", "reply-to", "message-id", "to")
+    }
+    links = " ".join(link[:_MAX_LINK_CHARACTERS] for link in message.links[:_MAX_LINKS])
+    return Tokens(
+        "\n".join(author)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
+        "\n".join(route)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
+        b" ".join(text[:MAX_GRAM_CHARACTERS].encode().split()),
+        f" {subject[:MAX_FIELD_CHARACTERS]} \n{origin.name}<{origin.address}>".encode(),
+        links.encode(),
+        _words(lowered),
+        _identity(origin, domains),
+        _structure(message, origin, first),
+        _agreement(origin, domains, lowered) + _form(message, first),
+    )
+
+
+def untagged(subject: str) -> str:
+    """Without a filter's tag, such as [SPAM] or ***SPAM***."""
+    lowered = subject.lower()
+    return (
+        _SUBJECT_TAG.sub("", subject).strip() if "spam" in lowered or "junk" in lowered else subject
+    )
+
+
+def is_routine(message: Message, origin: Origin) -> bool:
+    """Whether this looks like a bounce, an auto-reply, a notice or a modern newsletter."""
+    return (
+        _ROBOT.search(origin.address) is not None
+        or any(name in _BULK_FIELDS for name, _ in message.fields)
+        or (bool(message.parts) and message.parts[0][0] == "multipart/report")
+        or (
+            origin.organisation in origin.signers
+            and origin.organisation in map(organisation, origin.link_hosts)
+        )
+    )
+
+
+def _words(text: str) -> list[bytes]:
+    if not text.isascii():
+        text = _UNSPACED.sub(_character_pairs, _PUNCTUATION.sub(" ", text))
+    return text.encode().translate(_WORD_BYTES).split()
+
+
+def _character_pairs(run: re.Match[str]) -> str:
+    return f" {' '.join(map(str.__add__, run[0], run[0][1:]))} "
+
+
+def _identity(origin: Origin, domains: dict[str, str]) -> list[str]:
+    return [
+        f"from {origin.address}",
+        f"from host {origin.domain}",
+        f"from domain {origin.organisation}",
+        f"from .{origin.domain.rpartition('.')[2]}",
+        f"bounces to {organisation(domains['return-path'])}",
+        f"message-id of {organisation(domains['message-id'])}",
+        *(f"signed by {signer}" for signer in origin.signers),
+    ]
+
+
+def _structure(message: Message, origin: Origin, first: dict[str, str]) -> list[str]:
+    tokens = [f"has {name} field" for name in first]
+    tokens += [f"<{tag}> tag" for tag in message.tags]
+    tokens += [f"link to {host}" for host in origin.link_hosts]
+    for media_type, charset, encoding, file_name in message.parts:
+        tokens += [
+            f"{media_type} part",
+            f"charset {charset or 'unnamed'}",
+            f"{media_type} as {encoding or 'is'}",
+        ]
+        if file_name:
+            tokens.append(f".{file_name.rpartition('.')[2].lower()} file")
+    return tokens
+
+
+def _agreement(origin: Origin, domains: dict[str, str], text: str) -> list[str]:
+    """How the other domains and names in the message relate to the sender's domain."""
+    home = origin.organisation
+    tokens = [
+        f"sender under .{home.rpartition('.')[2]}",
+        f"{origin.domain.count('.')} dots in host",
+    ]
+    for name, domain in domains.items():
+        if not domain:
+            tokens.append(f"{name} has no domain")
+        elif domain == origin.domain:
+            tokens.append(f"{name} at sender's host")
+        else:
+            tokens.append(
+                f"{name} {'in' if organisation(domain) == home else 'outside'} own domain"
+            )
+    linked = {organisation(host) for host in origin.link_hosts}
+    tokens += [f"link under .{domain.rpartition('.')[2]}" for domain in linked]
+    tokens.append(f"under {_next_power(len(linked))} linked domains")
+    if home in linked:
+        tokens.append(f"{'all' if len(linked) == 1 else 'some'} links to own domain")
+    else:
+        tokens.append("links only to other domains" if linked else "no links")
+    if home in origin.signers:
+        tokens.append("signed by own domain")
+    else:
+        tokens.append("signed by another domain" if origin.signers else "unsigned")
+    brand = home.partition(".")[0]
+    name_words = _NAME_WORD.findall(origin.name.lower())
+    if not name_words:
+        tokens.append("sender has no name")
+    elif brand in "".join(name_words) or any(len(w) > 3 and w in brand for w in name_words):
+        tokens.append("sender's name like domain")
+    else:
+        tokens.append("sender's name unlike domain")
+    named = brand in text[:5000].replace(" ", "")
+    tokens.append(f"text {'names' if named else 'never names'} sender's domain")
+    return tokens
+
+
+def _form(message: Message, first: dict[str, str]) -> list[str]:
+    date = first.get("date", "").encode("latin-1").translate(_DATE_SHAPE)
+    identifier = first.get("message-id", "").partition("@")[0].encode("latin-1")
+    identifier = _REPEATS.sub(lambda run: run[0][:1], identifier.translate(_ID_SHAPE))
+    return [
+        # The topmost field is the receiving server's own.
+        *_AUTHENTICATION.findall(message.field("authentication-results")[:2000].lower()),
+        _length("text", message.body, _TEXT_LENGTHS),
+        _length("hidden text", message.hidden, _HIDDEN_LENGTHS),
+        f"under {_next_power(len(message.links))} links",
+        f"date shaped {date.decode('latin-1')}",
+        f"message-id shaped {identifier[:20].decode('latin-1')}",
+    ]
+
+
+def _length(name: str, text: str, steps: tuple[int, ...]) -> str:
+    return f"{name} of {steps[bisect.bisect(steps, len(text)) - 1]}+ characters"
+
+
+def _next_power(count: int) -> int:
+    return 1 << count.bit_length()
