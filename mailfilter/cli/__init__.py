@@ -5,6 +5,7 @@ chosen one is imported, which keeps the start-up of `filter` short.
 """
 
 import argparse
+import contextlib
 import importlib
 import os
 import signal
@@ -49,7 +50,9 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
 
 
 def warn(text: str) -> None:
-    print(f"mailfilter: {one_line(text, 1000)}", file=sys.stderr)
+    # With stderr closed or full, `print` would write into the message or change the exit code.
+    with contextlib.suppress(OSError):
+        os.write(2, f"mailfilter: {one_line(text, 1000)}\n".encode())
 
 
 def main(argv: Sequence[str] | None = None) -> int:

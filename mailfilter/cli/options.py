@@ -4,6 +4,9 @@ import argparse
 
 from mailfilter.config import MODEL_NAMES, Config, load_config
 
+MAX_USER_LENGTH = 320
+MAX_WORKERS = 256
+
 
 def add_state_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -27,3 +30,34 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
 def config_from(arguments: argparse.Namespace) -> Config:
     model = getattr(arguments, "model", None)
     return load_config(arguments.config, state=arguments.state, model=model)
+
+
+def add_user_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--user", metavar="NAME", type=_user_name, help="use this user's personal corrections"
+    )
+
+
+def _user_name(name: str) -> str:
+    # An unset shell variable must not turn one user's correction into the whole site's.
+    if not 0 < len(name.strip()) <= MAX_USER_LENGTH:
+        raise argparse.ArgumentTypeError(f"a name has 1 to {MAX_USER_LENGTH} characters")
+    return name
+
+
+def add_workers_option(parser: argparse.ArgumentParser) -> None:
+    from mailfilter.learning.parallel import default_workers
+
+    parser.add_argument(
+        "--workers",
+        metavar="N",
+        type=_worker_count,
+        default=default_workers(),
+        help="processes that read mail (default: one a core, up to 8)",
+    )
+
+
+def _worker_count(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_WORKERS):
+        raise argparse.ArgumentTypeError(f"give a number from 1 to {MAX_WORKERS}")
+    return int(text)

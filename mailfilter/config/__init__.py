@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 1 << 20
 SenderPattern = Annotated[str, msgspec.Meta(pattern=r"^([^\s@<>*]*@)?[^\s@<>*,]+$")]
 
 
-class SenderSettings(Section):
+class SenderSettings(Section, frozen=True):
     """Each entry is an address, or a domain with its subdomains."""
 
     allow: tuple[SenderPattern, ...] = ()
@@ -35,13 +35,12 @@ class SenderSettings(Section):
             raise ValueError("`allow_authenticated` needs `trusted_servers`")
 
 
-class LearningSettings(Section):
+class LearningSettings(Section, frozen=True):
     false_positive_percent: Annotated[float, msgspec.Meta(gt=0, le=50)] = 0.1
-    max_messages: Annotated[int, msgspec.Meta(ge=1)] = 200_000
-    share_with_group: bool = False
+    max_messages: Annotated[int, msgspec.Meta(ge=1)] = 100_000
 
 
-class Config(Section):
+class Config(Section, frozen=True):
     version: Literal[1] = 1
     state: str | None = None
     model: ModelName = "auto"

@@ -3,5 +3,5 @@
 from mailfilter.config.section import Section
 
 
-class ImapSettings(Section):
+class ImapSettings(Section, frozen=True):
     """One account."""

@@ -1,0 +1,36 @@
+"""Print the text that a reader sees in one message, its Spambase features and its stems."""
+
+import argparse
+import os
+
+from mailfilter.cli.options import add_state_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: stdin")
+    parser.add_argument("--json", action="store_true", help="one JSON object")
+    add_state_options(parser)  # unused, but lets a script pass the same flags to every command
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import json
+
+    from mailfilter.featurize import read_message
+    from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
+    from mailfilter.featurize.stems import stems
+    from mailfilter.learning.mailboxes import read_one
+    from mailfilter.printable import one_line
+
+    text = read_message(read_one(arguments.file)).text
+    spambase = dict(zip(FEATURE_NAMES, spambase_features(text).tolist(), strict=True))
+    found = sorted(stems(text))
+    if arguments.json:
+        print(json.dumps({"text": text, "spambase": spambase, "stems": found}))
+        return os.EX_OK
+    print(*(one_line(line, len(text)) for line in text.splitlines()), sep="\n")
+    print("\nSpambase features that are not 0:")
+    for name, value in spambase.items():
+        if value:
+            print(f"  {name:<28}{value:>10.3f}")
+    print("\nStems:", *found)
+    return os.EX_OK

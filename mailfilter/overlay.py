@@ -1,0 +1,68 @@
+"""Corrections as they are scored: a few weights on top of the last batch fit.
+
+There is one overlay for the site and one for each user. `learning.corrections` builds them.
+"""
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mailfilter.featurize.hashing import BUCKETS, Features, group_mask
+from mailfilter.featurize.identity import IDENTITY_BYTES
+from mailfilter.state import Stored, damaged, read_stored
+
+# What a near copy keeps of a message. These are few features, so an overlay stays small.
+CONTENT_GROUPS = group_mask("headline", "links", "words")
+
+
+class OverlayFile(Stored, frozen=True):
+    """`identities` and `labels` list the messages applied, in order; explicit ones come last."""
+
+    base: float  # `trained_at` of the text model underneath
+    identities: bytes = b""
+    labels: bytes = b""
+    imported: int = 0
+    keys: bytes = b""  # sorted little-endian int32: buckets, then senders
+    weights: bytes = b""  # little-endian float32, in log-odds
+
+
+class Overlay:
+    def __init__(self, stored: OverlayFile) -> None:
+        self.stored = stored
+        self.keys = np.frombuffer(stored.keys, "<i4")
+        self.weights = np.frombuffer(stored.weights, "<f4")
+        self.has_explicit = len(stored.labels) > stored.imported
+
+    def label_of(self, identity: bytes) -> bool | None:
+        """Whether this very message was learned as spam; None if it was not learned."""
+        found = self.stored.identities.find(identity, self.stored.imported * IDENTITY_BYTES)
+        return bool(self.stored.labels[found // IDENTITY_BYTES]) if found >= 0 else None
+
+
+def load_overlay(path: str) -> Overlay:
+    stored = read_stored(path, OverlayFile, msgspec.msgpack.decode)
+    whole_weights = len(stored.keys) == len(stored.weights) and len(stored.keys) % 4 == 0
+    if not whole_weights or len(stored.identities) != len(stored.labels) * IDENTITY_BYTES:
+        raise damaged(path, "its lists differ in length")
+    return Overlay(stored)
+
+
+def overlay_row(features: Features) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """A message's keys into an overlay, and their values. The sender's comes last."""
+    content = features.only(CONTENT_GROUPS)
+    sender_key = np.array([BUCKETS + (features.sender >> 2)], np.int32)
+    sender_value = np.array([features.sender != 0], np.float32)
+    return np.concatenate([content.buckets, sender_key]), np.concatenate(
+        [content.values, sender_value]
+    )
+
+
+def overlay_weights(overlays: list[Overlay], keys: NDArray[np.int32]) -> NDArray[np.float32]:
+    """The weight of each key. Where two overlays hold one, the later one's counts."""
+    weights = np.zeros(len(keys), np.float32)
+    for overlay in overlays:
+        if len(overlay.keys):
+            places = overlay.keys.searchsorted(keys)
+            found = overlay.keys.take(places, mode="clip") == keys
+            np.copyto(weights, overlay.weights.take(places, mode="clip"), where=found)
+    return weights

@@ -1,0 +1,153 @@
+"""Reads the state folder: which models are active, and their files. docs/state.md has the layout.
+
+A missing folder means the shipped models. A damaged file, or one from a later release, raises
+DataError. `learning.store` is the writing side.
+"""
+
+import hashlib
+import importlib.resources
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mailfilter.errors import DataError
+
+FORMAT = 1
+SITE = ""  # the owner of whatever is not one user's own
+MANIFEST = "manifest.json"
+
+T = TypeVar("T")
+Signature = tuple[int, int, int]
+
+
+class DamagedError(DataError):
+    """A file that can be rebuilt from the ledger is unreadable."""
+
+
+class Stored(msgspec.Struct, frozen=True, kw_only=True):
+    """The base of everything written to disk."""
+
+    format: int = FORMAT
+
+
+class Selection(msgspec.Struct, frozen=True):
+    """Names of folders under models/. None stands for the shipped model."""
+
+    classics: str | None = None
+    text: str | None = None
+
+
+class Active(Stored, frozen=True):
+    current: Selection
+    previous: Selection | None
+
+
+class ClassicsManifest(Stored, frozen=True):
+    trained_at: float
+    source: str
+
+
+class State:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.active_file = os.fspath(folder / "active.json")
+        self.models = folder / "models"
+        self.corrections = folder / "corrections"
+        self._corrections = os.fspath(self.corrections)
+
+    def active(self) -> Active:
+        try:
+            return read_stored(self.active_file, Active)
+        except FileNotFoundError:
+            return Active(Selection(), None)
+
+    def classics_folder(self, selection: Selection) -> Path:
+        return self.models / selection.classics if selection.classics else shipped("classics")
+
+    def text_folder(self, selection: Selection) -> Path:
+        return self.models / selection.text if selection.text else shipped("starter")
+
+    def overlay_file(self, selection: Selection, owner: str) -> str:
+        """Named by a digest, so that a user's name is never part of a path."""
+        name = hashlib.sha256(owner.encode()).hexdigest()[:32] if owner else "site"
+        return f"{self._corrections}/{selection.text or 'starter'}/{name}"
+
+
+class Arrays(Mapping[str, NDArray[Any]]):
+    """A model folder's .npy files, mapped read-only. Pickles are refused."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        path = self._folder / f"{name}.npy"
+        try:
+            return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+        except FileNotFoundError:
+            raise KeyError(name) from None
+        except ValueError as error:
+            raise damaged(path, error) from error
+
+    def __iter__(self) -> Iterator[str]:
+        return (path.stem for path in self._folder.glob("*.npy"))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def load_model(folder: Path, kind: type[T], build: Callable[[T, Arrays], Any]) -> Any:
+    """Builds a model from its manifest and arrays, naming the folder in any failure."""
+    try:
+        return build(read_stored(folder / MANIFEST, kind), Arrays(folder))
+    except FileNotFoundError as error:
+        raise damaged(folder, f"{MANIFEST} is missing") from error
+    except KeyError as error:
+        raise damaged(folder, f"{error.args[0]}.npy is missing") from error
+    except ValueError as error:
+        raise damaged(folder, error) from error
+
+
+def read_stored(
+    path: str | Path, kind: type[T], decode: Callable[..., Any] = msgspec.json.decode
+) -> T:
+    with open(path, "rb") as file:  # noqa: PTH123
+        content = file.read()
+    try:
+        version = decode(content, type=Stored).format
+        if version != FORMAT:
+            raise DataError(f"{path} has format {version}; this release reads format {FORMAT}")
+        stored: T = decode(content, type=kind)
+    except msgspec.DecodeError as error:
+        raise damaged(path, error) from error
+    return stored
+
+
+def damaged(path: str | Path, cause: object) -> DamagedError:
+    return DamagedError(f"{path} is damaged ({cause}); `mailfilter train` rebuilds the models")
+
+
+def signature(path: str) -> Signature | None:
+    """Changes whenever the file is replaced. None if there is no file."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def shipped(name: str) -> Path:
+    return Path(str(importlib.resources.files("mailfilter.data") / name))
+
+
+def owner_of(user: str | None) -> str:
+    """The name under which a user's mail is kept: without case or a +tag."""
+    if not user:
+        return SITE
+    local, at, domain = user.strip().lower().partition("@")
+    name = f"{local.partition('+')[0] or local}{at}{domain}"
+    return name.encode(errors="backslashreplace").decode().replace("\0", "\\0")
