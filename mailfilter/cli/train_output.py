@@ -1,0 +1,65 @@
+"""What `train` prints."""
+
+from collections.abc import Mapping
+
+from mailfilter.cli import warn
+from mailfilter.cli.phrases import expectation, model_summary, plural
+from mailfilter.featurize.origin import address_in
+from mailfilter.learning.extract import unpack
+from mailfilter.learning.intake import Intake, Mailbox
+from mailfilter.learning.ledger import Change, Ledger
+from mailfilter.learning.trainer import Outcome
+from mailfilter.printable import one_line
+
+_MAX_UNREADABLE_SHOWN = 10
+_MAX_MISFILED_SHOWN = 200
+_CHANGES: dict[Change, str] = {
+    "new": "new",
+    "relabelled": "relabelled",
+    "known": "already known",
+    "overruled": "left as `learn` set them",
+}
+
+
+def print_intake(intake: Intake, mailboxes: list[Mailbox], changes: Mapping[Change, int]) -> None:
+    for mailbox in mailboxes:
+        label = "spam" if mailbox.is_spam else "ham "
+        print(f"{label} {intake.taken[mailbox]:>7,}  {one_line(mailbox.path)}")
+    for reason, count in intake.skipped.items():
+        print(f"Skipped {plural(count, 'message')}: {reason}.")
+    for cause in intake.unreadable[:_MAX_UNREADABLE_SHOWN]:
+        warn(cause)
+    counts = [f"{changes[kind]:,} {words}" for kind, words in _CHANGES.items() if changes.get(kind)]
+    if intake.unreadable:
+        counts.append(f"{len(intake.unreadable):,} unreadable")
+    print(f"Messages: {', '.join(counts) or 'none'}.")
+
+
+def print_outcome(outcome: Outcome, ledger: Ledger) -> None:
+    validation = outcome.text.validation if outcome.text else None
+    rows = [(r.model, r.rows, r.false_positives, r.missed_spam) for r in outcome.classics]
+    if validation and (total := validation.ham + validation.spam):
+        rows.insert(0, ("text", total, validation.false_positives, validation.missed))
+    if rows:
+        print(f"\n{'model':<12}{'held out':>10}{'error':>9}{'false positives':>17}{'missed':>8}")
+        for name, total, flagged, missed in rows:
+            print(
+                f"{name:<12}{total:>10,}{(flagged + missed) / total:>9.2%}{flagged:>17}{missed:>8}"
+            )
+        print()
+    if outcome.misfiled:
+        _print_misfiled(outcome, ledger)
+    if outcome.text and validation:
+        print(f"Text model: {model_summary(outcome.text)}.")
+        print(*expectation(validation), sep="\n")
+
+
+def _print_misfiled(outcome: Outcome, ledger: Ledger) -> None:
+    print(f"Looks misfiled ({len(outcome.misfiled):,}); settle each with `mailfilter learn`:")
+    for row, extract in ledger.extracts(outcome.misfiled[:_MAX_MISFILED_SHOWN]):
+        message = unpack(extract)
+        about = one_line(f"{address_in(message.field('from'))}: {message.subject}", 70)
+        print(f"  filed as {'spam' if row.is_spam else 'ham '}  {row.source}  {about}")
+    if len(outcome.misfiled) > _MAX_MISFILED_SHOWN:
+        print(f"  and {len(outcome.misfiled) - _MAX_MISFILED_SHOWN:,} more")
+    print()

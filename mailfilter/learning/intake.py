@@ -1,0 +1,113 @@
+"""Turns labelled mailboxes into ledger entries, counting what it had to leave out."""
+
+import collections
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from mailfilter.errors import DataError
+from mailfilter.featurize.identity import message_identity
+from mailfilter.featurize.message import Message, read_message
+from mailfilter.featurize.mime import Walker
+from mailfilter.learning.arrival import arrival_time
+from mailfilter.learning.extract import pack
+from mailfilter.learning.ledger import Entry
+from mailfilter.learning.mailboxes import Item, find_messages
+from mailfilter.learning.parallel import parallel_map
+from mailfilter.printable import one_line
+
+_MAILDIR_DELETED = re.compile(r"/cur/[^/]*[:;!]2,[A-Za-z]*T[A-Za-z]*\Z")
+# Thunderbird leaves moved mail in the old mbox, with bit 0x0008 set, until it compacts it.
+_MOZILLA_EXPUNGED = re.compile(r"[0-9a-f]{3}[89a-f]", re.IGNORECASE)
+_NOT_INCOMING_LABELS = {"trash", "bin", "draft", "drafts", "chat"}
+
+
+class Mailbox(NamedTuple):
+    path: str
+    is_spam: bool
+
+
+class Skipped(msgspec.Struct, frozen=True):
+    reason: str
+
+
+class Unreadable(msgspec.Struct, frozen=True):
+    cause: str
+
+
+class Intake:
+    """Iterate over it for the entries; the counts are complete afterwards."""
+
+    def __init__(self, mailboxes: Iterable[Mailbox], workers: int = 1) -> None:
+        self._mailboxes = list(mailboxes)
+        self._workers = workers
+        self.taken: collections.Counter[Mailbox] = collections.Counter()
+        self.skipped: collections.Counter[str] = collections.Counter()
+        self.unreadable: list[str] = []
+
+    def __iter__(self) -> Iterator[Entry]:
+        work = ((box, item) for box in self._mailboxes for item in find_messages(box.path))
+        results = parallel_map(
+            self._read, work, self._workers, size=lambda job: len(job[1].content or b"")
+        )
+        for mailbox, result in results:
+            if isinstance(result, Skipped):
+                self.skipped[result.reason] += 1
+            elif isinstance(result, Unreadable):
+                self.unreadable.append(result.cause)
+            else:
+                self.taken[mailbox] += 1
+                yield result
+
+    def _read(self, job: tuple[Mailbox, Item]) -> tuple[Mailbox, Entry | Skipped | Unreadable]:
+        mailbox, item = job
+        try:
+            raw, message = _read_original(item.source, item.read())
+        except DataError as error:
+            return mailbox, Unreadable(str(error))
+        if reason := self._reason_to_skip(mailbox, item, message):
+            return mailbox, Skipped(reason)
+        return mailbox, _entry(item.source, raw, message, mailbox.is_spam)
+
+    def _reason_to_skip(self, mailbox: Mailbox, item: Item, message: Message) -> str | None:
+        if not item.in_mbox:
+            return "marked deleted" if _MAILDIR_DELETED.search(item.source) else None
+        if _MOZILLA_EXPUNGED.match(message.field("x-mozilla-status")):
+            return "marked deleted"
+        if message.field("x-imap"):
+            return "mailbox bookkeeping"
+        labels = {label.strip().lower() for label in message.field("x-gmail-labels").split(",")}
+        if "spam" in labels:
+            return None if mailbox.is_spam else "labelled Spam by Gmail, in a ham mailbox"
+        if mailbox.is_spam:
+            also_ham = Mailbox(mailbox.path, False) in self._mailboxes
+            return "not labelled Spam by Gmail, in a mixed mailbox" if also_ham else None
+        return "in Gmail's Trash, Drafts or Chat" if labels & _NOT_INCOMING_LABELS else None
+
+
+def entry_of(source: str, raw: bytes, is_spam: bool) -> Entry:
+    """Raises DataError if `raw` is not mail."""
+    return _entry(source, *_read_original(source, raw), is_spam)
+
+
+def _entry(source: str, raw: bytes, message: Message, is_spam: bool) -> Entry:
+    arrived = arrival_time(source, raw, message)
+    shown = one_line(os.fsencode(source).decode(errors="replace"), 500)
+    return Entry(message_identity(raw), is_spam, arrived, shown, pack(message))
+
+
+def _read_original(source: str, raw: bytes) -> tuple[bytes, Message]:
+    """SpamAssassin wraps spam in a report. Learning the report would learn its verdict."""
+    if not raw or raw.isspace():
+        raise DataError(f"{source}: empty")
+    message = read_message(raw)
+    if not message.fields and b"\0" in raw[:1024]:
+        raise DataError(f"{source}: not a mail message")
+    if any(part[0] == "message/rfc822" for part in message.parts):
+        for part in Walker().walk(raw, 0, len(raw)).children:
+            if part.parameters.get("x-spam-type") == "original":
+                return raw[part.start : part.end], read_message(raw[part.start : part.end])
+    return raw, message

@@ -1,0 +1,52 @@
+"""Single corrections, for `learn` and for the front ends that learn.
+
+Each call returns only when the correction is in the ledger and in effect on this host. A call
+that fails can simply be repeated.
+"""
+
+import collections
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from mailfilter.config import Config
+from mailfilter.engine import Models
+from mailfilter.learning.ledger import Change, Entry
+from mailfilter.learning.store import Store, open_ledger
+from mailfilter.state import State, owner_of
+
+# "absorbed" is forgotten too, but stays in the model until the next `train`.
+Forgetting = Literal["forgotten", "absorbed", "unknown"]
+
+
+class Learner:
+    """Holds a database connection, so it belongs to one thread. Use it in a `with` block."""
+
+    def __init__(self, config: Config, user: str | None = None) -> None:
+        self._owner, self._limit = owner_of(user), config.learning.max_messages
+        self._store = Store(State(config.state_folder), open_ledger(config))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._store.ledger.database.close()
+
+    def learn(self, entries: Iterable[Entry]) -> collections.Counter[Change]:
+        """`intake.entry_of` makes an entry from a message's bytes."""
+        changes = self._store.ledger.add(self._owner, entries, explicit=True)
+        self._store.ledger.trim(self._owner, self._limit)
+        self._store.refresh([self._owner])
+        return changes
+
+    def forget(self, entries: Iterable[Entry]) -> collections.Counter[Forgetting]:
+        state = self._store.state
+        absorbed_up_to = Models(state, state.active().current).text.manifest.revision
+        results: collections.Counter[Forgetting] = collections.Counter()
+        for entry in entries:
+            added = self._store.ledger.forget(self._owner, entry.identity)
+            if added is None:
+                results["unknown"] += 1
+            else:
+                results["absorbed" if added <= absorbed_up_to else "forgotten"] += 1
+        self._store.refresh([self._owner])
+        return results

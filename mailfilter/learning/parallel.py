@@ -1,0 +1,84 @@
+"""An ordered map over forked workers that holds only a few batches in memory."""
+
+import collections
+import itertools
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_INLINE_ITEMS = 200  # fewer are done before the workers would have started
+_BATCH_ITEMS = 128
+_BATCH_BYTES = 4 << 20
+_MAX_DEFAULT_WORKERS = 8
+
+_function: Callable[[Any], Any]  # set in each worker, so that it need not be picklable
+
+
+def default_workers() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, _MAX_DEFAULT_WORKERS)
+
+
+def parallel_map(
+    function: Callable[[T], R],
+    items: Iterable[T],
+    workers: int,
+    size: Callable[[T], int] = lambda _: 0,
+) -> Iterator[R]:
+    """`size` gives an item's bytes, to keep a batch of large ones small."""
+    remaining = iter(items)
+    yield from map(function, itertools.islice(remaining, _INLINE_ITEMS if workers > 1 else None))
+    batches = _batches(remaining, size)
+    if (first := next(batches, None)) is None:
+        return
+
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    context = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(workers, context, _start_worker, (function,)) as pool:
+        pending = collections.deque([pool.submit(_run_batch, first)])
+        for batch in batches:
+            pending.append(pool.submit(_run_batch, batch))
+            if len(pending) > 2 * workers:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+
+
+def _batches(items: Iterator[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        batch.append(item)
+        total += size(item)
+        if len(batch) == _BATCH_ITEMS or total > _BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def _start_worker(function: Callable[[Any], Any]) -> None:
+    global _function
+    _function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """An orphan would otherwise wait for ever, holding the locks that it inherited."""
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run_batch(batch: list[Any]) -> list[Any]:
+    return [_function(item) for item in batch]

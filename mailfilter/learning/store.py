@@ -1,0 +1,116 @@
+"""Writes the state folder: model folders, overlays, and the pointer that makes them active.
+
+A model's folder is complete, and its overlays are built, before the pointer names it. So a
+crash or a full disk at any moment leaves the last good models in use.
+"""
+
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mailfilter.config import Config
+from mailfilter.engine import Models
+from mailfilter.learning import files
+from mailfilter.learning.corrections import build_overlay
+from mailfilter.learning.database import Sqlite
+from mailfilter.learning.ledger import Ledger
+from mailfilter.overlay import load_overlay
+from mailfilter.state import MANIFEST, Active, DamagedError, Selection, State, Stored
+
+LEDGER_FILE = "ledger.sqlite"
+
+
+def open_ledger(config: Config) -> Ledger:
+    return Ledger(Sqlite(config.state_folder / LEDGER_FILE))
+
+
+def has_ledger(config: Config) -> bool:
+    return (config.state_folder / LEDGER_FILE).exists()
+
+
+def write_model(folder: Path, manifest: Stored, arrays: Mapping[str, NDArray[Any]]) -> None:
+    files.make_folder(folder)
+    for name, array in arrays.items():
+        with files.replacing(folder / f"{name}.npy") as file:
+            np.save(file, array, allow_pickle=False)
+    files.write(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+class Store:
+    def __init__(self, state: State, ledger: Ledger) -> None:
+        self.state, self.ledger = state, ledger
+
+    def training(self) -> contextlib.AbstractContextManager[None]:
+        """Held from the first model written until the switch, so that no one prunes it."""
+        busy = f"another `train` is running in {self.state.folder}"
+        return files.locked(self.state.folder / "train.lock", busy)
+
+    def active(self) -> Active:
+        """A damaged pointer counts as none, so that training can replace it."""
+        try:
+            return self.state.active()
+        except DamagedError:
+            return Active(Selection(), None)
+
+    def save(self, kind: str, manifest: Stored, arrays: Mapping[str, NDArray[Any]]) -> str:
+        """Returns the name of the new folder, which is not yet active."""
+        name = f"{kind}-{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
+        files.make_folder(self.state.models)
+        write_model(self.state.models / name, manifest, arrays)
+        return name
+
+    def activate(self, active: Active) -> None:
+        models = Models(self.state, active.current)
+        if active.current.text != self.active().current.text:
+            self._rebuild_overlays(models)  # the slow part, while `learn` can still run
+        with self._switching():
+            self._rebuild_overlays(models)
+            files.write(Path(self.state.active_file), msgspec.json.encode(active))
+            self._prune(active)
+
+    def refresh(self, owners: Iterable[str]) -> None:
+        """Brings these owners' overlays up to date with the ledger."""
+        with self._switching():
+            models = Models(self.state, self.state.active().current)
+            for owner in owners:
+                self._refresh(models, owner)
+
+    def _switching(self) -> contextlib.AbstractContextManager[None]:
+        return files.locked(self.state.folder / "switch.lock")
+
+    def _rebuild_overlays(self, models: Models) -> None:
+        kept = {self._refresh(models, owner) for owner in self.ledger.owners()}
+        folder = Path(self.state.overlay_file(models.selection, "")).parent
+        for path in set(folder.glob("[!.]*")) - kept:
+            path.unlink(missing_ok=True)
+
+    def _refresh(self, models: Models, owner: str) -> Path:
+        path = Path(self.state.overlay_file(models.selection, owner))
+        existing = None
+        with contextlib.suppress(FileNotFoundError, DamagedError):
+            existing = load_overlay(str(path))
+        overlay = build_overlay(self.ledger, models, owner, existing)
+        if not overlay.labels:
+            for copy in self.state.corrections.glob(f"*/{path.name}"):
+                copy.unlink()
+        elif existing is None or overlay is not existing.stored:
+            files.make_folder(self.state.corrections)
+            files.make_folder(path.parent)
+            files.write(path, msgspec.msgpack.encode(overlay))
+        return path
+
+    def _prune(self, active: Active) -> None:
+        """The previous models stay, for a rollback and for readers that are part way through."""
+        selections = (active.current, active.previous or active.current)
+        kept = {name for s in selections for name in (s.classics, s.text or "starter")}
+        for folder in (*self.state.models.glob("*"), *self.state.corrections.glob("*")):
+            if folder.name not in kept:
+                shutil.rmtree(folder, ignore_errors=True)
