@@ -17,7 +17,7 @@ from mailfilter.featurize.fields import Bytes
 from mailfilter.featurize.hashing import Features, hashed_features
 from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.message import Message, read_message
-from mailfilter.overlay import Overlay, load_overlay, overlay_row, overlay_weights
+from mailfilter.overlay import Overlay, correction_points, load_overlay
 from mailfilter.senders import SenderLists
 from mailfilter.state import (
     SITE,
@@ -100,7 +100,12 @@ class Engine:
             return Unscanned(describe(error))
 
     def check(self, raw: Bytes, user: str | None = None) -> Verdict:
-        return self.assess(raw, user).verdict
+        assessment = self.assess(raw, user)
+        if not self.config.report_header:
+            return assessment.verdict
+        from mailfilter.clues import strongest_clues
+
+        return msgspec.structs.replace(assessment.verdict, clues=strongest_clues(assessment))
 
     def assess(self, raw: Bytes, user: str | None = None) -> Assessment:
         message = read_message(raw)
@@ -117,8 +122,7 @@ class Engine:
         log_odds = models.text.log_odds(features) + vote_points
         threshold, tests = models.text.manifest.threshold, []
         if overlays := self._overlays(models, owner_of(user)):
-            keys, values = overlay_row(features)
-            log_odds += float(overlay_weights(overlays, keys) @ values)
+            log_odds += sum(correction_points(overlays, features))
             label = _learned_label(overlays, raw)
             if label is not None:  # later corrections must not undo an earlier one
                 tests.append("LEARNED")

@@ -13,6 +13,9 @@ from mailfilter.state import Stored, damaged, read_stored
 
 # What a near copy keeps of a message. These are few features, so an overlay stays small.
 CONTENT_GROUPS = group_mask("headline", "links", "words")
+# Any message shares a few words with some corrected spam. So much counts for nothing, or each
+# correction would push wanted mail towards the threshold.
+CHANCE_POINTS = 2.0
 
 
 class OverlayFile(Stored, frozen=True):
@@ -48,21 +51,26 @@ def load_overlay(path: str) -> Overlay:
 
 
 def overlay_row(features: Features) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """A message's keys into an overlay, and their values. The sender's comes last."""
+    """A message's keys into an overlay, and the values of all but the last: its sender's."""
     content = features.only(CONTENT_GROUPS)
-    sender_key = np.array([BUCKETS + (features.sender >> 2)], np.int32)
-    sender_value = np.array([features.sender != 0], np.float32)
-    return np.concatenate([content.buckets, sender_key]), np.concatenate(
-        [content.values, sender_value]
-    )
+    sender = np.array([BUCKETS + (features.sender >> 2)], np.int32)
+    return np.concatenate([content.buckets, sender]), content.values
 
 
-def overlay_weights(overlays: list[Overlay], keys: NDArray[np.int32]) -> NDArray[np.float32]:
-    """The weight of each key. Where two overlays hold one, the later one's counts."""
+def correction_points(overlays: list[Overlay], features: Features) -> tuple[float, float]:
+    """What corrections add for a message's content, and for its sender.
+
+    Where two overlays hold one key, the later one's weight counts.
+    """
+    keys, values = overlay_row(features)
     weights = np.zeros(len(keys), np.float32)
     for overlay in overlays:
         if len(overlay.keys):
             places = overlay.keys.searchsorted(keys)
             found = overlay.keys.take(places, mode="clip") == keys
             np.copyto(weights, overlay.weights.take(places, mode="clip"), where=found)
-    return weights
+    return beyond_chance(float(weights[:-1] @ values)), float(weights[-1])
+
+
+def beyond_chance(points: float) -> float:
+    return max(points - CHANCE_POINTS, 0.0) if points > 0 else points

@@ -20,9 +20,14 @@ from mailfilter.version import VERSION
 COMMANDS = {
     "filter": "tag one message, from stdin to stdout",
     "proxy": "tag mail on its way to an SMTP or LMTP server, or to a Maildir",
+    "spamd": "answer spamc and Exim, as SpamAssassin's spamd does",
+    "milter": "tag mail inside Postfix or Sendmail",
+    "imap": "learn from an IMAP account and move its new spam to Junk",
     "train": "learn from mailboxes and rebuild the models",
     "learn": "correct the filter on single messages, at once",
     "score": "print the verdict on messages",
+    "explain": "show why a message got its verdict",
+    "evaluate": "measure the models, on Spambase or on your mail",
     "features": "print what the filter reads in a message",
     "status": "show the model in use, what it has learned and what to do next",
 }

@@ -2,6 +2,8 @@
 
 import argparse
 
+import msgspec
+
 from mailfilter.config import MODEL_NAMES, Config, load_config
 
 MAX_USER_LENGTH = 320
@@ -25,11 +27,19 @@ def add_state_options(parser: argparse.ArgumentParser) -> None:
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add_state_options(parser)
     parser.add_argument("--model", choices=MODEL_NAMES, help="the classifier (default: auto)")
+    parser.add_argument(
+        "--report-header",
+        action="store_true",
+        help="when tagging, add the strongest clues as X-Spam-Report",
+    )
 
 
 def config_from(arguments: argparse.Namespace) -> Config:
     model = getattr(arguments, "model", None)
-    return load_config(arguments.config, state=arguments.state, model=model)
+    config = load_config(arguments.config, state=arguments.state, model=model)
+    if getattr(arguments, "report_header", False):
+        config = msgspec.structs.replace(config, report_header=True)
+    return config
 
 
 def add_user_option(parser: argparse.ArgumentParser) -> None:

@@ -13,21 +13,27 @@ from mailfilter.engine import Models
 from mailfilter.featurize.hashing import BUCKETS, Features, hashed_features
 from mailfilter.learning.extract import unpack
 from mailfilter.learning.ledger import Ledger, Row
-from mailfilter.overlay import Overlay, OverlayFile, overlay_row
+from mailfilter.overlay import CHANCE_POINTS, Overlay, OverlayFile, beyond_chance, overlay_row
 from mailfilter.state import SITE
 
 # How far from the threshold a corrected message should land, in points.
-_SPAM_LEAD, _HAM_LEAD = 2.5, 4.0
+_SPAM_LEAD, _HAM_LEAD = 1.5, 4.0
+_SENDER_LEAD = 3.0
 _OVERSHOOT = 1.25  # a near copy shares only most of the words
 _SENDER_STEP = 0.4  # of the way; so one correction seldom decides a sender's next letter
-_COMMON_COUNT = 8.0  # a feature seen this often moves half as far as a new one
+_COMMON_COUNT = 1.0  # a feature seen this often moves half as far as a new one
 
 
 class Corrector:
     """An overlay under construction. `counts` says how common each bucket is."""
 
-    def __init__(self, counts: NDArray[np.uint8], start: Overlay | None = None) -> None:
-        self._counts = counts
+    def __init__(
+        self,
+        counts: NDArray[np.uint8],
+        start: Overlay | None = None,
+        chance_points: float = CHANCE_POINTS,
+    ) -> None:
+        self._counts, self._chance_points = counts, chance_points
         self.weights = np.zeros(BUCKETS, np.float32)
         self._held = np.zeros(BUCKETS, np.bool_)
         self._senders: dict[int, float] = {}
@@ -41,17 +47,19 @@ class Corrector:
     def points(self, features: Features) -> float:
         """What the corrections so far add to a message's score."""
         keys, values = overlay_row(features)
-        content = float(self.weights.take(keys[:-1]) @ values[:-1])
+        content = beyond_chance(float(self.weights.take(keys[:-1]) @ values))
         return content + self._senders.get(int(keys[-1]), 0.0)
 
     def apply(self, features: Features, lead: float, is_spam: bool, *, hold: bool = False) -> None:
         """`lead` is the model's own score less its threshold. With `hold`, the message's keys
         are kept even at weight 0, so that they outrank the site's overlay."""
         keys, values = overlay_row(features)
-        buckets, values, sender = keys[:-1], values[:-1], int(keys[-1])
+        buckets, sender = keys[:-1], int(keys[-1])
         sign = 1.0 if is_spam else -1.0
         needed = (_SPAM_LEAD if is_spam else _HAM_LEAD) - sign * lead
         gap = needed - sign * float(self.weights.take(buckets) @ values)
+        if is_spam and needed > 0:
+            gap += self._chance_points
         if gap > 0:
             direction = values / (1 + self._counts.take(buckets) / np.float32(_COMMON_COUNT))
             step = sign * _OVERSHOOT * gap / float(direction @ values)
@@ -59,7 +67,7 @@ class Corrector:
         if gap > 0 or hold:
             self._held[buckets] = True
         weight = self._senders.get(sender, 0.0)
-        sender_gap = max(needed - sign * weight, 0.0)
+        sender_gap = max(_SENDER_LEAD - sign * (lead + weight), 0.0)
         if features.sender and (sender_gap or hold):
             # Rounded as it is stored, so that resuming from a file gives the same overlay.
             self._senders[sender] = float(np.float32(weight + sign * _SENDER_STEP * sender_gap))

@@ -112,7 +112,7 @@ def _starter_share(mail: Mail, starter: TextModel) -> float:
 def _adapted_starter(mail: Mail, starter: TextModel) -> Fit:
     """The starter, corrected where it gets the site's mail wrong. One class is enough."""
     site, known = mail.take(mail.is_site), starter.manifest
-    corrector = Corrector(starter.counts)
+    corrector = Corrector(starter.counts, chance_points=0)  # these weights count in full
     for features, is_spam in zip(site.features, site.labels.tolist(), strict=True):
         corrector.apply(features, starter.log_odds(features) - known.threshold, is_spam)
     return Fit(
