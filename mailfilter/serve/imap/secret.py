@@ -1,0 +1,70 @@
+"""Gets the password or token: the first line from a command, a file or the environment.
+
+Any failure raises ConfigError, whose text holds nothing of the command or of what it printed.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+from mailfilter.config.imap import PASSWORD_VARIABLE, ImapSettings
+from mailfilter.errors import ConfigError, describe
+
+MAX_SECRET_BYTES = 1 << 16
+_COMMAND_SECONDS = 120
+
+
+def require_source(settings: ImapSettings) -> None:
+    if not (settings.password_command or settings.password_file or PASSWORD_VARIABLE in os.environ):
+        raise ConfigError(
+            f"no password: set `password_command` or `password_file` under [imap], "
+            f"or ${PASSWORD_VARIABLE}"
+        )
+
+
+def read_secret(settings: ImapSettings) -> str:
+    if settings.password_command:
+        source, content = "imap.password_command", _output_of(settings.password_command)
+    elif settings.password_file:
+        source, content = settings.password_file, _start_of(settings.password_file)
+    else:
+        source, content = f"${PASSWORD_VARIABLE}", os.environb.get(PASSWORD_VARIABLE.encode(), b"")
+    line = content.partition(b"\n")[0].removesuffix(b"\r")
+    if len(line) > MAX_SECRET_BYTES:
+        raise ConfigError(f"{source}: the first line is longer than {MAX_SECRET_BYTES:,} bytes")
+    try:
+        secret = line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{source}: the password is not UTF-8") from None
+    if not secret:
+        raise ConfigError(f"{source}: the first line, which should be the password, is empty")
+    if any(character < " " and character != "\t" for character in secret):
+        raise ConfigError(f"{source}: the password holds a control character; is it UTF-8?")
+    return secret
+
+
+def _output_of(command: str) -> bytes:
+    try:
+        result = subprocess.run(
+            command,
+            shell=True,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # our stderr is the log, and a trace may show the secret
+            timeout=_COMMAND_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise ConfigError(f"imap.password_command took more than {_COMMAND_SECONDS} s") from None
+    if result.returncode:
+        raise ConfigError(
+            f"imap.password_command ended with status {result.returncode}; run it to see why"
+        )
+    return result.stdout
+
+
+def _start_of(path: str) -> bytes:
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            return file.read(MAX_SECRET_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(describe(error)) from error
