@@ -1,11 +1,86 @@
-"""Settings of the listening front ends."""
+"""Settings of the listening front ends.
+
+Each key is also a flag, with hyphens for underscores; its description here is the flag's help.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from mailfilter.config.section import Section
+from mailfilter.verdict import SPAM_SCORE
+
+_DAY = 86_400
 
 
-class ServerSettings(Section):
+def about(metavar: str, description: str) -> Meta:
+    return Meta(title=metavar, description=description)
+
+
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0, le=_DAY)]
+
+
+class ServerSettings(Section, frozen=True):
     """What all the servers share."""
 
+    workers: Annotated[int, Meta(ge=1, le=256), about("N", "processes to run")] = 1
+    max_connections: Annotated[Count, about("N", "clients that a worker serves at once")] = 200
+    max_message_bytes: Annotated[Count, about("N", "the largest message accepted")] = 64 << 20
+    idle_seconds: Annotated[Seconds, about("S", "how long a client may stay silent")] = 300
+    drain_seconds: Annotated[Seconds, about("S", "time to finish messages after SIGTERM")] = 60
+    spool_folder: Annotated[
+        str | None, about("DIR", "where large messages wait (default: the temporary folder)")
+    ] = None
+    metrics: Annotated[
+        str | None, about("[HOST:]PORT", "serve Prometheus metrics; a port alone means loopback")
+    ] = None
 
-class ProxySettings(Section):
+
+class ProxySettings(Section, frozen=True):
     """The SMTP and LMTP proxy."""
+
+    listen: Annotated[str, about("ADDRESS", "HOST:PORT or unix:PATH")] = "127.0.0.1:10025"
+    protocol: Annotated[Literal["smtp", "lmtp"], about("smtp|lmtp", "what clients speak")] = "smtp"
+    relay: Annotated[
+        str | None,
+        about(
+            "URL",
+            "the next hop: smtp://HOST:PORT, lmtp://HOST:PORT, smtp+unix:PATH, lmtp+unix:PATH "
+            "or maildir:PATH",
+        ),
+    ] = None
+    hostname: Annotated[
+        Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,255}\Z")] | None,
+        about("NAME", "our name in greetings and Received lines (default: this host's)"),
+    ] = None
+    accept_domains: Annotated[
+        tuple[str, ...], about("DOMAIN", "accept mail for these domains from anyone")
+    ] = ()
+    accept_clients: Annotated[
+        tuple[str, ...], about("NETWORK", "accept mail for anyone from these clients")
+    ] = ()
+    xforward_clients: Annotated[
+        tuple[str, ...], about("NETWORK", "believe XFORWARD from these clients")
+    ] = ("127.0.0.1", "::1")
+    max_recipients: Annotated[Count, about("N", "recipients of one message")] = 1000
+    reject_score: Annotated[
+        Annotated[float, Meta(ge=SPAM_SCORE)] | None,
+        about("SCORE", "refuse spam that scores this or more (default: deliver everything)"),
+    ] = None
+    tls_certificate: Annotated[
+        str | None, about("FILE", "offer STARTTLS with this PEM certificate chain")
+    ] = None
+    tls_key: Annotated[str | None, about("FILE", "its private key, if in a file apart")] = None
+    relay_seconds: Annotated[Seconds, about("S", "how long the next hop may stay silent")] = 300
+    relay_tls: Annotated[
+        Literal["none", "starttls", "implicit"],
+        about("none|starttls|implicit", "TLS to the next hop, always verified"),
+    ] = "none"
+    relay_ca_file: Annotated[
+        str | None, about("FILE", "verify the next hop with these CAs, not the system's")
+    ] = None
+    relay_user: Annotated[str | None, about("NAME", "log in to the next hop as this user")] = None
+    relay_password_file: Annotated[
+        str | None, about("FILE", "the file that holds that user's password")
+    ] = None
