@@ -1,0 +1,34 @@
+"""Show one message's verdict, the clues that add up to its score, and each classic classifier's
+opinion. Changes nothing."""
+
+import argparse
+import os
+import sys
+
+from mailfilter.cli.options import add_scoring_options, add_user_option, config_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: stdin")
+    parser.add_argument("--json", action="store_true", help="one JSON object")
+    add_scoring_options(parser)
+    add_user_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import json
+
+    from mailfilter.engine import Engine
+    from mailfilter.learning.mailboxes import read_one
+    from mailfilter.report.explanation import as_fields, as_lines, explain
+    from mailfilter.report.terminal import print_lines
+
+    config = config_from(arguments)
+    assessment = Engine(config).assess(read_one(arguments.file), arguments.user)
+    explanation = explain(assessment, config.model)
+    if arguments.json:
+        print(json.dumps(as_fields(explanation)))
+    else:
+        is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        print_lines(as_lines(explanation, colour=is_wanted and sys.stdout.isatty()))
+    return os.EX_OK
