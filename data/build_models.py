@@ -27,7 +27,7 @@ from mailfilter.state import ClassicsManifest, shipped
 # Header text would only teach it the corpus's own servers and mailing lists.
 STARTER_GROUPS = group_mask("body", "words", "structure", "traits")
 # In margins. docs/accuracy.md says how they were chosen.
-THRESHOLD = 0.55
+THRESHOLD = 0.6
 ROUTINE_BIAS = -0.6  # today's notices and newsletters look like the spam of 2002
 VOTE_WEIGHT = 0.02
 BAYES_SHARE = 0.3

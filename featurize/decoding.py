@@ -14,15 +14,17 @@ import webencodings
 
 _NOT_BASE64 = bytes(set(range(256)) - set(f"{string.ascii_letters}{string.digits}+/=".encode()))
 # Mailing lists append a plain footer to base64 bodies: after a rule, or after a blank line.
-_BASE64_FOOTER = re.compile(rb"\n(?:--|__|\r?\n[A-Za-z0-9+/=]*+[ \t]*+\S)")
+_BASE64_FOOTER = re.compile(rb"\n(?:--|__|\r?\n[^\s:]*+(?::|[ \t]++\S))")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++(?=\r?\n)")  # RFC 2045 6.7, rule 3
 _ENCODED_WORD = re.compile(r"=\?([^?\s]*+)\?([bBqQ])\?([^?]*+)\?=")
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
     "\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb"
-    "\ud800-\udfff\U0001d173-\U0001d17a\U000e0000-\U000e0fff]+"
+    "\ud800-\udfff\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
-_ASCII_CONTROLS = dict.fromkeys([*range(0x09), *range(0x0E, 0x20), 0x7F])
+# Normalising sorts each run of combining marks in quadratic time. Marks are not \w.
+_LONG_MARK_RUN = re.compile(r"([^\w\x00-\xff]{100})[^\w\x00-\xff]++")
+_ASCII_CONTROLS = bytes([*range(0x09), *range(0x0E, 0x20), 0x7F])
 # Python's codecs of these names lack characters that the Encoding Standard's decoders have.
 _SUPERSETS = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext"}
 _NOT_CHARSETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape")
@@ -63,15 +65,14 @@ def decode_field(value: str) -> str:
 
 def visible(text: str) -> str:
     """Without the characters that take no space, which spam puts inside words."""
-    text = text.replace("\r\n", "\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
     if text.isascii():
-        return text.translate(_ASCII_CONTROLS)
-    return unicodedata.normalize("NFC", _without_long_mark_runs(_INVISIBLE.sub("", text)))
-
-
-def _without_long_mark_runs(text: str) -> str:
-    # Normalising sorts each run of combining marks in quadratic time. Marks are not \w.
-    return re.sub(r"([^\w\x00-\xff]{100})[^\w\x00-\xff]++", r"\1", text)
+        return text.encode().translate(None, _ASCII_CONTROLS).decode()
+    text = _INVISIBLE.sub("", text)
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    return unicodedata.normalize("NFC", _LONG_MARK_RUN.sub(r"\1", text))
 
 
 def _decode_base64(content: bytes) -> bytes:
@@ -89,6 +90,7 @@ def _encoding(label: str) -> webencodings.Encoding:
     if web and web.name != "replacement":
         wider = _SUPERSETS.get(web.codec_info.name)
         return webencodings.Encoding(wider, codecs.lookup(wider)) if wider else web
+    label = label.strip().removeprefix("unicode-1-1-")  # RFC 1642's name, in Exchange's bounces
     try:
         b"-".decode(label, "replace")  # refuses codecs that do not give text
         codec = codecs.lookup(label)

@@ -4,6 +4,7 @@ Lines end in LF or CRLF, in any mix. Nothing here raises, and all of it runs in 
 """
 
 import codecs
+import itertools
 import mmap
 import re
 
@@ -14,8 +15,6 @@ _ENVELOPE_AND_BOM = re.compile(
     b"(?:%b)?(?:From (?! *+:).*+\n(?:%b)?)?" % (codecs.BOM_UTF8, codecs.BOM_UTF8)
 )
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_FOLD = re.compile(r"\n[ \t]+")
-_FIELD = re.compile(r"^([!-9;-~]++)[ \t]*+:[ \t]*+(.*)", re.MULTILINE)
 _FIELD_LINES = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+)*+")
 _COMMON_FIELD = re.compile(
     rb"^(?:content-[\w-]++|date|from|message-id|mime-version|received|subject|to):",
@@ -44,12 +43,16 @@ def read_header(message: Bytes, start: int, limit: int) -> tuple[list[tuple[str,
     A value holds one character a byte (Latin-1). A line that is no field starts the body, unless
     common fields follow it, which shows it to be a badly folded line.
     """
-    end = header_end(message, start, limit)
-    header = message[start:end]
-    body = min(limit, end + (2 if message[end : end + 1] == b"\r" else 1))
-    well_formed = _FIELD_LINES.match(header)
+    well_formed = _FIELD_LINES.match(message, start, limit)
     assert well_formed is not None
-    if well_formed.end() < len(header) and not _COMMON_FIELD.search(header, well_formed.end()):
-        header, body = well_formed[0], start + well_formed.end()
-    unfolded = _FOLD.sub(" ", header.replace(b"\r", b"").decode("latin-1"))
-    return [(name.lower(), value) for name, value in _FIELD.findall(unfolded)], body
+    end = body = well_formed.end()
+    if end < limit and message[end] != 10:
+        blank = header_end(message, end, limit)
+        if _COMMON_FIELD.search(message, end, blank):
+            end = body = blank
+    following = message[body : min(body + 2, limit)]
+    body += 2 if following == b"\r\n" else following.startswith(b"\n")
+    text = message[start:end].decode("latin-1").replace("\r", "")
+    lines = text.replace("\n\t", " ").replace("\n ", " ").split("\n")
+    parted = map(str.partition, lines, itertools.repeat(":"))
+    return [(name.rstrip().lower(), value.lstrip()) for name, colon, value in parted if colon], body

@@ -23,14 +23,14 @@ GRAM = 4
 # Each group's part of the vector's squared length.
 GROUP_SHARES = {
     "author": 0.16,
-    "route": 0.16,
-    "body": 0.19,
+    "route": 0.18,
+    "body": 0.17,
     "headline": 0.06,
-    "links": 0.06,
-    "words": 0.19,
+    "links": 0.09,
+    "words": 0.18,
     "identity": 0.04,
-    "structure": 0.06,
-    "traits": 0.08,
+    "structure": 0.05,
+    "traits": 0.07,
 }
 _SHARES = np.array([GROUP_SHARES[name] for name in Tokens._fields], np.float32)
 _GROUP_TAGS = np.arange(len(_SHARES) + 1, dtype=np.uint32) << BUCKET_BITS

@@ -17,7 +17,8 @@ _BLOCK_NAMES = (
 )
 _BLOCKS = frozenset(_BLOCK_NAMES.split())
 _NOT_TEXT = frozenset(("iframe", "noembed", "noframes", "script", "style", "template", "title"))
-_LINK_ATTRIBUTES = {"a": "href", "area": "href", "form": "action", "img": "src"}
+_LINK_ATTRIBUTES = {"a": "href", "area": "href", "img": "src", "x-a": "href"}
+_BREAK = "\0"  # the parser leaves none in the text
 _META_CHARSET = re.compile(rb"""<meta[^>]+charset\s*=\s*["']?(?!utf-16)([\w:.-]+)""", re.IGNORECASE)
 
 _HIDING_STYLE = re.compile(
@@ -31,10 +32,8 @@ _BLOCK_STYLE = re.compile(r"(?:^|;)\s*+display\s*+:\s*+(?:block|flex|grid|list-i
 _SMALL_LENGTH = 24_000
 _SMALL_TAG_COUNT = 500
 _LONG_TAG = re.compile(r"(<[a-zA-Z][^>]{2000})[^>]++")
-_COSTLY_TAG = re.compile(
-    r"<(?=/?(?:a|b|big|body|code|em|font|html|i|nobr|s|small|strike|strong|tt|u)[\s/>])(/?)",
-    re.IGNORECASE,
-)
+_COSTLY = r"(?i:(?=(?:a|b|big|body|code|em|font|html|i|nobr|s|small|strike|strong|tt|u)[\s/>]))"
+_COSTLY_START, _COSTLY_END = re.compile(f"<{_COSTLY}"), re.compile(f"</{_COSTLY}")
 _RENAMED = "x-"
 
 # Descendants can undo a tiny font, which layouts use to close gaps, but not `display: none`.
@@ -55,51 +54,71 @@ def declared_charset(content: bytes) -> str:
 
 
 def render(html: str) -> Rendered:
-    root = LexborHTMLParser(_tamed(html), options=LexborDocumentOptions.WO_EVENTS).root
-    shown: list[str] = []
+    tree = LexborHTMLParser(_tamed(html), options=LexborDocumentOptions.WO_EVENTS)
+    root = tree.root
+    assert root is not None  # the parser supplies <html> where the source has none
     hidden: list[str] = []
-    tags: set[str] = set()
-    links: list[str] = []
-    # For each open element: the node after it, the visibility there, and whether it is a block.
-    open_elements: list[tuple[LexborNode | None, _Visibility, bool]] = []
-    visibility: _Visibility = "shown"
-    node = root
-    while node is not None or open_elements:
-        if node is None:
-            node, visibility, is_block = open_elements.pop()
-            if is_block:
-                shown.append("\0")
-            continue
-        tag = (node.tag or "-").removeprefix(_RENAMED)
-        if tag == "-text":
-            (shown if visibility == "shown" else hidden).append(node.text_content or "")
+    # Innermost first, so that nested hidden elements are read once.
+    for element in reversed(tree.css("[style], [hidden]")):
+        _apply_style(element, hidden)
+    tags, links, not_text = set(), [], []
+    for element in root.traverse():
+        tag = element.tag or ""
+        tags.add(tag)
+        if tag in _BLOCKS:
+            _set_apart(element)
+        elif tag in _LINK_ATTRIBUTES:
+            links.append(element.attrs.sget(_LINK_ATTRIBUTES[tag]))
         elif tag in _NOT_TEXT:
-            tags.add(tag)
-        elif not tag.startswith("-"):
-            tags.add(tag)
-            attributes = node.attributes
-            if tag in _LINK_ATTRIBUTES and (link := attributes.get(_LINK_ATTRIBUTES[tag])):
-                links.append(link)
-            styled, styled_as_block = _read_style((attributes.get("style") or "")[:1000])
-            outer = visibility
-            if visibility != "hidden":
-                visibility = "hidden" if "hidden" in attributes else styled or visibility
-            is_block = visibility != "hidden" and (styled_as_block or tag in _BLOCKS)
-            if is_block:
-                shown.append("\0")
-            open_elements.append((node.next, outer, is_block))
-            node = node.first_child
-            continue
-        node = node.next
-    lines = (" ".join(line.split()) for line in "".join(shown).split("\0"))
-    return Rendered("\n".join(filter(None, lines)), " ".join(" ".join(hidden).split()), tags, links)
+            not_text.append(element)
+    for element in reversed(not_text):
+        element.decompose()
+    lines = [line.strip() for line in " ".join(root.text().split()).split(_BREAK)]
+    return Rendered(
+        "\n".join(filter(None, lines)),
+        " ".join(" ".join(reversed(hidden)).replace(_BREAK, " ").split()),
+        {tag.removeprefix(_RENAMED) for tag in tags if tag[:1].isalpha()},
+        list(filter(None, links)),
+    )
+
+
+def _apply_style(element: LexborNode, hidden: list[str]) -> None:
+    """Moves the text that the element's style hides out of the tree and into `hidden`."""
+    visibility, is_block = _style_of(element)
+    if element.tag == "html" or element.tag in _NOT_TEXT:
+        return
+    if visibility == "hidden" or "hidden" in element.attrs:
+        hidden.append(element.text(separator=" "))
+        element.decompose()
+        return
+    pending = [element] if visibility == "tiny" else []
+    while pending:
+        for child in list(pending.pop().iter(include_text=True)):
+            if child.is_text_node:
+                text = child.text_content or ""
+                if not text.isspace():
+                    hidden.append(text)
+                    child.decompose()
+            elif child.is_element_node and _style_of(child)[0] is None:
+                pending.append(child)
+    if is_block:
+        _set_apart(element)
+
+
+def _set_apart(element: LexborNode) -> None:
+    element.insert_before(_BREAK)
+    element.insert_after(_BREAK)
+
+
+def _style_of(element: LexborNode) -> tuple[_Visibility | None, bool]:
+    return _read_style(element.attrs.sget("style")[:1000])
 
 
 def _tamed(html: str) -> str:
     if len(html) > _SMALL_LENGTH:
         html = _LONG_TAG.sub("\\1x\"'", html)  # closes whichever quote the cut left open
     if len(html) > _SMALL_LENGTH or html.count("<") > _SMALL_TAG_COUNT:
-        html = _COSTLY_TAG.sub(rf"<\1{_RENAMED}", html)
+        html = _COSTLY_END.sub(f"</{_RENAMED}", _COSTLY_START.sub(f"<{_RENAMED}", html))
     return html
 
 

@@ -13,11 +13,10 @@ from mailfilter.featurize.fields import Bytes, header_start
 from mailfilter.featurize.mime import MAX_DEPTH, MAX_SCANNED_BYTES, Part, Walker
 
 MAX_SUBJECT_CHARACTERS = 2_000
+# Each part may use half of what is left of these three, so padding leaves room for the next.
 MAX_BODY_CHARACTERS = 198_000
-MAX_PART_CHARACTERS = 128_000  # so that one long part leaves room for the next
-MAX_PART_BYTES = 1 << 20
-MAX_DECODED_BYTES = 3 << 20
-MAX_HTML_TAGS = 8_000
+MAX_DECODED_BYTES = 2 << 20
+MAX_HTML_TAGS = 16_000
 MAX_LISTED = 200  # links, tags and parts
 _MAX_NAME = 200
 _HTML_PART_COST = 10  # in tags: a parser has to be set up
@@ -64,6 +63,7 @@ class _Reader:
     def __init__(self) -> None:
         self._walker = Walker()
         self._bytes_left = MAX_DECODED_BYTES
+        self._characters_left = MAX_BODY_CHARACTERS
         self._tags_left = MAX_HTML_TAGS
         self._hidden: list[str] = []
         self._links: list[str] = []
@@ -82,7 +82,7 @@ class _Reader:
             _subject(root),
             body,
             root.fields,
-            visible(" ".join(self._hidden)[:MAX_PART_CHARACTERS]),
+            visible(" ".join(self._hidden)[:MAX_BODY_CHARACTERS]),
             [link[:_MAX_NAME] for link in dict.fromkeys(self._links)][:MAX_LISTED],
             [tag[:_MAX_NAME] for tag in sorted(self._tags)[:MAX_LISTED]],
             self._parts,
@@ -120,10 +120,12 @@ class _Reader:
             text = self._render(decode_text(content, charset or markup.declared_charset(content)))
         else:
             text = decode_text(content, charset)
-        text = visible(text.strip()[: 2 * MAX_PART_CHARACTERS])
+        text = visible(text.strip()[: 2 * MAX_BODY_CHARACTERS])
         if part.parameters.get("delsp", "").lower() == "yes":
             text = text.replace(_FLOWED_BREAK, "")
-        return text.strip()[:MAX_PART_CHARACTERS]
+        text = text.strip()[: self._characters_left // 2]
+        self._characters_left -= len(text)
+        return text
 
     def _forwarded(self, part: Part, depth: int) -> str:
         source, start, end = part.source, part.start, part.end
@@ -134,17 +136,17 @@ class _Reader:
         return "\n".join(filter(None, (_subject(inner), self._text(inner, depth + 1))))
 
     def _content(self, part: Part) -> bytes:
-        length = min(part.end - part.start, MAX_PART_BYTES, self._bytes_left)
+        length = min(part.end - part.start, self._bytes_left // 2)
         self._bytes_left -= length
         return decode_transfer(part.source[part.start : part.start + length], part.encoding)
 
     def _render(self, html: str) -> str:
         if self._tags_left <= 0:
             return ""
-        tag_count = html.count("<")
-        if tag_count > self._tags_left:
-            html = html[: -len(html.split("<", self._tags_left)[-1]) - 1]
-        self._tags_left -= tag_count + _HTML_PART_COST
+        tag_count, allowed = html.count("<"), self._tags_left // 2 + 1
+        if tag_count > allowed:
+            html = html[: -len(html.split("<", allowed)[-1]) - 1]
+        self._tags_left -= min(tag_count, allowed) + _HTML_PART_COST
         rendered = markup.render(html)
         if rendered.hidden:
             self._hidden.append(rendered.hidden)

@@ -12,10 +12,11 @@ from mailfilter.featurize.message import Message
 from mailfilter.featurize.origin import Origin, address_in, organisation, read_origin
 
 MAX_GRAM_CHARACTERS = 3_000
-MAX_WORD_CHARACTERS = 10_000
+MAX_WORD_CHARACTERS = 6_000
 MAX_FIELD_CHARACTERS = 300
 _MAX_HEADER_CHARACTERS = 4_000
 _MAX_LINKS, _MAX_LINK_CHARACTERS = 15, 80
+_NOTE_LENGTH = 200
 _TEXT_LENGTHS = (0, 1, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 _HIDDEN_LENGTHS = (0, 4, 32, 256, 2048)
 
@@ -48,7 +49,7 @@ _PUNCTUATION = re.compile("[\xa0-\xbf\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff
 _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]{2,}"
 )
-_AUTHENTICATION = re.compile(r"\b(?:spf|dkim|dmarc)=\w+")
+_AUTHENTICATION = re.compile(r"\b((?:spf|dkim|dmarc)=\w++)([^;]*+)")
 _ROBOT = re.compile(r"mailer-daemon|postmaster@|no[_.-]?(?:t[_.-]?)?reply")
 _BULK_FIELDS = frozenset(("auto-submitted", "feedback-id", "list-unsubscribe"))
 _REPEATS = re.compile(rb"a+|A+")
@@ -92,13 +93,21 @@ def tokenize(message: Message, origin: Origin | None = None) -> Tokens:
                 continue
             route.append(f"{name}:{value.partition(';')[0]}")  # the date follows the semicolon
         first.setdefault(name, value)
+    # The topmost field is the receiving server's own. Other methods may hold a filter's verdict.
+    checks = _AUTHENTICATION.findall(message.field("authentication-results")[:2000].lower())
+    route += [
+        f"authentication-results:{result}{rest[:_MAX_LINK_CHARACTERS]}" for result, rest in checks
+    ]
     subject = untagged(message.subject)
     text = f"{subject} {message.body[:MAX_WORD_CHARACTERS]}"
     lowered = text.lower()
     domains = {
         name: address_in(first.get(name, "")).rpartition("@")[2]
-        for name in ("return-path", "reply-to", "message-id", "to")
+        for name in ("reply-to", "message-id", "to")
     }
+    # Final delivery adds this field, so mail that is scored in transit lacks it.
+    if bounce_address := first.pop("return-path", None):
+        domains["return-path"] = address_in(bounce_address).rpartition("@")[2]
     links = " ".join(link[:_MAX_LINK_CHARACTERS] for link in message.links[:_MAX_LINKS])
     return Tokens(
         "\n".join(author)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
@@ -109,7 +118,7 @@ def tokenize(message: Message, origin: Origin | None = None) -> Tokens:
         _words(lowered),
         _identity(origin, domains),
         _structure(message, origin, first),
-        _agreement(origin, domains, lowered) + _form(message, first),
+        [*_agreement(origin, domains, lowered), *_form(message, first), *dict(checks)],
     )
 
 
@@ -122,9 +131,10 @@ def untagged(subject: str) -> str:
 
 
 def is_routine(message: Message, origin: Origin) -> bool:
-    """Whether this looks like a bounce, an auto-reply, a notice or a modern newsletter."""
+    """Whether this looks like a bounce, an auto-reply, a notice, a newsletter or a bare note."""
     return (
-        _ROBOT.search(origin.address) is not None
+        (len(message.body) < _NOTE_LENGTH and not message.links and len(message.parts) == 1)
+        or _ROBOT.search(origin.address) is not None
         or any(name in _BULK_FIELDS for name, _ in message.fields)
         or (bool(message.parts) and message.parts[0][0] == "multipart/report")
         or (
@@ -150,8 +160,11 @@ def _identity(origin: Origin, domains: dict[str, str]) -> list[str]:
         f"from host {origin.domain}",
         f"from domain {origin.organisation}",
         f"from .{origin.domain.rpartition('.')[2]}",
-        f"bounces to {organisation(domains['return-path'])}",
-        f"message-id of {organisation(domains['message-id'])}",
+        *(
+            f"{name} of {organisation(domains[name])}"
+            for name in ("return-path", "message-id")
+            if name in domains
+        ),
         *(f"signed by {signer}" for signer in origin.signers),
     ]
 
@@ -216,8 +229,6 @@ def _form(message: Message, first: dict[str, str]) -> list[str]:
     identifier = first.get("message-id", "").partition("@")[0].encode("latin-1")
     identifier = _REPEATS.sub(lambda run: run[0][:1], identifier.translate(_ID_SHAPE))
     return [
-        # The topmost field is the receiving server's own.
-        *_AUTHENTICATION.findall(message.field("authentication-results")[:2000].lower()),
         _length("text", message.body, _TEXT_LENGTHS),
         _length("hidden text", message.hidden, _HIDDEN_LENGTHS),
         f"under {_next_power(len(message.links))} links",
