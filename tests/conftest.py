@@ -1,9 +1,10 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests import support
+from tests import mail, support
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
@@ -31,3 +32,17 @@ def corpus(tmp_path_factory):
     """Gives the folder of a named corpus, unpacked once."""
     folder = tmp_path_factory.mktemp("corpora")
     return lambda name: support.unpack_corpus(name, folder)
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    support.run("train", "--state", folder / "state", *mail.mailboxes(folder))
+    return folder
+
+
+@pytest.fixture
+def trained(trained_once, state):
+    """Fills this test's state from invented mail. Gives the folder that holds ham0/ and spam0/."""
+    shutil.copytree(trained_once / "state", state, dirs_exist_ok=True)
+    return trained_once
