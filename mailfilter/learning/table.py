@@ -30,6 +30,7 @@ _COLUMNS = (*FEATURE_NAMES, "spam")
 _PERCENTAGES = len(WORDS) + len(CHARACTERS)
 _DELIMITERS = ",;\t| "
 _MAX_TITLE_ROWS = 20
+_MAX_TITLE_CELLS = 20
 _MAX_LINE = 65_536
 _LABELS = {
     **dict.fromkeys(("spam", "true", "yes"), True),
@@ -97,26 +98,26 @@ def _parse(text: str) -> Table:
 
 def _rows(text: str, delimiter: str) -> Iterator[_Row]:
     """The rows that are neither blank nor comments, without padding or empty cells at the end."""
-    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:
         for raw_cells in reader:
             cells = [cell.strip() for cell in raw_cells]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells:
+            # A long row is no comment: it starts with "#N/A", or is a header as numpy writes it.
+            if len(cells) > _MAX_TITLE_CELLS or (cells and not cells[0].startswith("#")):
                 yield _Row(line, cells)
             line = reader.line_num + 1
     except csv.Error:
-        raise _Refusal("a quotation mark is never closed", line) from None
+        raise _Refusal("a quotation mark is misplaced or never closed", line) from None
 
 
 def _lines(text: str) -> Iterator[str]:
     for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         if len(line) > _MAX_LINE:
             raise _Refusal(f"longer than the limit of {_MAX_LINE:,} characters", number)
-        is_comment = line.startswith("#") and _COLUMNS[0] not in line  # numpy writes "# header"
-        yield "\n" if is_comment else line.removeprefix("#")
+        yield line
 
 
 def _known_cells(text: str, delimiter: str) -> int:
@@ -140,7 +141,7 @@ def _names(row: _Row) -> int:
 
 def _plain_name(name: str) -> str:
     # OpenML writes char_freq_; as char_freq_%3B.
-    return re.sub(r"[\s_-]", "", unquote(name)).lower()
+    return re.sub(r"^#|[\s_-]", "", unquote(name)).lower()
 
 
 _COLUMN_OF_NAME = {
@@ -158,6 +159,7 @@ def _data_rows(text: str, delimiter: str) -> Iterator[_Row]:
         return
     if _names(first) > _numbers(first):
         positions, width = _positions(first), len(first.cells)
+        rows = (row for row in rows if row.cells != first.cells)  # joined files repeat the header
     elif _numbers(first) > len(first.cells) / 2 and first.cells != _NUMBERED_HEADER:
         positions, width = list(range(len(_COLUMNS))), len(_COLUMNS)
         rows = chain([first], rows)
@@ -173,15 +175,14 @@ def _data_rows(text: str, delimiter: str) -> Iterator[_Row]:
             raise _Refusal(f"more than the limit of {MAX_ROWS:,} rows", line)
         if not least <= len(cells) <= width:
             raise _Refusal(f"expected {width} values, found {len(cells)}", line)
-        if cells != first.cells or line == first.line:  # joined files repeat their header
-            yield _Row(line, [cells[position] for position in positions])
+        yield _Row(line, [cells[position] for position in positions])
 
 
 def _skip_titles(rows: Iterator[_Row]) -> _Row | None:
     """The header or the first row of data. A title above it is short, and is not just numbers."""
     titles = []
     for row in islice(rows, _MAX_TITLE_ROWS + 1):
-        if len(row.cells) > 10 or _numbers(row) == len(row.cells):
+        if len(row.cells) > _MAX_TITLE_CELLS or _numbers(row) == len(row.cells):
             return row
         titles.append(row)
     if titles:
@@ -217,6 +218,7 @@ def _value(cell: str, column: int, decimal_mark: str | None, line: int) -> float
     if cell == "0":  # most are
         return 0.0
     number, fault = cell, None
+    most = 100 if column < _PERCENTAGES else 10**9
     if column >= _PERCENTAGES and (grouped := _GROUPED.fullmatch(cell)):
         if decimal_mark is None and re.fullmatch(r"\+?\d+[.,]\d{3}", cell):
             fault = "could be a fraction or thousands; save it without grouping, or with 4 decimals"
@@ -227,7 +229,7 @@ def _value(cell: str, column: int, decimal_mark: str | None, line: int) -> float
     number = number.replace(",", ".")
     if not _NUMBER.fullmatch(number):
         fault = "is not a number"
-    elif not 0 <= float(number) <= (most := 100 if column < _PERCENTAGES else 10**9):
+    elif not 0 <= float(number) <= most:
         fault = fault or f"is not from 0 to {most:,}"
     if fault:
         raise _Refusal(f"{_COLUMNS[column]}: {one_line(cell, 40)!r} {fault}", line)
