@@ -1,6 +1,7 @@
 """What the scaffold gives a front end: admission, spooling, scanning and the message log.
 
-Nothing here knows a protocol. Scans run in threads, so a slow one holds up no other client.
+Nothing here knows a protocol. A scan that could be slow runs in a thread, so that it holds up no
+other client.
 """
 
 import asyncio
@@ -15,6 +16,11 @@ from mailfilter.serve.metrics import Metrics
 from mailfilter.serve.spool import MEMORY_BYTES, Spool
 from mailfilter.verdict import Outcome, Unscanned, rounded_down
 
+# Handing an ordinary message to a thread costs about half as much again as scanning it, and one
+# this short cannot take long. If one does (a slow model or disk), all use threads for a while.
+_DIRECT_BYTES = 16 * 1024
+_SLOW_SECONDS = 0.05
+_CAUTION_SECONDS = 10.0
 _SMALL_MESSAGE_THREADS = 4
 _LARGE_MESSAGE_THREADS = 2  # each may keep a whole mapped message resident
 
@@ -37,6 +43,7 @@ class Service:
         self.draining = False
         self._connections: set[Connection] = set()
         self._drained = asyncio.Event()
+        self._cautious_until = 0.0
         # Threads start at the first scan, which is after the fork.
         self._small_scans = ThreadPoolExecutor(_SMALL_MESSAGE_THREADS)
         self._large_scans = ThreadPoolExecutor(_LARGE_MESSAGE_THREADS)
@@ -57,6 +64,12 @@ class Service:
         return Spool(self.config.server.max_message_bytes, self.config.server.spool_folder)
 
     async def scan(self, message: Spool, user: str | None = None) -> Outcome:
+        started = time.monotonic()
+        if message.size <= _DIRECT_BYTES and started >= self._cautious_until:
+            outcome = self.engine.scan(message.content(), user)
+            if (ended := time.monotonic()) - started > _SLOW_SECONDS:
+                self._cautious_until = ended + _CAUTION_SECONDS
+            return outcome
         threads = self._small_scans if message.size <= MEMORY_BYTES else self._large_scans
         return await asyncio.get_running_loop().run_in_executor(
             threads, lambda: self.engine.scan(message.content(), user)
