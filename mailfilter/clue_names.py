@@ -30,6 +30,8 @@ _REWORDED_START = {
     "link under ": "a link's domain ends in {}",
     "hidden text of 0+": "no hidden text",
     "text of 0+": "no text",
+    "0 dots in host": "no dot in sender's host",
+    "1 dots in host": "1 dot in sender's host",
     "unsigned": "no DKIM signature",
     "charset unnamed": "no charset named",
 }
@@ -69,14 +71,15 @@ class Names:
         if found := _PART_TOKEN.fullmatch(token):
             return f"{found[1]} part"
         if found := _DOMAIN_TOKEN.fullmatch(token):
-            token = f"{_title(found[1])} address {found[2]}"
+            field = _title(found[1]) + ("" if found[1] == "message-id" else " address")
+            token = f"no {field}" if found[2] == "has no domain" else f"{field} {found[2]}"
         for start, field in _FIELD_OF_TOKEN.items():
             if token.startswith(start):
                 return self._of_field(field)
         for start, wording in _REWORDED_START.items():
             if token.startswith(start):
                 return wording.format(token.removeprefix(start))
-        return token.replace("own domain", "sender's domain").replace("dots in", "dots in sender's")
+        return token.replace("own domain", "sender's domain").replace("in host", "in sender's host")
 
     def _of_field(self, name: str) -> str:
         if name not in self._fields:

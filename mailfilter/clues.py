@@ -40,10 +40,10 @@ class Breakdown(msgspec.Struct, frozen=True):
 
 
 def strongest_clues(assessment: Assessment) -> tuple[Clue, ...]:
-    """The few that go into X-Spam-Report, strongest first."""
+    """The few that go into X-Spam-Report, those behind the verdict first."""
     clues = break_down(assessment, _HEADER_CLUES).clues
-    visible = (clue for clue in clues if abs(clue.points) >= _VISIBLE_IN_HEADER)
-    return tuple(sorted(visible, key=lambda clue: -abs(clue.points)))
+    visible = tuple(clue for clue in clues if abs(clue.points) >= _VISIBLE_IN_HEADER)
+    return visible[::-1] if assessment.verdict.verdict == "ham" else visible
 
 
 def break_down(assessment: Assessment, count: int = SHOWN_CLUES) -> Breakdown:

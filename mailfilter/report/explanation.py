@@ -65,7 +65,7 @@ def as_lines(explanation: Explanation, *, colour: bool) -> Iterator[str]:
         noun = "clue" if breakdown.others == 1 else "clues"
         yield f"{breakdown.rest:+8.2f}  ({breakdown.others:,} other {noun})"
     if breakdown.base:
-        yield f"{breakdown.base:+8.2f}  (where every message starts)"
+        yield f"{breakdown.base:+8.2f}  (starting point)"
     if explanation.opinions:
         yield ""
         yield painted("The classic classifiers, each on its own", "heading")

@@ -1,6 +1,6 @@
 """Labelled mail in order of arrival, each message once, read exactly as `train` reads it.
 
-It is held in memory, about 25 kB a message. Too little mail raises DataError.
+Each message's extract, features and stems are held in memory. Too little mail raises DataError.
 """
 
 import time

@@ -123,7 +123,7 @@ def study_replay(history: History, budget: float, progress: Progress) -> MailStu
 
 
 def retraining_points(count: int) -> Iterator[int]:
-    """Each is a constant factor beyond the last, so all training costs thrice the final one."""
+    """Each is a constant factor beyond the last, which keeps the total time linear."""
     point = FIRST_RETRAINING
     while point < count:
         yield point
@@ -171,7 +171,9 @@ def _study(
     elif flattered := int(run.flattered.sum()):
         notes.append(f"Left out of the figures: {flattered:,} that {_STARTER_SAW}.")
     if (ham := int((~labels).sum())) < 1 / STRICT_RATE:
-        notes.append(f"With {ham:,} ham, {STRICT_RATE:.1%} false positives means none at all.")
+        notes.append(
+            f"With only {ham:,} ham tested, {STRICT_RATE:.1%} FP allows no false positive."
+        )
     comparison = _comparison(run.history, counted, scores, notes)
     return MailStudy(
         f"{summary} {_amounts(labels)}.",

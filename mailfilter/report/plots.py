@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ from mailfilter.verdict import SPAM_SCORE
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _BLUE, _ORANGE, _GREEN, _RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
-_PALETTE = ("#000000", "#777777", _BLUE, _ORANGE, "#56b4e9", _GREEN, "#cc79a7", _RED)
+_PALETTE = ("#000000", "#b5b5b5", _BLUE, _ORANGE, "#56b4e9", _GREEN, "#cc79a7", _RED)
 _COLOURS: dict[str, str] = dict(zip(MODEL_NAMES, _PALETTE, strict=True))
 _PERCENT = FuncFormatter(lambda rate, _: f"{100 * rate:g}%")
 _WIDTH, _DPI = 9.0, 130
@@ -53,7 +53,7 @@ def plots(evaluation: Evaluation) -> Iterator[Plot]:
         "Learning curve",
         "The share of all messages so far that each model got wrong."
         if is_replay
-        else "Error on the same test set, after training on more and more.",
+        else "Error on the same test set, as the training set grows.",
         png(_learning_curve(evaluation, "messages seen" if is_replay else "messages trained on")),
     )
     if isinstance(evaluation, SpambaseStudy):
@@ -64,8 +64,9 @@ def plots(evaluation: Evaluation) -> Iterator[Plot]:
         )
     yield Plot(
         "The pruned tree",
-        f"Its {len(evaluation.pruned_tree):,} nodes, down to {_TREE_LEVELS} tests deep, with the "
-        "mail that it was grown from. Words are a share of all words, and signs of all characters.",
+        f"The first {_TREE_LEVELS} levels of its {len(evaluation.pruned_tree):,} nodes; … marks a "
+        "branch that goes on. Counts are of the mail that it grew from. A word is measured as a "
+        "share of all words, and a sign as a share of all characters.",
         png(_tree(evaluation.pruned_tree)),
     )
 
@@ -98,13 +99,18 @@ def regularization_figure(trials: list[LogisticTrial]) -> Figure:
 
 
 def _models(evaluation: Evaluation) -> dict[str, str]:
-    """Each model to draw, with its label. `text` would often lie hidden under `auto`."""
+    """Each model to draw, with its label. Once trained, `auto` and `text` are one."""
     scores = evaluation.scores
     labels = {name: name for name in scores}
     if "auto" in scores and np.array_equal(scores["auto"], scores["text"]):
         labels["auto"] = "auto = text"
         del labels["text"]
     return labels
+
+
+def _line(name: str) -> dict[str, Any]:
+    """`text` is wide and underneath, so that it shows even where `auto` is the same."""
+    return {"color": _COLOURS[name], **({"linewidth": 4, "zorder": 1.9} if name == "text" else {})}
 
 
 def _dress(axes: Axes, across: str, up: str) -> None:
@@ -120,7 +126,7 @@ def _roc(evaluation: Evaluation) -> Figure:
     for name, label in _models(evaluation).items():
         scores, colour = evaluation.scores[name], _COLOURS[name]
         false, true, _ = roc_points(labels, scores)
-        axes.plot(false.clip(min=edge), true, drawstyle="steps-post", color=colour, label=label)
+        axes.plot(false.clip(min=edge), true, drawstyle="steps-post", label=label, **_line(name))
         flagged = scores >= SPAM_SCORE
         point = max(flagged[~labels].mean(), edge), flagged[labels].mean()
         axes.plot(*point, "o", color=colour, markeredgecolor="white", markersize=8, zorder=3)
@@ -162,7 +168,7 @@ def _learning_curve(evaluation: Evaluation, across: str) -> Figure:
     axes, curve = figure.subplots(), evaluation.learning_curve
     for name, label in _models(evaluation).items():
         sizes, errors = zip(*curve[name], strict=True)
-        axes.plot(sizes, errors, "o-", color=_COLOURS[name], label=label, markersize=4)
+        axes.plot(sizes, errors, "o-", label=label, markersize=4, **_line(name))
     _dress(axes, f"{across} (logarithmic)", "error")
     axes.set(xscale="log", ylim=(0, None))
     ticks = sorted({size for points in curve.values() for size, _ in points})
@@ -172,6 +178,10 @@ def _learning_curve(evaluation: Evaluation, across: str) -> Figure:
     axes.yaxis.set_major_formatter(_PERCENT)
     figure.legend(loc="outside right center", frameon=False)
     return figure
+
+
+def _question(node: Node) -> str:
+    return condition(node, ">").replace(" of ", " of\n")
 
 
 def _tree(nodes: list[Node]) -> Figure:
@@ -189,10 +199,10 @@ def _tree(nodes: list[Node]) -> Figure:
             fill = "#f7d9c4" if node.log_odds > 0 else "#cce3f0"
         else:
             yes, no = draw(node.left + 1, level + 1), draw(node.left, level + 1)
-            row, text, fill = (yes + no) / 2, condition(node, "\n>").replace(" \n", "\n"), "white"
+            row, text, fill = (yes + no) / 2, _question(node), "white"
             for child, answer in ((yes, "yes"), (no, "no")):
                 axes.plot([level, level, level + 1], [row, child, child], color="#999999", lw=1)
-                axes.text(level + 0.33, child - 0.08, answer, fontsize=8, color="#555555")
+                axes.text(level + 0.36, child - 0.08, answer, fontsize=8, color="#555555")
         box = {"boxstyle": "round,pad=0.3", "facecolor": fill, "edgecolor": "#999999"}
         axes.text(level, row, text, ha="center", va="center", size=8.5, bbox=box, parse_math=False)
         return row

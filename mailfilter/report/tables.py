@@ -12,6 +12,7 @@ from mailfilter.report.results import STRICT_RATE, Errors, Estimate, Evaluation,
 from mailfilter.report.spambase_study import NEIGHBOURS, SpambaseStudy, best_trial
 
 _INTERVALS = "In brackets: 95% confidence intervals."
+_CAUTION = "auto and text would rather miss spam than flag ham; the others weigh both alike."
 
 
 class Table(NamedTuple):
@@ -24,13 +25,14 @@ class Table(NamedTuple):
 
 
 def tables(evaluation: Evaluation) -> Iterator[Table]:
-    yield _errors("At the threshold", list(evaluation.figures), _INTERVALS)
+    remark = f"{_INTERVALS} {_CAUTION}" if "auto" in evaluation.scores else _INTERVALS
+    yield _errors("At the threshold", list(evaluation.figures), remark)
     yield _ranking(evaluation)
     if isinstance(evaluation, MailStudy) and evaluation.comparison:
         judged = evaluation.comparison[0]
         remark = (
             f"On the {judged.false_positives.total:,} ham and {judged.missed_spam.total:,} spam "
-            "that it judged. Mistakes of its that you never refiled count in its favour."
+            "that it judged. Where you never refiled its mistake, it counts as right."
         )
         yield _errors("Beside your earlier filter", evaluation.comparison, remark)
     if isinstance(evaluation, SpambaseStudy):
@@ -71,8 +73,8 @@ def _ranking(evaluation: Evaluation) -> Table:
             row.model,
             _estimate(row.one_minus_auc),
             _estimate(row.missed_at_strict),
-            f"{row.train_seconds:.2f} s",
-            f"{row.score_seconds:.2f} s",
+            f"{1000 * row.train_seconds:,.0f} ms",
+            f"{1000 * row.score_seconds:,.0f} ms",
             f"{row.size_bytes / 1000:,.1f} kB",
         ]
         for row in evaluation.figures

@@ -1,0 +1,21 @@
+"""Draws the README's plot: logistic regression on Spambase, for each transform and penalty."""
+
+import argparse
+from pathlib import Path
+
+from mailfilter.cli.progress import stage
+from mailfilter.report.plots import png, regularization_figure
+from mailfilter.report.spambase_study import study_spambase
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("image", type=Path, help="the PNG file to write")
+    parser.add_argument("--test-rows", type=Path, help="as for `mailfilter evaluate`")
+    arguments = parser.parse_args()
+    study = study_spambase(arguments.test_rows, stage, curve=False)
+    arguments.image.write_bytes(png(regularization_figure(study.logistic), dpi=85))
+
+
+if __name__ == "__main__":
+    main()
