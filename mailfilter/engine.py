@@ -44,6 +44,7 @@ _RULINGS = {
     "ALLOWED": Verdict(-100.0, 0.0, ("ALLOWED",)),
 }
 _LEARNED_SPAM_SCORE, _LEARNED_HAM_SCORE = 6.0, 2.0
+_GTUBE_REACH = 1 << 20  # bytes of the raw message, besides its decoded text
 _MAX_VOTE = 4.0
 _CACHED_OVERLAYS = 128
 # Some mail rules search X-Spam-Status for "yes", which BAYES holds.
@@ -109,7 +110,7 @@ class Engine:
 
     def assess(self, raw: Bytes, user: str | None = None) -> Assessment:
         message = read_message(raw)
-        is_test = GTUBE in message.body or raw.find(GTUBE.encode(), 0) >= 0
+        is_test = GTUBE in message.body or raw.find(GTUBE.encode(), 0, _GTUBE_REACH) >= 0
         if ruling := "GTUBE" if is_test else self._senders.listing(message):
             return Assessment(_RULINGS[ruling], message)
         models, name = self.models(), self.config.model

@@ -9,7 +9,7 @@ import importlib.resources
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -22,6 +22,7 @@ SITE = ""  # the owner of whatever is not one user's own
 MANIFEST = "manifest.json"
 
 T = TypeVar("T")
+FolderName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9-]+\Z")]
 Signature = tuple[int, int, int]
 
 
@@ -38,13 +39,17 @@ class Stored(msgspec.Struct, frozen=True, kw_only=True):
 class Selection(msgspec.Struct, frozen=True):
     """Names of folders under models/. None stands for the shipped model."""
 
-    classics: str | None = None
-    text: str | None = None
+    classics: FolderName | None = None
+    text: FolderName | None = None
 
 
 class Active(Stored, frozen=True):
     current: Selection
     previous: Selection | None
+
+    def folders(self) -> set[str]:
+        selections = (self.current, self.previous or self.current)
+        return {name for chosen in selections for name in (chosen.classics, chosen.text) if name}
 
 
 class ClassicsManifest(Stored, frozen=True):
@@ -116,7 +121,15 @@ def read_stored(
     path: str | Path, kind: type[T], decode: Callable[..., Any] = msgspec.json.decode
 ) -> T:
     with open(path, "rb") as file:  # noqa: PTH123
-        content = file.read()
+        return decode_stored(file.read(), path, kind, decode)
+
+
+def decode_stored(
+    content: bytes,
+    path: str | Path,
+    kind: type[T],
+    decode: Callable[..., Any] = msgspec.json.decode,
+) -> T:
     try:
         version = decode(content, type=Stored).format
         if version != FORMAT:

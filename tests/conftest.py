@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 def no_real_settings(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     os.environ.pop("MAILFILTER_CONFIG", None)
+    os.environ.pop("MAILFILTER_LEDGER", None)
     os.environ["XDG_CONFIG_HOME"] = str(home / "config")
     os.environ["MAILFILTER_STATE"] = str(home / "state")
 

@@ -15,6 +15,8 @@ SPAM_WORDS = (
     "winner casino jackpot pills discount offer claim prize bonus urgent crypto loan "
     "guaranteed cheap unsubscribe million lottery exclusive deal wealth secret instant"
 )
+# Spam enough for the starter model too.
+PITCH = "\nClick here for your FREE money! To be removed from our list, please click here."
 FILLER = "the and for you this with our will have from that are now all"
 _OUR_FIELDS = re.compile(rb"^X-Spam(-[!-9;-~]*)?[ \t]*:.*(\n|\Z)([ \t].*(\n|\Z))*", re.I | re.M)
 
@@ -25,6 +27,7 @@ def invented(number, is_spam, *, sender=None, words=None, extra=""):
     host = f"deals{number % 17}.example.net" if is_spam else "allotments.example.org"
     sender = sender or f"{generator.choice(vocabulary)}@{host}"
     subject, body = (" ".join(generator.choices(vocabulary, k=length)) for length in (4, 60))
+    body += PITCH if is_spam else ""
     return (
         f"{extra}From: {sender}\nTo: ben@example.org\n"
         f"Date: {formatdate(1_700_000_000 + 3600 * number)}\n"

@@ -29,6 +29,8 @@ COMMANDS = {
     "explain": "show why a message got its verdict",
     "evaluate": "measure the models, on Spambase or on your mail",
     "features": "print what the filter reads in a message",
+    "ledger": "copy the learned mail, export or erase a user's, or follow other hosts",
+    "completion": "print a shell completion script",
     "status": "show the model in use, what it has learned and what to do next",
 }
 

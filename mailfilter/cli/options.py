@@ -22,6 +22,12 @@ def add_state_options(parser: argparse.ArgumentParser) -> None:
         help="TOML settings (default: $MAILFILTER_CONFIG, else mailfilter/config.toml in your "
         "config folder)",
     )
+    parser.add_argument(
+        "--ledger",
+        metavar="URL",
+        help="a PostgreSQL database that hosts share (default: $MAILFILTER_LEDGER, else SQLite "
+        "in the state folder)",
+    )
 
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
@@ -36,15 +42,21 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
 
 def config_from(arguments: argparse.Namespace) -> Config:
     model = getattr(arguments, "model", None)
-    config = load_config(arguments.config, state=arguments.state, model=model)
+    config = load_config(
+        arguments.config, state=arguments.state, model=model, ledger=arguments.ledger
+    )
     if getattr(arguments, "report_header", False):
         config = msgspec.structs.replace(config, report_header=True)
     return config
 
 
-def add_user_option(parser: argparse.ArgumentParser) -> None:
+def add_user_option(parser: argparse.ArgumentParser, required: bool = False) -> None:
     parser.add_argument(
-        "--user", metavar="NAME", type=_user_name, help="use this user's personal corrections"
+        "--user",
+        metavar="NAME",
+        type=_user_name,
+        required=required,
+        help="one user of the site, such as an address",
     )
 
 

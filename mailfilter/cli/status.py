@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import time
 from typing import TYPE_CHECKING
 
@@ -43,6 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         print("Text:     the starter model, built from public mail of 2002; deliberately cautious")
     print(f"Classics: trained on {one_line(classics.source)}")
 
+    sys.stdout.flush()  # the above is worth seeing even if the ledger is out of reach
     counts, personal, pending, users = (0, 0), (0, 0), 0, 0
     if has_ledger(config):
         with open_ledger(config) as ledger:

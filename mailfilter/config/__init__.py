@@ -12,11 +12,12 @@ import platformdirs
 
 from mailfilter.config.imap import ImapSettings
 from mailfilter.config.section import Section
-from mailfilter.config.servers import ProxySettings, ServerSettings
+from mailfilter.config.servers import MilterSettings, ProxySettings, ServerSettings, SpamdSettings
 from mailfilter.errors import ConfigError, describe
 
 ModelName = Literal["auto", "text", "logistic", "knn", "tree", "pruned-tree", "bayes", "vote"]
 MODEL_NAMES: tuple[ModelName, ...] = get_args(ModelName)
+POSTGRESQL_SCHEMES = ("postgresql://", "postgres://")
 MAX_FILE_BYTES = 1 << 20
 
 SenderPattern = Annotated[str, msgspec.Meta(pattern=r"^([^\s@<>*]*@)?[^\s@<>*,]+$")]
@@ -43,12 +44,15 @@ class LearningSettings(Section, frozen=True):
 class Config(Section, frozen=True):
     version: Literal[1] = 1
     state: str | None = None
+    ledger: str | None = None
     model: ModelName = "auto"
     report_header: bool = False
     senders: SenderSettings = SenderSettings()
     learning: LearningSettings = LearningSettings()
     server: ServerSettings = ServerSettings()
     proxy: ProxySettings = ProxySettings()
+    spamd: SpamdSettings = SpamdSettings()
+    milter: MilterSettings = MilterSettings()
     imap: ImapSettings = ImapSettings()
 
     @property
@@ -57,12 +61,17 @@ class Config(Section, frozen=True):
             return Path(self.state).expanduser()
         return platformdirs.user_data_path("mailfilter")
 
+    @property
+    def has_shared_ledger(self) -> bool:
+        return (self.ledger or "").startswith(POSTGRESQL_SCHEMES)
+
 
 def load_config(
     path: str | os.PathLike[str] | None = None,
     *,
     state: str | os.PathLike[str] | None = None,
     model: str | None = None,
+    ledger: str | None = None,
 ) -> Config:
     """Arguments outrank the environment, which outranks the file."""
     path = path or os.environ.get("MAILFILTER_CONFIG")
@@ -73,7 +82,10 @@ def load_config(
     if model is not None and model not in MODEL_NAMES:
         raise ConfigError(f"unknown model {model!r}; choose from {', '.join(MODEL_NAMES)}")
     return msgspec.structs.replace(
-        config, state=os.fspath(state) if state else None, model=model or config.model
+        config,
+        state=os.fspath(state) if state else None,
+        model=model or config.model,
+        ledger=ledger or os.environ.get("MAILFILTER_LEDGER") or config.ledger,
     )
 
 
@@ -94,7 +106,10 @@ def _read(path: Path) -> Config:
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         cause = str(error).replace("Object contains unknown field", "unknown key")
         raise ConfigError(f"{path}: {cause.replace('`$.', '`')}") from error
-    if config.state:  # a delivery agent's working folder is not the user's
-        state = path.absolute().parent / Path(config.state).expanduser()
-        config = msgspec.structs.replace(config, state=str(state))
-    return config
+    # Paths start from the file's folder, since a delivery agent's working folder is not the user's.
+    paths = {
+        key: str(path.absolute().parent / Path(value).expanduser())
+        for key, value in (("state", config.state), ("ledger", config.ledger))
+        if value and "://" not in value
+    }
+    return msgspec.structs.replace(config, **paths)

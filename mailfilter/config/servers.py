@@ -84,3 +84,15 @@ class ProxySettings(Section, frozen=True):
     relay_password_file: Annotated[
         str | None, about("FILE", "the file that holds that user's password")
     ] = None
+
+
+class SpamdSettings(Section, frozen=True):
+    """The spamd protocol."""
+
+    listen: Annotated[str, about("ADDRESS", "HOST:PORT or unix:PATH")] = "127.0.0.1:783"
+
+
+class MilterSettings(Section, frozen=True):
+    """The milter."""
+
+    listen: Annotated[str, about("ADDRESS", "HOST:PORT or unix:PATH")] = "127.0.0.1:10027"

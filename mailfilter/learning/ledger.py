@@ -11,7 +11,7 @@ from typing import Literal, Self
 
 import msgspec
 
-from mailfilter.errors import DataError
+from mailfilter.errors import DataError, MissingInputError
 from mailfilter.learning.database import Database
 
 FORMAT = 1
@@ -62,9 +62,11 @@ class Row(msgspec.Struct, frozen=True, gc=False):
 
 
 class Ledger:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, *, create: bool = True) -> None:
         self.database = database
         if not database.has_table("mailfilter_meta"):
+            if not create:
+                raise MissingInputError(f"{database.name} holds no ledger")
             with database.writing():
                 if not database.has_table("mailfilter_meta"):
                     for statement in _SCHEMA:

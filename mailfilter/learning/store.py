@@ -8,7 +8,7 @@ import contextlib
 import os
 import shutil
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +16,45 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from mailfilter.config import Config
+from mailfilter.config import POSTGRESQL_SCHEMES, Config
 from mailfilter.engine import Models
+from mailfilter.errors import ConfigError, MissingInputError
 from mailfilter.learning import files
 from mailfilter.learning.corrections import build_overlay
 from mailfilter.learning.database import Sqlite
 from mailfilter.learning.ledger import Ledger
+from mailfilter.learning.published import download, publish, published
 from mailfilter.overlay import load_overlay
 from mailfilter.state import MANIFEST, Active, DamagedError, Selection, State, Stored
 
 LEDGER_FILE = "ledger.sqlite"
 
 
-def open_ledger(config: Config) -> Ledger:
-    return Ledger(Sqlite(config.state_folder / LEDGER_FILE))
+def ledger_location(config: Config) -> str:
+    return config.ledger or str(config.state_folder / LEDGER_FILE)
 
 
 def has_ledger(config: Config) -> bool:
-    return (config.state_folder / LEDGER_FILE).exists()
+    return config.has_shared_ledger or Path(ledger_location(config)).exists()
+
+
+def open_ledger(config: Config, *, create: bool = True) -> Ledger:
+    return ledger_at(ledger_location(config), create=create)
+
+
+def ledger_at(location: str, *, create: bool = True) -> Ledger:
+    """`location` is a PostgreSQL URL or the path of a SQLite file."""
+    if location.startswith(POSTGRESQL_SCHEMES):
+        try:
+            from mailfilter.learning.postgresql import Postgresql
+        except ImportError as error:
+            raise ConfigError("install mailfilter with its `postgresql` extra") from error
+        return Ledger(Postgresql(location), create=create)
+    if "://" in location:
+        raise ConfigError("a ledger's URL must start with postgresql://")
+    if not create and not Path(location).exists():
+        raise MissingInputError(f"{location}: there is no ledger")
+    return Ledger(Sqlite(Path(location)), create=create)
 
 
 def write_model(folder: Path, manifest: Stored, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -48,10 +69,24 @@ class Store:
     def __init__(self, state: State, ledger: Ledger) -> None:
         self.state, self.ledger = state, ledger
 
-    def training(self) -> contextlib.AbstractContextManager[None]:
-        """Held from the first model written until the switch, so that no one prunes it."""
+    @contextlib.contextmanager
+    def training(self) -> Iterator[None]:
+        """Held from the first model written until the switch, so that no one prunes it.
+
+        It starts by installing what other hosts have published: those are the current models.
+        """
         busy = f"another `train` is running in {self.state.folder}"
-        return files.locked(self.state.folder / "train.lock", busy)
+        with files.locked(self.state.folder / "train.lock", busy):
+            if self.is_behind() and (active := download(self.ledger, self.state)):
+                Models(self.state, active.current).text  # noqa: B018 (raises if it is unusable)
+                self._switch(active)
+            yield
+
+    def is_behind(self) -> bool:
+        return self.ledger.database.is_shared and published(self.ledger) not in (
+            None,
+            self.active(),
+        )
 
     def active(self) -> Active:
         """A damaged pointer counts as none, so that training can replace it."""
@@ -68,13 +103,13 @@ class Store:
         return name
 
     def activate(self, active: Active) -> None:
-        models = Models(self.state, active.current)
-        if active.current.text != self.active().current.text:
-            self._rebuild_overlays(models)  # the slow part, while `learn` can still run
+        if self.ledger.database.is_shared:
+            publish(self.ledger, self.state, active)
+        self._switch(active)
+
+    def refresh_all(self) -> None:
         with self._switching():
-            self._rebuild_overlays(models)
-            files.write(Path(self.state.active_file), msgspec.json.encode(active))
-            self._prune(active)
+            self._rebuild_overlays(Models(self.state, self.active().current))
 
     def refresh(self, owners: Iterable[str]) -> None:
         """Brings these owners' overlays up to date with the ledger."""
@@ -83,14 +118,23 @@ class Store:
             for owner in owners:
                 self._refresh(models, owner)
 
+    def _switch(self, active: Active) -> None:
+        models = Models(self.state, active.current)
+        if active.current.text != self.active().current.text:
+            self._rebuild_overlays(models)  # the slow part, while `learn` can still run
+        with self._switching():
+            self._rebuild_overlays(models)
+            files.write(Path(self.state.active_file), msgspec.json.encode(active))
+            self._prune(active)
+
     def _switching(self) -> contextlib.AbstractContextManager[None]:
         return files.locked(self.state.folder / "switch.lock")
 
     def _rebuild_overlays(self, models: Models) -> None:
-        kept = {self._refresh(models, owner) for owner in self.ledger.owners()}
-        folder = Path(self.state.overlay_file(models.selection, "")).parent
-        for path in set(folder.glob("[!.]*")) - kept:
-            path.unlink(missing_ok=True)
+        kept = {self._refresh(models, owner).name for owner in self.ledger.owners()}
+        for path in self.state.corrections.glob("*/[!.]*"):
+            if path.name not in kept:  # an erased user's
+                path.unlink(missing_ok=True)
 
     def _refresh(self, models: Models, owner: str) -> Path:
         path = Path(self.state.overlay_file(models.selection, owner))
@@ -100,7 +144,7 @@ class Store:
         overlay = build_overlay(self.ledger, models, owner, existing)
         if not overlay.labels:
             for copy in self.state.corrections.glob(f"*/{path.name}"):
-                copy.unlink()
+                copy.unlink(missing_ok=True)
         elif existing is None or overlay is not existing.stored:
             files.make_folder(self.state.corrections)
             files.make_folder(path.parent)
@@ -109,8 +153,7 @@ class Store:
 
     def _prune(self, active: Active) -> None:
         """The previous models stay, for a rollback and for readers that are part way through."""
-        selections = (active.current, active.previous or active.current)
-        kept = {name for s in selections for name in (s.classics, s.text or "starter")}
+        kept = active.folders() | {"starter"}
         for folder in (*self.state.models.glob("*"), *self.state.corrections.glob("*")):
             if folder.name not in kept:
                 shutil.rmtree(folder, ignore_errors=True)

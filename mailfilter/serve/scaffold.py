@@ -10,12 +10,14 @@ import resource
 import signal
 import socket
 import tempfile
+import threading
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from mailfilter.config import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import ConfigError, describe
+from mailfilter.learning.follower import follow
 from mailfilter.serve.listening import Address, listening
 from mailfilter.serve.log import log
 from mailfilter.serve.metrics import Exporter
@@ -70,6 +72,9 @@ def serve(
             service.metrics.use_row(number)
             if exporter and number == 0:
                 exporter.start()
+            if number == 0:  # the other workers read the files that it writes
+                following = (lambda: service.config, log)
+                threading.Thread(target=follow, args=following, daemon=True).start()
             asyncio.run(_work(listener, service, front_end, reload))
 
         if config.server.workers == 1:

@@ -1,0 +1,30 @@
+"""Print a script that completes mailfilter's commands and flags in your shell."""
+
+import argparse
+import os
+
+from mailfilter.cli import build_parser
+
+_PATH_METAVARS = ("PATH", "FILE", "FILE.html", "DIR", "CSV", "LEDGER")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh"))
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import shtab
+
+    parser = build_parser()
+    _complete_paths(parser, shtab.FILE)
+    print(shtab.complete(parser, arguments.shell))
+    return os.EX_OK
+
+
+def _complete_paths(parser: argparse.ArgumentParser, files: object) -> None:
+    for action in parser._actions:
+        if action.metavar in _PATH_METAVARS:
+            vars(action)["complete"] = files
+        elif isinstance(action, argparse._SubParsersAction):
+            for subparser in action.choices.values():
+                _complete_paths(subparser, files)

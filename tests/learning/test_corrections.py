@@ -1,0 +1,138 @@
+import pytest
+
+from mailfilter import Filter
+from mailfilter.featurize.identity import message_identity
+from tests.mail import invented, scored
+from tests.support import letter, run
+
+PROBES = [invented(number, number % 2 == 0) for number in range(500, 520)]
+TOPICS = [
+    "violin sonata rehearsal tempo quartet",
+    "glacier summit crampon ridge bivouac",
+    "pastry oven dough almond glaze",
+    "telescope nebula orbit eclipse comet",
+    "harbour mooring keel tide regatta",
+    "loom shuttle warp indigo tapestry",
+]
+
+
+def scores(user=None):
+    checker = Filter()
+    return [checker.check(probe, user=user).score for probe in PROBES]
+
+
+def near_copy(message):
+    header, body = message.split(b"\n\n")
+    words = body.split()
+    words[::12] = [b"changed"] * len(words[::12])
+    return header.replace(b"Message-ID: <", b"Message-ID: <2") + b"\n\n" + b" ".join(words)
+
+
+@pytest.mark.parametrize("is_trained", [False, True])
+@pytest.mark.parametrize("is_spam", [False, True])
+def test_a_correction_decides_the_message_and_near_copies_at_once(is_trained, is_spam, request):
+    if is_trained:
+        request.getfixturevalue("trained")
+    running = Filter()
+    message = invented(900, not is_spam)
+    assert running.check(near_copy(message)).is_spam != is_spam
+    run("learn", "--spam" if is_spam else "--ham", stdin=message)
+    for copy in (message, near_copy(message)):
+        assert running.check(copy).verdict == ("spam" if is_spam else "ham")
+
+
+def test_a_correction_leaves_unrelated_mail_alone(trained):
+    before = scores()
+    run("learn", "--spam", stdin=invented(900, False, words=TOPICS[0], sender="x@example.net"))
+    assert scores() == pytest.approx(before, abs=0.5)
+
+
+def test_other_copies_of_a_learned_message_change_nothing(trained):
+    message = letter("One line.\nFrom here on, another.")
+    run("learn", "--spam", stdin=message)
+    before = scores()
+    for copy in (
+        Filter().tag(message),
+        b"Received: by a\nStatus: RO\n" + message.replace(b"\n", b"\r\n"),
+        b"From a Tue Mar  3 10:00:00 2026\n" + message.replace(b"\nFrom here", b"\n>From here"),
+        message.replace(b"Subject: ", b"Subject: [SPAM] ") + b"\n",
+    ):
+        assert b"Already knew" in run("learn", "--spam", stdin=copy).stdout
+    assert scores() == before
+
+
+def test_a_forged_message_id_is_another_message():
+    forged = [letter(body, extra="Message-ID: <1@example.com>\n") for body in ("a", "b")]
+    assert message_identity(forged[0]) != message_identity(forged[1])
+
+
+def test_relabelling_replaces_and_forgetting_restores_exactly(trained):
+    first, second = invented(900, False), invented(901, False)
+    original = scores()
+    run("learn", "--spam", stdin=second)
+    only_second = scores()
+    assert only_second != original
+
+    run("learn", "--forget", stdin=second)
+    assert scores() == original
+    run("learn", "--spam", stdin=first)
+    run("learn", "--spam", stdin=second)
+    assert b"Relabelled" in run("learn", "--ham", stdin=first).stdout
+    assert [Filter().check(message).is_spam for message in (first, second)] == [False, True]
+    assert run("learn", "--forget", stdin=first).stdout == b"Forgot 1 message.\n"
+    assert scores() == only_second
+
+
+def test_resuming_an_overlay_equals_rebuilding_it(trained):
+    for number in (900, 901, 902):
+        run("learn", "--spam", stdin=invented(number, False, sender="a@example.org"))
+    resumed = scores()
+    run("learn", "--spam", stdin=invented(903, False))
+    run("learn", "--forget", stdin=invented(903, False))
+    assert scores() == resumed
+
+
+def test_corrections_outlast_a_rescan_and_absorbed_mail_goes_with_the_next_train(trained):
+    corrected, forgotten = trained / "ham0/0001.eml", trained / "ham0/0002.eml"
+    run("learn", "--spam", corrected)
+    assert b"after the next `train`" in run("learn", "--forget", forgotten).stdout
+    output = run("train", "--ham", trained / "ham0").stdout
+    assert b"2 left as `learn` set them" in output
+    assert b"78 ham and 81 spam" in output
+    assert scored(corrected)[0]["verdict"] == "spam"
+
+
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_two_users_get_their_own_verdicts_on_one_sender(is_trained, request, tmp_path):
+    if is_trained:
+        request.getfixturevalue("trained")
+    letters = [invented(n, False, sender="news@example.com", words=w) for n, w in enumerate(TOPICS)]
+    site_before = Filter().check(letters[5])
+    for message in letters[:5]:
+        run("learn", "--spam", "--user", "Ann+news@example.org", stdin=message)
+        run("learn", "--ham", "--user", "bob@example.org", stdin=message)
+    for _ in ("before the site retrains", "after"):
+        checker = Filter()
+        assert checker.check(letters[5], user="ann@EXAMPLE.org").is_spam
+        assert checker.check(letters[5], user="bob@example.org").verdict == "ham"
+        assert checker.check(letters[5], user="new@example.org") == checker.check(letters[5])
+        assert checker.check(letters[5]).score == pytest.approx(site_before.score, abs=1)
+        run("train")
+
+
+def test_a_users_correction_outranks_the_sites(trained):
+    message = invented(900, False, words=TOPICS[0])
+    run("learn", "--ham", "--user", "ann", stdin=message)
+    run("learn", "--spam", stdin=message)
+    for copy in (message, near_copy(message)):
+        assert Filter().check(copy).is_spam
+        assert not Filter().check(copy, user="ann").is_spam
+
+
+def test_one_user_cannot_swing_the_site(trained):
+    before = scores()
+    run("train", "--user", "mallory", "--spam", trained / "ham0", "--ham", trained / "spam0")
+    assert scores() == before
+    assert Filter().check(invented(601, False), user="mallory").is_spam
+    run("train")
+    assert scores() == pytest.approx(before, abs=1.5)
