@@ -1,0 +1,19 @@
+"""Tag mail inside Postfix or Sendmail, as a milter. It never refuses a message."""
+
+import argparse
+
+from mailfilter.cli.server_options import add_server_options, server_config
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_server_options(parser, "milter")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = server_config(arguments, "milter").milter
+
+    from mailfilter.serve.milter import Milter
+    from mailfilter.serve.scaffold import serve
+
+    serve(settings.listen, lambda: server_config(arguments, "milter"), Milter)
+    return 0
