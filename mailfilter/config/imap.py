@@ -1,5 +1,6 @@
 """Settings of the IMAP front end. No key holds a secret: each only says where to get one."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -8,13 +9,15 @@ from mailfilter.config.section import Section
 
 PASSWORD_VARIABLE = "MAILFILTER_IMAP_PASSWORD"
 
+_HOST = r"([\w-]{1,63}(\.|\Z))+|([0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f.]{0,15}"
+
 Text = Annotated[str, Meta(pattern=r"^[^\x00-\x1f\x7f]+\Z")]
 
 
 class ImapSettings(Section, frozen=True):
     """One account. With `auth = "xoauth2"`, the password is an OAuth2 access token."""
 
-    host: Annotated[str, Meta(pattern=r"^([\w-]{1,63}(\.|\Z))+\Z|^[0-9A-Fa-f:.]+\Z")] | None = None
+    host: Text | None = None
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     tls: Literal["implicit", "starttls", "none"] = "implicit"
     ca_file: Text | None = None
@@ -30,5 +33,7 @@ class ImapSettings(Section, frozen=True):
     retrain_after: Annotated[int, Meta(ge=1)] = 50
 
     def __post_init__(self) -> None:
+        if self.host and not re.fullmatch(_HOST, self.host):
+            raise ValueError("`host` is a name or an IP address, without a port or a scheme")
         if self.password_command and self.password_file:
             raise ValueError("give `password_command` or `password_file`, not both")

@@ -17,16 +17,19 @@ from mailfilter.serve.imap.journal import Position
 from mailfilter.serve.imap.summary import (
     MOVED_KEYWORD,
     SUMMARY_ITEMS,
+    Fetched,
     Summary,
     arrival,
     section,
     summary_of,
 )
+from mailfilter.serve.log import log
 
 MAX_MESSAGE_BYTES = 4 << 20  # only this much of a longer message is read
 _BATCH_BYTES = 16 << 20
 _BATCH_MESSAGES = 100
 _BATCH_SUMMARIES = 500
+_MAX_UNREADABLE = 100
 _SEARCH_WINDOW = 50_000  # imaplib refuses an answer that is longer than 1 MB
 
 T = TypeVar("T")
@@ -36,6 +39,19 @@ class RefusedError(TryAgainError):
     """The server declined one command. The connection is still good."""
 
 
+class HungUpError(TryAgainError):
+    """The server hung up in a FETCH. Connecting again at once will get further."""
+
+
+class Troubles:
+    """Messages that the server cannot read. It outlives a connection, because Dovecot answers a
+    FETCH of a damaged message by hanging up, and that must not hold up all other mail."""
+
+    def __init__(self) -> None:
+        self.suspect: set[tuple[str, int, int]] = set()  # folder, UIDVALIDITY, UID
+        self.unreadable: set[tuple[str, int, int]] = set()
+
+
 class Download(NamedTuple):
     uid: int
     raw: bytes
@@ -43,11 +59,12 @@ class Download(NamedTuple):
 
 
 class Account:
-    def __init__(self, client: IMAPClient) -> None:
-        self.client = client
+    def __init__(self, client: IMAPClient, troubles: Troubles) -> None:
+        self.client, self._troubles = client, troubles
+        self._opened = ("", 0)
         self._count = 0
         self._takes_keyword = False
-        self._listed: dict[str, tuple[object, list[int]]] = {}
+        self._listed: dict[str, tuple[tuple[Position, int, list[int]], list[int]]] = {}
 
     def position(self, folder: str) -> Position:
         with _refusals(folder):
@@ -57,10 +74,11 @@ class Account:
     def open(self, folder: str, *, writable: bool = False) -> Position:
         with _refusals(folder):
             status = self.client.select_folder(folder, readonly=not writable)
+        self._opened = folder, status.get(b"UIDVALIDITY", 0)
         self._count = status.get(b"EXISTS", 0)
         allowed = {b"\\*", MOVED_KEYWORD.encode()}
         self._takes_keyword = not allowed.isdisjoint(status.get(b"PERMANENTFLAGS", ()))
-        return Position(folder, status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 0))
+        return Position(*self._opened, status.get(b"UIDNEXT", 0))
 
     def reopen(self, known: Position, *, writable: bool = False) -> None:
         if self.open(known.folder, writable=writable).validity != known.validity:
@@ -73,6 +91,10 @@ class Account:
         if listed is None or listed[0] != version or not opened.next_uid:
             listed = self._listed[opened.folder] = version, self.uids()
         return listed[1]
+
+    def has_changed(self, folder: str) -> bool:
+        """Opens it. True if mail has come or gone since `all_uids`."""
+        return (self.open(folder), self._count) != self._listed[folder][0][:2]
 
     def uids(self, first: int = 1) -> list[int]:
         """In the open folder. A message that is marked \\Deleted counts as gone."""
@@ -141,16 +163,29 @@ class Account:
         }
         return sorted(uid for uid in found if uid >= first)  # N:* always takes in the last
 
-    def _fetch(self, uids: Sequence[int], items: Sequence[str]) -> dict[int, dict[bytes, object]]:
-        """One unreadable message fails a whole FETCH, so a refused batch is tried in halves."""
+    def _fetch(self, uids: Sequence[int], items: Sequence[str]) -> dict[int, Fetched]:
+        """One unreadable message fails a whole FETCH, so that batch is asked for singly."""
+        troubles = self._troubles
+        wanted = {(*self._opened, uid) for uid in uids} - troubles.unreadable
+        if len(wanted) > 1 and wanted & troubles.suspect:
+            return {uid: found for one in uids for uid, found in self._fetch([one], items).items()}
         try:
-            with _refusals("FETCH"):
-                return dict(self.client.fetch(uids, items))
-        except RefusedError:
-            if len(uids) == 1:
-                return {}
-        half = len(uids) // 2
-        return self._fetch(uids[:half], items) | self._fetch(uids[half:], items)
+            fetched: dict[int, Fetched] = self.client.fetch(sorted(w[-1] for w in wanted), items)
+        except IMAPClientError as error:
+            # imaplib words a network failure so; any other abort is the server's own BYE.
+            if "socket error" in str(error):
+                raise
+            if len(troubles.unreadable) >= _MAX_UNREADABLE:
+                troubles.unreadable.clear()  # so many that the server is at fault
+                raise
+            for folder, validity, uid in wanted & troubles.suspect:
+                troubles.unreadable.add((folder, validity, uid))
+                log("unreadable", folder=folder, uid=uid, cause=error)
+            troubles.suspect |= wanted
+            if isinstance(error, IMAPClientAbortError):
+                raise HungUpError(str(error)) from error
+            return self._fetch(uids, items)
+        return fetched
 
 
 def batches(

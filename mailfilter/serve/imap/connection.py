@@ -46,7 +46,7 @@ def connected(settings: ImapSettings) -> Iterator[IMAPClient]:
             ssl_context=context,
             timeout=_TIMEOUT_SECONDS,
         )
-        with contextlib.closing(_Farewell(client)):
+        try:
             client.normalise_times = False
             if settings.tls == "starttls":
                 if not client.has_capability("STARTTLS") or b"PREAUTH" in client.welcome.split():
@@ -56,6 +56,8 @@ def connected(settings: ImapSettings) -> Iterator[IMAPClient]:
                 _require_loopback(client.socket().getpeername()[0])
             _log_in(client, settings, server)
             yield client
+        finally:
+            _log_out(client)
     except ssl.SSLCertVerificationError as error:
         raise ConfigError(
             f"{server}: the certificate is not trusted ({error.verify_message}); "
@@ -68,19 +70,26 @@ def connected(settings: ImapSettings) -> Iterator[IMAPClient]:
         raise TryAgainError(f"{server}: {cause}") from error
 
 
-class _Farewell:
-    """Logs out without waiting long. Never sends CLOSE, which would expunge."""
+@contextlib.contextmanager
+def idling(client: IMAPClient) -> Iterator[None]:
+    client.idle()
+    try:
+        yield
+    except BaseException:  # we are stopping, and a dead server must not hold that up
+        client.socket().settimeout(_LOGOUT_SECONDS)
+        raise
+    finally:
+        client.idle_done()
 
-    def __init__(self, client: IMAPClient) -> None:
-        self._client = client
 
-    def close(self) -> None:
-        try:
-            self._client.socket().settimeout(_LOGOUT_SECONDS)
-            self._client.logout()
-        except (OSError, IMAPClientError):
-            with contextlib.suppress(OSError):
-                self._client.shutdown()
+def _log_out(client: IMAPClient) -> None:
+    """Without CLOSE, which would expunge."""
+    try:
+        client.socket().settimeout(_LOGOUT_SECONDS)
+        client.logout()
+    except (OSError, IMAPClientError):
+        with contextlib.suppress(OSError):
+            client.shutdown()
 
 
 def _tls_context(settings: ImapSettings) -> ssl.SSLContext:

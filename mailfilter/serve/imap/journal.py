@@ -78,7 +78,6 @@ class Journal(msgspec.Struct):
     notes: dict[bytes, Note] = {}
     sightings: dict[bytes, list[Sighting]] = {}
     looked_at: float | None = None  # None until the first survey
-    passed_unseen: int = 0  # messages that came and went between two looks, outside Junk
     trained_revision: int | None = None  # the ledger's, when we last trained
 
     def stage(self, key: bytes) -> Stage | None:

@@ -12,7 +12,7 @@ import msgspec
 
 from mailfilter.config import Config
 from mailfilter.engine import Models
-from mailfilter.errors import DataError, MailfilterError
+from mailfilter.errors import DataError, TryAgainError
 from mailfilter.learning.intake import entry_of
 from mailfilter.learning.learner import Learner
 from mailfilter.learning.ledger import Entry
@@ -37,18 +37,24 @@ class Lessons:
         self._config, self._account, self._journal = config, account, journal
         self._save, self._dry_run = save, dry_run
 
-    def import_old_mail(self) -> None:
-        """The newest of what the inbox and Junk held at the first run."""
+    def catch_up(self, folders: Folders) -> None:
         self._import(self._journal.inbox, "old_ham", "kept")
         self._import(self._journal.junk, "old_spam", "junk")
+        self._learn_junked()
+        self._learn_rescued(folders)
+        if not self._dry_run:
+            try:
+                self._train_if_due()
+            except TryAgainError as error:  # such as another `train`; the models in use serve
+                log("not trained", cause=error)
 
-    def learn_junked(self) -> None:
+    def _learn_junked(self) -> None:
         junk = self._journal.junk
         copies = {uid: junk.copies[uid] for uid in self._journal.uids_at(junk, "junked")}
         keys = {uid: copy.key for uid, copy in copies.items()}
         self._learn(junk.position, junk.sizes(copies), keys, is_spam=True)
 
-    def learn_rescued(self, folders: Folders) -> None:
+    def _learn_rescued(self, folders: Folders) -> None:
         """A message is rescued if it has left Junk and a sighted copy is still where we saw it."""
         journal = self._journal
         due = [key for key in journal.sightings if journal.stage(key) == "gone"]
@@ -69,42 +75,38 @@ class Lessons:
             keys = {seen.uid: key for seen, key in rescued.items()}
             self._learn(position, sizes, keys, is_spam=False)
 
-    def train_if_due(self) -> None:
-        """A failure is logged, and the models in use stay."""
-        if self._dry_run:
-            return
+    def _train_if_due(self) -> None:
         journal, state = self._journal, State(self._config.state_folder)
+        first = journal.trained_revision is None
         with open_ledger(self._config) as ledger:
-            revision = ledger.revision()
             absorbed = Models(state, state.active().current).text.manifest.revision
             changes = ledger.count_since(SITE, max(absorbed, journal.trained_revision or 0))
-            first = journal.trained_revision is None
-            if changes >= (1 if first else self._config.imap.retrain_after):
-                store = Store(state, ledger)
-                try:
-                    with store.training():
-                        self._train(store)
-                except MailfilterError as error:
-                    log("not trained", cause=error)
-                    if not isinstance(error, DataError):  # such as another `train`: try again
-                        return
-            elif not first:
+            if not first and changes < self._config.imap.retrain_after:
                 return
-        journal.trained_revision = revision
+            if changes:
+                self._train(Store(state, ledger))
+            # Even after a failure, since the same mail would only fail again.
+            journal.trained_revision = ledger.revision()
         self._save()
 
     def _train(self, store: Store) -> None:
         from mailfilter.learning.trainer import train_on_ledger
 
-        store.ledger.trim(SITE, self._config.learning.max_messages)
         budget = self._config.learning.false_positive_percent / 100
-        outcome = train_on_ledger(store, budget, 1, lambda _: None, force=False)
+        try:
+            with store.training():
+                store.ledger.trim(SITE, self._config.learning.max_messages)
+                outcome = train_on_ledger(store, budget, 1, lambda _: None, force=False)
+        except DataError as error:
+            log("not trained", cause=error)
+            return
         if outcome and outcome.regression:
             log("not trained", cause="the new model is clearly worse; see `mailfilter train`")
         elif outcome and outcome.text:
             log("trained", ham=outcome.text.ham, spam=outcome.text.spam)
 
     def _import(self, listing: Listing, due: Stage, done: Stage) -> None:
+        """The newest of what the folder held at the first run."""
         journal, is_spam = self._journal, due == "old_spam"
         if not (waiting := journal.uids_at(listing, due)):
             return

@@ -91,9 +91,7 @@ class Mover:
         copied = []
         for uid in uids:
             copy = inbox.copies[uid]
-            if copy.key in journal.sightings:  # the user has acted since
-                journal.mark([copy.key], "junk" if copy.key in junk_keys else "gone")
-            elif copy.key not in junk_keys:
+            if copy.key not in junk_keys:
                 journal.mark([copy.key], "new")
             elif in_junk[copy] and not (self._account.can_move or self._dry_run):
                 in_junk[copy] -= 1

@@ -10,19 +10,17 @@ import random
 import time
 from collections.abc import Callable
 
-from imapclient import IMAPClient
-
 from mailfilter.config import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import ConfigError, MailfilterError, TryAgainError, describe
-from mailfilter.serve.imap.account import Account, RefusedError
-from mailfilter.serve.imap.connection import check_settings, connected
-from mailfilter.serve.imap.folders import INBOX, Folders, sort_folders
-from mailfilter.serve.imap.journal import Journal, JournalFile
+from mailfilter.serve.imap.account import Account, HungUpError, RefusedError, Troubles
+from mailfilter.serve.imap.connection import check_settings, connected, idling
+from mailfilter.serve.imap.folders import INBOX, sort_folders
+from mailfilter.serve.imap.journal import JournalFile
 from mailfilter.serve.imap.lessons import Lessons
 from mailfilter.serve.imap.mover import Mover
 from mailfilter.serve.imap.signals import Signals
-from mailfilter.serve.imap.survey import survey
+from mailfilter.serve.imap.survey import Survey
 from mailfilter.serve.log import log
 
 _FIRST_DELAY_SECONDS, _MAX_DELAY_SECONDS = 1, 300
@@ -38,6 +36,7 @@ class Watcher:
         self._lock = contextlib.ExitStack()
         self._file: JournalFile | None = None
         self._failures = self._refusals_left = 0
+        self._announced = False
 
     def run(self) -> None:
         with self._lock:
@@ -45,10 +44,14 @@ class Watcher:
             while True:
                 try:
                     self._session(file)
+                except HungUpError as error:
+                    log("disconnected", cause=error)
+                    self._signals.wait(_MIN_GAP_SECONDS)
                 except (TryAgainError, ConfigError) as error:
                     self._back_off(error)
-                if self._once:
-                    return
+                else:
+                    if self._once:
+                        return
                 if self._signals.reload_wanted:
                     file = self._reload(file)
 
@@ -65,6 +68,7 @@ class Watcher:
                 self._lock.close()
                 self._lock.push(lock.pop_all())
         self._config, self._engine, self._file = config, engine, file
+        self._troubles = Troubles()
         return file
 
     def _reload(self, current: JournalFile) -> JournalFile:
@@ -72,7 +76,7 @@ class Watcher:
         try:
             current = self._configure()
         except (MailfilterError, OSError) as error:
-            log("not reloaded", cause=describe(error))
+            log("reload failed; keeping the old settings", cause=describe(error))
         else:
             log("reloaded")
         return current
@@ -90,61 +94,60 @@ class Watcher:
 
     def _session(self, file: JournalFile) -> None:
         """Returns when a reload is wanted, or after the one pass of --once."""
-        settings = self._config.imap
+        settings, dry_run = self._config.imap, self._dry_run
         journal = file.load()  # afresh, since a failed pass may have left half its changes
+        save = functools.partial(file.save, journal)
         with connected(settings) as client:
-            account = Account(client)
+            account = Account(client, self._troubles)
+            survey = Survey(account, journal)
+            lessons = Lessons(self._config, account, journal, save, dry_run=dry_run)
+            mover = Mover(self._engine, account, journal, save, self._signals, dry_run=dry_run)
             folders = sort_folders(client.list_folders(), settings)
-            log("connected", host=settings.host, user=settings.username, junk=folders.junk)
-            announced = False
+            log(
+                "connected",
+                host=settings.host,
+                user=settings.username,
+                junk=folders.junk,
+                discarding=",".join(sorted(folders.discarding)),
+            )
+            self._announced = False
             while True:
                 started = time.monotonic()
-                changed = self._pass(account, folders, journal, file)
+                if changed := survey.look(folders):
+                    save()
+                lessons.catch_up(folders)
+                self._sort(mover)
                 self._refusals_left = _MAX_REFUSALS
                 if self._once:
                     return
                 if not changed:  # else look again, since the user may be in the middle of a move
-                    self._wait(account, journal, announce=not announced)
-                    announced = True
+                    self._wait(account)
+                    self._failures = 0
                 self._signals.wait(started + _MIN_GAP_SECONDS - time.monotonic())
                 if self._signals.reload_wanted:
                     return
                 folders = sort_folders(client.list_folders(), settings)
-                if not changed:
-                    self._failures = 0
 
-    def _pass(
-        self, account: Account, folders: Folders, journal: Journal, file: JournalFile
-    ) -> bool:
-        save = functools.partial(file.save, journal)
-        if changed := survey(account, folders, journal):
-            save()
-        lessons = Lessons(self._config, account, journal, save, dry_run=self._dry_run)
-        lessons.import_old_mail()
-        lessons.learn_junked()
-        lessons.learn_rescued(folders)
-        lessons.train_if_due()
-        mover = Mover(self._engine, account, journal, save, self._signals, dry_run=self._dry_run)
+    def _sort(self, mover: Mover) -> None:
         try:
             mover.sort_new_mail()
         except RefusedError as error:
             if self._once:
                 raise
             log("not moved", cause=error)
-        return changed
 
-    def _wait(self, account: Account, journal: Journal, *, announce: bool) -> None:
-        client: IMAPClient = account.client
-        can_idle = client.has_capability("IDLE")
-        if can_idle:
-            if account.open(INBOX).next_uid > journal.inbox.position.next_uid:
-                return
-            client.idle()
-        if announce:
-            log("watching", by="IDLE" if can_idle else "polling")
-        try:
-            # Whatever the server says is a reason to look, so it need not be read here.
-            self._signals.wait(self._config.imap.poll_seconds, *[client.socket()] * can_idle)
-        finally:
-            if can_idle:
-                client.idle_done()
+    def _wait(self, account: Account) -> None:
+        client, seconds = account.client, self._config.imap.poll_seconds
+        if not client.has_capability("IDLE"):
+            self._announce("polling")
+            self._signals.wait(seconds)
+        elif not account.has_changed(INBOX):
+            with idling(client):
+                self._announce("IDLE")
+                # Whatever the server says is a reason to look, so it need not be read here.
+                self._signals.wait(seconds, client.socket())
+
+    def _announce(self, method: str) -> None:
+        if not self._announced:
+            log("watching", by=method)
+        self._announced = True
