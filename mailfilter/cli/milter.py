@@ -1,4 +1,4 @@
-"""Tag mail inside Postfix or Sendmail, as a milter. It never refuses a message."""
+"""Tag mail inside Postfix or Sendmail, as a milter."""
 
 import argparse
 

@@ -7,13 +7,16 @@ from mailfilter.cli.server_options import add_server_options, server_config
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_server_options(parser, "spamd")
+    # SpamAssassin's flag of this name takes no value.
+    (allow_tell,) = (action for action in parser._actions if action.dest == "allow_tell")
+    allow_tell.nargs, allow_tell.const = "?", "user"
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = server_config(arguments, "spamd").spamd
 
-    from mailfilter.serve.spamd import Spamd
     from mailfilter.serve.scaffold import serve
+    from mailfilter.serve.spamd import Spamd
 
     serve(settings.listen, lambda: server_config(arguments, "spamd"), Spamd)
     return 0

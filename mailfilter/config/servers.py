@@ -86,13 +86,27 @@ class ProxySettings(Section, frozen=True):
     ] = None
 
 
+_Clients = Annotated[
+    tuple[str, ...], about("NETWORK", "serve only these clients; needed to listen beyond loopback")
+]
+
+
 class SpamdSettings(Section, frozen=True):
     """The spamd protocol."""
 
     listen: Annotated[str, about("ADDRESS", "HOST:PORT or unix:PATH")] = "127.0.0.1:783"
+    accept_clients: _Clients = ()
+    allow_tell: Annotated[
+        Literal["no", "user", "site"],
+        about("no|user|site", "whom `spamc -L` may teach; the flag alone means user"),
+    ] = "no"
 
 
 class MilterSettings(Section, frozen=True):
     """The milter."""
 
     listen: Annotated[str, about("ADDRESS", "HOST:PORT or unix:PATH")] = "127.0.0.1:10027"
+    accept_clients: _Clients = ()
+    sender_seconds: Annotated[
+        Seconds, about("S", "how long the mail server may stay silent while it waits for a sender")
+    ] = 7200

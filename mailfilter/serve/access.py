@@ -1,9 +1,10 @@
-"""Who may send to whom.
+"""Who may connect, and who may send to whom.
 
-The next hop usually trusts our address, so whatever we accept it will relay anywhere. Settings
-that would let anyone on the network send to anyone raise ConfigError.
+The proxy's next hop usually trusts our address, so whatever we accept it will relay anywhere.
+Settings that would open a server to anyone on the network raise ConfigError.
 """
 
+import asyncio
 import ipaddress
 import re
 from typing import NamedTuple
@@ -18,6 +19,26 @@ _Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _DOMAIN = re.compile(r"[^\s@*/,.]+(\.[^\s@*/,.]+)*\.?")
 # Servers read user%host@ours, host!user@ours and "user@host"@ours as routes to another host.
 _ROUTING = re.compile(r"[@%!]")
+
+
+def client_address(transport: asyncio.BaseTransport) -> IpAddress:
+    """A Unix socket's client counts as loopback. A TCP client may be gone already."""
+    peer = transport.get_extra_info("peername")
+    if isinstance(peer, tuple):
+        return ipaddress.ip_address(peer[0])
+    return ipaddress.ip_address("0.0.0.0" if peer is None else "127.0.0.1")
+
+
+class Clients:
+    """Who may use a server whose protocol has no login."""
+
+    def __init__(self, accept_clients: tuple[str, ...], address: Address) -> None:
+        self._networks = _networks("accept_clients", accept_clients)
+        if not self._networks and not address.is_local:
+            raise ConfigError(f"listening on {address} would serve anyone: set `accept_clients`")
+
+    def __contains__(self, client: IpAddress) -> bool:
+        return not self._networks or any(client in network for network in self._networks)
 
 
 class Rights(NamedTuple):

@@ -1,0 +1,95 @@
+"""One client of spamd or the milter: its admission, timeouts and part in a drain.
+
+Only waiting for the client counts against a timeout. An error ends that one connection, and the
+client then does whatever it does when its filter is down.
+"""
+
+import asyncio
+import contextlib
+
+from mailfilter.errors import describe
+from mailfilter.serve.access import Clients, client_address
+from mailfilter.serve.log import log
+from mailfilter.serve.service import Service
+from mailfilter.serve.spool import CHUNK_BYTES
+
+_LAST_WORD_SECONDS = 1.0  # in a drain, time for a client that has only just connected
+
+
+class Session:
+    """A subclass writes `converse`, and sets `in_message` while a drain should wait for it."""
+
+    def __init__(self, service: Service, clients: Clients) -> None:
+        self.service = service
+        self.in_message = False
+        self._clients = clients
+        self._reading: asyncio.Timeout | None = None
+
+    def protocol(self) -> asyncio.BaseProtocol:
+        return asyncio.StreamReaderProtocol(asyncio.StreamReader(CHUNK_BYTES), self._run)
+
+    async def converse(self) -> None:
+        raise NotImplementedError
+
+    async def turn_away(self, *, for_good: bool) -> None:
+        """Say so, if the protocol has a way."""
+
+    async def read(self, seconds: float | None = None) -> bytes:
+        """The next bytes, or none at the end. Raises TimeoutError if the client stays silent."""
+        seconds = seconds or self.service.config.server.idle_seconds
+        try:
+            async with asyncio.timeout(seconds) as self._reading:
+                if self.service.draining:
+                    self.wind_down()
+                return await self._reader.read(CHUNK_BYTES)
+        finally:
+            self._reading = None
+
+    async def send(self, data: bytes) -> None:
+        """Returns once the kernel has it all."""
+        self._writer.write(data)
+        if self._writer.transport.get_write_buffer_size() or self._writer.is_closing():
+            async with asyncio.timeout(self.service.config.server.idle_seconds):
+                await self._writer.drain()
+
+    async def finish(self, seconds: float) -> None:
+        """End our side and drop the client's rest: closing on unread input can lose our reply."""
+        self._writer.write_eof()
+        if not self._reader.at_eof():
+            async with asyncio.timeout(seconds):
+                while await self._reader.read(CHUNK_BYTES):
+                    pass
+
+    def wind_down(self) -> None:
+        reading = self._reading
+        if reading and not reading.expired() and not self.in_message:
+            soon = asyncio.get_running_loop().time() + _LAST_WORD_SECONDS
+            reading.reschedule(min(soon, reading.when() or soon))
+
+    def abort(self) -> None:
+        self._writer.transport.abort()
+
+    async def _run(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+        writer.transport.set_write_buffer_limits(0)
+        self.client = client_address(writer.transport)
+        try:
+            # A client that has gone or is silent is no news, and cancelling means we are exiting.
+            with contextlib.suppress(OSError, asyncio.CancelledError):
+                await self._admit_and_converse()
+        except Exception as error:
+            log("internal error", client=self.client, cause=describe(error))
+        finally:
+            self.abort()
+            self.service.release(self)
+            del self._reader, self._writer  # they refer back to us, and hold the read buffer
+
+    async def _admit_and_converse(self) -> None:
+        if self.client not in self._clients:
+            log("connection refused", client=self.client, cause="not in `accept_clients`")
+            await self.turn_away(for_good=True)
+        elif not self.service.admit(self):
+            log("connection refused", client=self.client, cause="draining, or at `max_connections`")
+            await self.turn_away(for_good=False)
+        else:
+            await self.converse()

@@ -1,0 +1,173 @@
+"""Reads one request of the spamd protocol: a command line, fields, a blank line and a message.
+
+The result does not depend on how the bytes are cut. A malformed or oversized request raises
+Refusal as soon as that shows, and no more than the size limit is ever read or inflated.
+"""
+
+import asyncio
+import contextlib
+import os
+import re
+import zlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from mailfilter.serve.spool import CHUNK_BYTES, Spool
+
+MAX_HEAD_BYTES = 8192  # the size of spamc's own buffer for it
+EX_TIMEOUT = 79  # spamd's addition to sysexits
+_MAX_USER_LENGTH = 320
+_OVERRUN_SECONDS = 0.5
+
+_COMMAND = re.compile(
+    rb"(CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL|PING|SKIP) SPAMC/(1\.[0-9]) *"
+)
+_FIELD = re.compile(rb"([!-9;-~]+):([^\x00-\x08\n-\x1f\x7f]*)")
+_KNOWN_FIELDS = ("user", "content-length", "compress", "message-class", "set", "remove")
+
+
+class Refusal(Exception):
+    """Ends a request with a sysexits code. `text` is ours, never the client's."""
+
+    def __init__(self, code: int, text: str) -> None:
+        super().__init__(text)
+        self.code = code
+
+    def reply(self) -> bytes:
+        # spamc ignores the code. It notices a failure only because no blank line follows.
+        return f"SPAMD/1.0 {self.code} {self}\r\n".encode()
+
+
+def malformed(what: str) -> Refusal:
+    return Refusal(os.EX_PROTOCOL, f"Bad header line: ({what})")
+
+
+class Read(Protocol):
+    async def __call__(self, seconds: float | None = None) -> bytes: ...
+
+
+@dataclass
+class Request:
+    verb: str
+    version: float
+    fields: dict[str, str]  # by lower-case name
+
+    @property
+    def has_message(self) -> bool:
+        return self.verb not in ("PING", "SKIP")
+
+    @property
+    def user(self) -> str | None:
+        return self.fields.get("user", "").strip() or None
+
+
+class RequestReader:
+    def __init__(self, read: Read) -> None:
+        self._read = read
+        self._buffer = b""
+        self._room = MAX_HEAD_BYTES
+
+    async def head(self) -> Request | None:
+        """None if the client leaves without a word, as a port check does."""
+        self._buffer = await self._read()
+        if not self._buffer:
+            return None
+        command = _COMMAND.fullmatch(await self._line())
+        if not command:
+            raise malformed("expected a command, such as CHECK SPAMC/1.5")
+        request = Request(command[1].decode(), float(command[2]), {})
+        if request.has_message and request.version > 1.0:  # 1.0 had no fields
+            while line := await self._line():
+                _add_field(request.fields, line)
+        return request
+
+    async def message(self, request: Request, message: Spool, max_bytes: int) -> None:
+        """Without a Content-length, the message runs until the client closes its side."""
+        length = request.fields.get("content-length")
+        is_compressed = "compress" in request.fields
+        chunks = self._body(int(length) if length else None, max_bytes, is_text=not is_compressed)
+        async for chunk in _inflated(chunks) if is_compressed else chunks:
+            message.write(chunk)
+            if message.too_large:
+                raise _too_large()
+            if message.error:
+                raise no_room() from message.error
+
+    async def _line(self) -> bytes:
+        while (end := self._buffer.find(b"\n", 0, self._room)) < 0:
+            if len(self._buffer) >= self._room:
+                raise malformed("the request's header is too long")
+            if not (more := await self._read()):
+                raise malformed("the request ends inside its header")
+            self._buffer += more
+        line, self._buffer = self._buffer[:end], self._buffer[end + 1 :]
+        self._room -= end + 1
+        return line.removesuffix(b"\r")
+
+    async def _body(self, length: int | None, limit: int, *, is_text: bool) -> AsyncIterator[bytes]:
+        if length is not None and length > limit:
+            raise _too_large()
+        left = limit + 1 if length is None else length
+        last = b"\n"
+        while left and (data := self._buffer or await self._read()):
+            last, self._buffer = data[:left], data[left:]
+            left -= len(last)
+            yield last
+        if length is None:
+            if not left:
+                raise _too_large()
+        elif left:
+            raise malformed(f"Content-length is {length}, but {length - left} bytes came")
+        # A client that counts characters for bytes would get back a message cut short.
+        elif is_text and not last.endswith(b"\n") and await self._has_more():
+            raise malformed(f"Content-length is {length}, but more bytes came")
+
+    async def _has_more(self) -> bool:
+        with contextlib.suppress(TimeoutError):
+            return bool(self._buffer or await self._read(_OVERRUN_SECONDS))
+        return False
+
+
+def no_room() -> Refusal:
+    return Refusal(os.EX_TEMPFAIL, "Out of storage; try again later")
+
+
+def _too_large() -> Refusal:
+    return Refusal(os.EX_DATAERR, "The message is too large")
+
+
+def _add_field(fields: dict[str, str], line: bytes) -> None:
+    match = _FIELD.fullmatch(line)
+    if not match:
+        raise malformed("expected Name: value")
+    name, value = match[1].decode().lower(), match[2].strip().decode(errors="surrogateescape")
+    if name not in _KNOWN_FIELDS:
+        return
+    if fields.setdefault(name, value) != value:
+        raise malformed(f"two values for {name}")
+    if name == "content-length" and not re.fullmatch("[0-9]{1,20}", value):
+        raise malformed("Content-length is not a number")
+    if name == "compress" and value.lower() != "zlib":
+        raise malformed("the only compression is zlib")
+    if name == "user" and len(value) > _MAX_USER_LENGTH:
+        raise malformed("the user's name is too long")
+
+
+async def _inflated(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    inflater = zlib.decompressobj()
+    broken = Refusal(os.EX_DATAERR, "The message is not one whole zlib stream")
+    async for data in chunks:
+        try:
+            while piece := inflater.decompress(data, CHUNK_BYTES):
+                yield piece
+                if inflater.eof:
+                    break
+                data = inflater.unconsumed_tail
+                await asyncio.sleep(0)  # one chunk can inflate a thousandfold
+        except zlib.error as error:
+            raise broken from error
+        if inflater.unused_data:
+            raise broken
+    if not inflater.eof:
+        raise broken
