@@ -5,7 +5,6 @@ Both run as installed commands with default settings. "Unsure" spam counts as mi
 
 import json
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,7 +21,9 @@ from benchmarks.corpora import (
     parser_for,
     print_table,
     unpack,
+    write_folders,
 )
+from benchmarks.processes import program
 from mailfilter.classics import CLASSIC_MODELS
 from mailfilter.models.metrics import auc, mistakes
 
@@ -37,14 +38,8 @@ def output_of(*command: str | Path, stdin: str = "") -> str:
 
 
 def train_ours(state: Path, mail: Labelled) -> None:
-    state.mkdir()
-    for path, is_spam in mail:
-        folder = state / ("spam" if is_spam else "ham")
-        folder.mkdir(exist_ok=True)
-        shutil.copy(path, folder)
-    output_of(
-        MAILFILTER, "train", "--state", state, "--ham", state / "ham", "--spam", state / "spam"
-    )
+    flags = write_folders(state, ((path.read_bytes(), is_spam) for path, is_spam in mail))
+    output_of(MAILFILTER, "train", "--state", state, *flags)
 
 
 def ours(state: Path, mail: Labelled, model: str = "auto") -> Scored:
@@ -55,7 +50,7 @@ def ours(state: Path, mail: Labelled, model: str = "auto") -> Scored:
 
 def bogofilter(folder: Path, training: Labelled, test: Labelled) -> Scored:
     folder.mkdir()
-    command = ("bogofilter", "-C", "-d", folder, "-b")
+    command = (program("bogofilter"), "-C", "-d", folder, "-b")
     for flag, label in (("-n", False), ("-s", True)):
         paths = "".join(f"{path}\n" for path, is_spam in training if is_spam == label)
         output_of(*command, flag, stdin=paths)
@@ -106,8 +101,6 @@ def classic_rows(test: Labelled, scratch: Path) -> Iterator[list[str]]:
 
 def main() -> None:
     packed = parser_for(__doc__).parse_args().corpora
-    if not shutil.which("bogofilter"):
-        sys.exit("bogofilter is not installed")
     measures = ("1−AUC", "False positives", "Missed spam")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)

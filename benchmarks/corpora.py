@@ -1,9 +1,10 @@
 """Unpacks the measuring corpora, and formats tables of results."""
 
 import argparse
+import itertools
 import sys
 import tarfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 MAILFILTER = str(Path(sys.executable).with_name("mailfilter"))
@@ -44,3 +45,20 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def copies(mail: Labelled, count: int) -> Iterator[tuple[bytes, bool]]:
+    """`count` distinct messages, by going round `mail` and giving each a new Message-ID."""
+    for number, (path, is_spam) in zip(range(count), itertools.cycle(mail)):
+        raw = path.read_bytes()
+        raw = raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw
+        yield b"Message-ID: <%d@example.org>\n%b" % (number, raw), is_spam
+
+
+def write_folders(folder: Path, mail: Iterable[tuple[bytes, bool]]) -> list[str | Path]:
+    """Returns the flags that train on them."""
+    for name in ("ham", "spam"):
+        (folder / name).mkdir(parents=True)
+    for number, (raw, is_spam) in enumerate(mail):
+        (folder / ("spam" if is_spam else "ham") / f"{number:06}.eml").write_bytes(raw)
+    return ["--ham", folder / "ham", "--spam", folder / "spam"]

@@ -24,6 +24,7 @@ _INVISIBLE = re.compile(
 )
 # Normalising sorts each run of combining marks in quadratic time. Marks are not \w.
 _LONG_MARK_RUN = re.compile(r"([^\w\x00-\xff]{100})[^\w\x00-\xff]++")
+_USUAL = string.printable.encode()
 _ASCII_CONTROLS = bytes([*range(0x09), *range(0x0E, 0x20), 0x7F])
 # Python's codecs of these names lack characters that the Encoding Standard's decoders have.
 _SUPERSETS = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext"}
@@ -69,10 +70,18 @@ def visible(text: str) -> str:
         text = text.replace("\r\n", "\n")
     if text.isascii():
         return text.encode().translate(None, _ASCII_CONTROLS).decode()
-    text = _INVISIBLE.sub("", text)
+    if _INVISIBLE.search(unusual_characters(text)):
+        text = _INVISIBLE.sub("", text)
     if unicodedata.is_normalized("NFC", text):
         return text
     return unicodedata.normalize("NFC", _LONG_MARK_RUN.sub(r"\1", text))
+
+
+def unusual_characters(text: str) -> str:
+    """All but printable ASCII. Searching these few first is quicker than searching the text."""
+    return (
+        text.encode(errors="surrogatepass").translate(None, _USUAL).decode(errors="surrogatepass")
+    )
 
 
 def _decode_base64(content: bytes) -> bytes:

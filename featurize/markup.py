@@ -59,7 +59,7 @@ def render(html: str) -> Rendered:
     assert root is not None  # the parser supplies <html> where the source has none
     hidden: list[str] = []
     # Innermost first, so that nested hidden elements are read once.
-    for element in reversed(tree.css("[style], [hidden]")):
+    for element in reversed(tree.css("[style],[hidden]")):
         _apply_style(element, hidden)
     tags, links, not_text = set(), [], []
     for element in root.traverse():

@@ -3,6 +3,7 @@
 Everything here is a claim: no signature is checked and no name is looked up.
 """
 
+import functools
 import re
 
 import msgspec
@@ -34,7 +35,7 @@ def read_origin(message: Message) -> Origin:
     signatures = (value[:_MAX_FIELD] for name, value in message.fields if name == "dkim-signature")
     return Origin(
         address,
-        decode_field(author.rpartition("<")[0]),
+        decode_field(author.rpartition("<")[0] or author.partition("(")[2]),
         domain,
         organisation(domain),
         {organisation(found[1].lower()) for s in signatures if (found := _SIGNER.search(s))},
@@ -51,6 +52,7 @@ def address_in(value: str) -> str:
     return found[0].lower() if found else ""
 
 
+@functools.lru_cache(maxsize=64)  # one message asks about its few domains many times
 def organisation(domain: str) -> str:
     """Roughly the registered domain: example.com, or example.co.uk.
 

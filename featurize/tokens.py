@@ -6,8 +6,10 @@ leak a label into training, whatever its field is called. Dates are left out.
 
 import bisect
 import re
+from operator import itemgetter
 from typing import NamedTuple
 
+from mailfilter.featurize.decoding import unusual_characters
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.origin import Origin, address_in, organisation, read_origin
 
@@ -34,6 +36,8 @@ _NAMES_ONLY = (
 _AUTHOR_FIELDS = frozenset(_AUTHOR_NAMES.split())
 _ROUTE_FIELDS = frozenset(_ROUTE_NAMES.split())
 KNOWN_FIELDS = _AUTHOR_FIELDS | _ROUTE_FIELDS | frozenset(_NAMES_ONLY.split())
+# Servers add these two along the way, so having them says only where mail was scored.
+_HAS_FIELD = {name: f"has {name} field" for name in KNOWN_FIELDS - {"received", "return-path"}}
 
 _SPAM_WORD = r"(?:(?:possible|probable|probably|suspected|likely)[ _-])?(?:spam|junk)"
 _SUBJECT_TAG = re.compile(
@@ -43,7 +47,7 @@ _SUBJECT_TAG = re.compile(
 )
 _WORD_BYTES = bytes(
     byte if byte > 127 or chr(byte).isalnum() or byte in b"$'" else ord(" ") for byte in range(256)
-)
+).lower()
 _PUNCTUATION = re.compile("[\xa0-\xbf\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f]")
 # Thai to Myanmar, Khmer, kana, Han and Hangul: scripts whose words spaces do not set apart.
 _UNSPACED = re.compile(
@@ -64,14 +68,14 @@ _ID_SHAPE = bytes.maketrans(_LOWER + _DIGITS + _UPPER, b"a" * 36 + b"A" * 26)
 
 
 class Tokens(NamedTuple):
-    """The groups. Bytes are read as overlapping 4-grams, and lists token by token."""
+    """The groups. The first five are read as overlapping 4-grams, the rest token by token."""
 
     author: bytes  # the fields that the author wrote, one a line
     route: bytes  # the fields that servers added
     body: bytes
     headline: bytes  # subject and sender's name: what shows in a list of messages
     links: bytes
-    words: list[bytes]
+    words: bytes  # parted by spaces
     identity: list[str]
     structure: list[str]
     traits: list[str]
@@ -79,20 +83,18 @@ class Tokens(NamedTuple):
 
 def tokenize(message: Message, origin: Origin | None = None) -> Tokens:
     origin = origin or read_origin(message)
-    author: list[str] = []
-    route: list[str] = []
-    first: dict[str, str] = {}
-    for name, value in message.fields:
-        if name not in KNOWN_FIELDS:
-            continue
-        value = value[:MAX_FIELD_CHARACTERS]
-        if name in _AUTHOR_FIELDS:
-            author.append(f"{name}:{value}")
-        elif name in _ROUTE_FIELDS:
-            if "spam" in value.lower():  # a filter's own trace
-                continue
-            route.append(f"{name}:{value.partition(';')[0]}")  # the date follows the semicolon
-        first.setdefault(name, value)
+    known = [
+        (name, value[:MAX_FIELD_CHARACTERS])
+        for name, value in message.fields
+        if name in KNOWN_FIELDS
+    ]
+    first = dict(reversed(known))
+    author = [f"{name}:{value}" for name, value in known if name in _AUTHOR_FIELDS]
+    route = [
+        f"{name}:{value.partition(';')[0]}"  # the date follows the semicolon
+        for name, value in known
+        if name in _ROUTE_FIELDS and "spam" not in value.lower()  # a filter's own trace
+    ]
     # The topmost field is the receiving server's own. Other methods may hold a filter's verdict.
     checks = _AUTHENTICATION.findall(message.field("authentication-results")[:2000].lower())
     route += [
@@ -100,25 +102,25 @@ def tokenize(message: Message, origin: Origin | None = None) -> Tokens:
     ]
     subject = untagged(message.subject)
     text = f"{subject} {message.body[:MAX_WORD_CHARACTERS]}"
-    lowered = text.lower()
+    words = _words(text)
     domains = {
         name: address_in(first.get(name, "")).rpartition("@")[2]
         for name in ("reply-to", "message-id", "to")
     }
     # Final delivery adds this field, so mail that is scored in transit lacks it.
-    if bounce_address := first.pop("return-path", None):
+    if bounce_address := first.get("return-path"):
         domains["return-path"] = address_in(bounce_address).rpartition("@")[2]
     links = " ".join(link[:_MAX_LINK_CHARACTERS] for link in message.links[:_MAX_LINKS])
     return Tokens(
         "\n".join(author)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
         "\n".join(route)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
-        b" ".join(text[:MAX_GRAM_CHARACTERS].encode().split()),
+        text[:MAX_GRAM_CHARACTERS].encode(),
         f" {subject[:MAX_FIELD_CHARACTERS]} \n{origin.name}<{origin.address}>".encode(),
         links.encode(),
-        _words(lowered),
+        words,
         _identity(origin, domains),
         _structure(message, origin, first),
-        [*_agreement(origin, domains, lowered), *_form(message, first), *dict(checks)],
+        [*_agreement(origin, domains, words), *_form(message, first), *dict(checks)],
     )
 
 
@@ -135,7 +137,7 @@ def is_routine(message: Message, origin: Origin) -> bool:
     return (
         (len(message.body) < _NOTE_LENGTH and not message.links and len(message.parts) == 1)
         or _ROBOT.search(origin.address) is not None
-        or any(name in _BULK_FIELDS for name, _ in message.fields)
+        or not _BULK_FIELDS.isdisjoint(map(itemgetter(0), message.fields))
         or (bool(message.parts) and message.parts[0][0] == "multipart/report")
         or (
             origin.organisation in origin.signers
@@ -144,10 +146,14 @@ def is_routine(message: Message, origin: Origin) -> bool:
     )
 
 
-def _words(text: str) -> list[bytes]:
+def _words(text: str) -> bytes:
     if not text.isascii():
-        text = _UNSPACED.sub(_character_pairs, _PUNCTUATION.sub(" ", text))
-    return text.encode().translate(_WORD_BYTES).split()
+        text, unusual = text.lower(), unusual_characters(text)
+        for mark in set(_PUNCTUATION.findall(unusual)):
+            text = text.replace(mark, " ")
+        if _UNSPACED.search(unusual):
+            text = _UNSPACED.sub(_character_pairs, text)
+    return text.encode().translate(_WORD_BYTES)
 
 
 def _character_pairs(run: re.Match[str]) -> str:
@@ -170,7 +176,7 @@ def _identity(origin: Origin, domains: dict[str, str]) -> list[str]:
 
 
 def _structure(message: Message, origin: Origin, first: dict[str, str]) -> list[str]:
-    tokens = [f"has {name} field" for name in first]
+    tokens = [_HAS_FIELD[name] for name in first if name in _HAS_FIELD]
     tokens += [f"<{tag}> tag" for tag in message.tags]
     tokens += [f"link to {host}" for host in origin.link_hosts]
     for media_type, charset, encoding, file_name in message.parts:
@@ -184,7 +190,7 @@ def _structure(message: Message, origin: Origin, first: dict[str, str]) -> list[
     return tokens
 
 
-def _agreement(origin: Origin, domains: dict[str, str], text: str) -> list[str]:
+def _agreement(origin: Origin, domains: dict[str, str], words: bytes) -> list[str]:
     """How the other domains and names in the message relate to the sender's domain."""
     home = origin.organisation
     tokens = [
@@ -219,7 +225,7 @@ def _agreement(origin: Origin, domains: dict[str, str], text: str) -> list[str]:
         tokens.append("sender's name like domain")
     else:
         tokens.append("sender's name unlike domain")
-    named = brand in text[:5000].replace(" ", "")
+    named = brand.replace("-", "").encode() in words.translate(None, b" ")
     tokens.append(f"text {'names' if named else 'never names'} sender's domain")
     return tokens
 

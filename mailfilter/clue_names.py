@@ -22,7 +22,11 @@ _COUNT_TOKEN = re.compile(r"under (\d+) (link|linked domain)s")
 _PART_TOKEN = re.compile(r"(\w+/\S+) (?:part|as .*)")
 _DOMAIN_TOKEN = re.compile(r"(return-path|reply-to|message-id|to) ((?:at|in|outside|has) .*)")
 _NOISE = re.compile(r';? ?boundary=(?:"[^"]*+"?|[^;]*+)|(?<=://)([^/>]*+)/[^>]*+', re.IGNORECASE)
-_FIELD_OF_TOKEN = {"from ": "from", "bounces to ": "return-path", "message-id of ": "message-id"}
+_FIELD_OF_TOKEN = {
+    "from ": "from",
+    "return-path of ": "return-path",
+    "message-id of ": "message-id",
+}
 _REWORDED_START = {
     "date shaped ": "the Date field's format",
     "message-id shaped ": "the Message-ID field's format",

@@ -6,6 +6,7 @@ the next message on, and reads nothing but local files.
 
 import functools
 import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ import msgspec
 from mailfilter.config import Config, ModelName
 from mailfilter.errors import DataError, describe
 from mailfilter.featurize.fields import Bytes
-from mailfilter.featurize.hashing import Features, hashed_features
+from mailfilter.featurize.hashing import Features, all_features
 from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.message import Message, read_message
 from mailfilter.overlay import Overlay, correction_points, load_overlay
@@ -109,28 +110,18 @@ class Engine:
         return msgspec.structs.replace(assessment.verdict, clues=strongest_clues(assessment))
 
     def assess(self, raw: Bytes, user: str | None = None) -> Assessment:
-        message = read_message(raw)
-        is_test = GTUBE in message.body or raw.find(GTUBE.encode(), 0, _GTUBE_REACH) >= 0
-        if ruling := "GTUBE" if is_test else self._senders.listing(message):
-            return Assessment(_RULINGS[ruling], message)
-        models, name = self.models(), self.config.model
-        if name not in TEXT_MODELS:
-            verdict = _verdict(name, models.classics.log_odds(name, message.text), 0.0)
-            return Assessment(verdict, message, models)
+        return self.assess_all([raw], user)[0]
 
-        features = hashed_features(message)
-        vote_points = models.vote_points(message) if name == "auto" else 0.0
-        log_odds = models.text.log_odds(features) + vote_points
-        threshold, tests = models.text.manifest.threshold, []
-        if overlays := self._overlays(models, owner_of(user)):
-            log_odds += sum(correction_points(overlays, features))
-            label = _learned_label(overlays, raw)
-            if label is not None:  # later corrections must not undo an earlier one
-                tests.append("LEARNED")
-                score = _LEARNED_SPAM_SCORE if label else _LEARNED_HAM_SCORE
-                log_odds = (max if label else min)(log_odds, threshold + score - SPAM_SCORE)
-        verdict = _verdict(name, log_odds, threshold, *tests)
-        return Assessment(verdict, message, models, features, overlays, vote_points)
+    def assess_all(self, raws: Sequence[Bytes], user: str | None = None) -> list[Assessment]:
+        """Taking many messages through one stage at a time keeps its code in the CPU's caches."""
+        messages = list(map(read_message, raws))
+        rulings = list(map(self._ruling, raws, messages))
+        unruled = [index for index, ruling in enumerate(rulings) if ruling is None]
+        scored = self._score([raws[i] for i in unruled], [messages[i] for i in unruled], user)
+        return [
+            Assessment(_RULINGS[ruling], message) if ruling else next(scored)
+            for ruling, message in zip(rulings, messages, strict=True)
+        ]
 
     def models(self) -> Models:
         current = signature(self.state.active_file)
@@ -149,6 +140,34 @@ class Engine:
             return models.text.manifest.trained_at
         folder = self.state.classics_folder(models.selection)
         return float(load_model(folder, ClassicsManifest, lambda manifest, _: manifest.trained_at))
+
+    def _ruling(self, raw: Bytes, message: Message) -> str | None:
+        is_test = GTUBE in message.body or raw.find(GTUBE.encode(), 0, _GTUBE_REACH) >= 0
+        return "GTUBE" if is_test else self._senders.listing(message)
+
+    def _score(
+        self, raws: list[Bytes], messages: list[Message], user: str | None
+    ) -> Iterator[Assessment]:
+        """Lazy, so that a ruling stands even when the models are damaged."""
+        models, name = self.models(), self.config.model
+        if name not in TEXT_MODELS:
+            for message in messages:
+                verdict = _verdict(name, models.classics.log_odds(name, message.text), 0.0)
+                yield Assessment(verdict, message, models)
+            return
+        threshold, overlays = models.text.manifest.threshold, self._overlays(models, owner_of(user))
+        for raw, message, features in zip(raws, messages, all_features(messages), strict=True):
+            vote_points = models.vote_points(message) if name == "auto" else 0.0
+            log_odds, tests = models.text.log_odds(features) + vote_points, []
+            if overlays:
+                log_odds += sum(correction_points(overlays, features))
+                label = _learned_label(overlays, raw)
+                if label is not None:  # later corrections must not undo an earlier one
+                    tests.append("LEARNED")
+                    score = _LEARNED_SPAM_SCORE if label else _LEARNED_HAM_SCORE
+                    log_odds = (max if label else min)(log_odds, threshold + score - SPAM_SCORE)
+            verdict = _verdict(name, log_odds, threshold, *tests)
+            yield Assessment(verdict, message, models, features, overlays, vote_points)
 
     def _overlays(self, models: Models, owner: str) -> list[Overlay]:
         owners = (SITE, owner) if owner else (SITE,)

@@ -66,7 +66,9 @@ def text_points(
             points[names.of_token(token)] += share
     text = f"{untagged(message.subject)}\n{message.body[:MAX_WORD_CHARACTERS]}".lower()
     pieces = list(_pieces(text))
-    _credit_words(points, text, pieces, zip(tokens.words, shares["words"].tolist(), strict=True))
+    _credit_words(
+        points, text, pieces, zip(tokens.words.split(), shares["words"].tolist(), strict=True)
+    )
     _join_phrases(points, text, pieces)
     return dict(points)
 

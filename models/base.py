@@ -62,14 +62,14 @@ def _classes_of(labels: NDArray[Any]) -> NDArray[Any]:
     if labels.dtype.kind == "f" and not np.isfinite(labels).all():
         raise ValueError("y holds NaN or infinity")
     try:
-        classes = np.unique(labels)
+        classes = sorted(set(labels.tolist()))  # np.unique would import numpy.ma
     except TypeError:
         raise ValueError("y mixes labels of different types") from None
-    if set(classes.tolist()) <= {0, 1}:
+    if set(classes) <= {0, 1}:
         return np.array([0, 1], dtype=labels.dtype)
     if len(classes) != 2:
         raise ValueError(f"y must hold two classes, such as 0 and 1, not {len(classes)}")
-    return classes
+    return np.array(classes, dtype=labels.dtype)
 
 
 class Classifier(ABC):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 Weights = NDArray[np.float32]
 
 _BIAS_FEATURE = 0.3  # the intercept is learned as the weight of this constant
-_TOLERANCE = 0.02
+_TOLERANCE = 0.05
 _SETTLED = 0.15  # a row this far outside the margin is skipped until the others converge
 _MAX_PASSES = 40
 

@@ -66,6 +66,12 @@ def test_a_failed_write_asks_for_a_retry():
     assert result.stderr.count(b"\n") == 1
 
 
+def test_a_short_write_asks_for_a_retry(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    command = ["sh", "-c", 'ulimit -f 8; "$0" filter >"$1"', MAILFILTER, tmp_path / "out"]
+    assert subprocess.run(command, input=letter("word " * 20_000)).returncode == 75
+
+
 def test_a_closed_stderr_changes_nothing():
     command = ["sh", "-c", '"$0" filter --bad 2>&-', MAILFILTER]
     result = subprocess.run(command, input=letter(), capture_output=True, check=True)

@@ -6,7 +6,9 @@ chosen one is imported, which keeps the start-up of `filter` short.
 
 import argparse
 import contextlib
+import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -33,6 +35,7 @@ COMMANDS = {
     "completion": "print a shell completion script",
     "status": "show the model in use, what it has learned and what to do next",
 }
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -65,6 +68,10 @@ def warn(text: str) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     # Starting BLAS's thread pool doubles the cost of importing numpy, and our arrays are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and mail make few cycles, so the default pace of collection only costs time.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = sys.argv[1:] if argv is None else list(argv)
     try:
         status = _dispatch(words)
@@ -72,17 +79,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        discard_output()
+        _discard_output()
         return 128 + signal.SIGPIPE
     except Exception as error:
         if os.environ.get("MAILFILTER_DEBUG"):
             raise
         warn(describe(error))
         return _exit_code(error)
+    gc.freeze()  # spares the interpreter a full collection on its way out
     return status
 
 
-def discard_output() -> None:
+def _discard_output() -> None:
     """After a failed write, keep Python's own flush at exit from failing again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

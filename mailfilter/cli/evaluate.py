@@ -8,7 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mailfilter.cli import warn
-from mailfilter.cli.options import add_state_options, add_workers_option, config_from
+from mailfilter.cli.options import (
+    add_mail_options,
+    add_state_options,
+    add_workers_option,
+    config_from,
+)
 from mailfilter.cli.progress import counted, stage
 from mailfilter.errors import MissingInputError, UsageError
 
@@ -20,15 +25,7 @@ _WIDTH = 88
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    for flag, kind in (("--ham", "wanted mail"), ("--spam", "spam")):
-        parser.add_argument(
-            flag,
-            metavar="PATH",
-            action="extend",
-            nargs="+",
-            default=[],
-            help=f"{kind}: a folder, a Maildir, an mbox or messages (repeatable)",
-        )
+    add_mail_options(parser)
     parser.add_argument(
         "--replay",
         action="store_true",

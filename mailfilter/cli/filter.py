@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from mailfilter.cli import discard_output, warn
+from mailfilter.cli import warn
 from mailfilter.cli.options import add_scoring_options, add_user_option, config_from
 from mailfilter.errors import TryAgainError, describe
 from mailfilter.featurize.fields import header_end, header_start
@@ -16,6 +16,7 @@ from mailfilter.headers import splice
 from mailfilter.verdict import Outcome, Unscanned, Verdict
 
 _SPAM_EXIT_CODE = 1
+_STDOUT = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,18 +46,17 @@ def pass_unscanned(error: Exception) -> int:
 
 
 def _copy_tagged(scan: Callable[[bytes], Outcome]) -> Outcome:
-    source, sink = sys.stdin.buffer, sys.stdout.buffer
     try:
         message = _read_scanned_part()
         outcome = scan(message)
         head, offset = splice(message, outcome)
-        sink.write(head)
-        sink.write(memoryview(message)[offset:])
-        if len(message) >= MAX_SCANNED_BYTES:
-            shutil.copyfileobj(source, sink)
-        sink.flush()
+        # Not sys.stdout: under PYTHONUNBUFFERED it would let a short write pass in silence.
+        with open(_STDOUT, "wb", closefd=False) as sink:
+            sink.write(head)
+            sink.write(memoryview(message)[offset:])
+            if len(message) >= MAX_SCANNED_BYTES:
+                shutil.copyfileobj(sys.stdin.buffer, sink)
     except (OSError, MemoryError) as error:
-        discard_output()
         raise TryAgainError(f"cannot pass the message on: {describe(error)}") from error
     if isinstance(outcome, Unscanned):
         warn(f"message not scanned: {outcome.cause}")

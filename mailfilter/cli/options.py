@@ -50,6 +50,18 @@ def config_from(arguments: argparse.Namespace) -> Config:
     return config
 
 
+def add_mail_options(parser: argparse.ArgumentParser) -> None:
+    for flag, kind in (("--ham", "wanted mail"), ("--spam", "spam")):
+        parser.add_argument(
+            flag,
+            metavar="PATH",
+            action="extend",
+            nargs="+",
+            default=[],
+            help=f"{kind}: a message, a folder, a Maildir or an mbox (repeatable)",
+        )
+
+
 def add_user_option(parser: argparse.ArgumentParser, required: bool = False) -> None:
     parser.add_argument(
         "--user",

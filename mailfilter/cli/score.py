@@ -1,8 +1,11 @@
 """Print the verdict and score of each message. Changes nothing."""
 
 import argparse
+import json
 import os
 import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from mailfilter.cli import warn
 from mailfilter.cli.options import (
@@ -11,6 +14,12 @@ from mailfilter.cli.options import (
     add_workers_option,
     config_from,
 )
+from mailfilter.errors import DataError
+from mailfilter.printable import one_line
+from mailfilter.verdict import Verdict, rounded_down
+
+if TYPE_CHECKING:
+    from mailfilter.learning.mailboxes import Item
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,42 +36,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import json
-
     from mailfilter.engine import Engine
-    from mailfilter.errors import DataError
-    from mailfilter.learning.mailboxes import STDIN, Item, find_messages, require_paths
-    from mailfilter.learning.parallel import parallel_map
-    from mailfilter.printable import one_line
-    from mailfilter.verdict import rounded_down
+    from mailfilter.learning.mailboxes import STDIN, find_messages, require_paths
+    from mailfilter.learning.parallel import batches, map_batches
 
     require_paths(arguments.paths)
-    engine = Engine(config_from(arguments))
+    engine, line_for = Engine(config_from(arguments)), _json_line if arguments.json else _line
     engine.load()
 
-    def line_for(item: Item) -> str | DataError:
-        try:
-            raw = item.read()
-        except DataError as error:
-            return error
-        verdict = engine.check(raw, arguments.user)
-        if not arguments.json:
-            source = one_line(item.source, 4096)
-            return f"{verdict.verdict:<6} {rounded_down(verdict.score):>6}  {source}\n"
-        fields = {
-            "source": item.source,
-            "score": verdict.score,
-            "probability": verdict.probability,
-            "verdict": verdict.verdict,
-        }
-        return json.dumps(fields) + "\n"
+    def score(items: list["Item"]) -> Iterator[tuple[str, list[str]]]:
+        """Gives the output, and the causes of unreadable files."""
+        failures: list[str] = []
+        for batch in batches(_readable(items, failures), lambda read: len(read[1])):
+            sources, raws = zip(*batch, strict=True)
+            verdicts = (found.verdict for found in engine.assess_all(raws, arguments.user))
+            yield "".join(map(line_for, sources, verdicts)), []
+        yield "", failures
 
     items = (item for path in arguments.paths or [STDIN] for item in find_messages(path))
     status = os.EX_OK
-    for line in parallel_map(line_for, items, arguments.workers, lambda i: len(i.content or b"")):
-        if isinstance(line, DataError):
-            warn(str(line))
-            status = line.exit_code
-        else:
-            sys.stdout.write(line)
+    for lines, failures in map_batches(score, items, arguments.workers, lambda i: i.held_bytes):
+        sys.stdout.write(lines)
+        for cause in failures:
+            warn(cause)
+            status = os.EX_DATAERR
     return status
+
+
+def _readable(items: list["Item"], failures: list[str]) -> Iterator[tuple[str, bytes]]:
+    for item in items:
+        try:
+            yield item.source, item.read()
+        except DataError as error:
+            failures.append(str(error))
+
+
+def _line(source: str, verdict: Verdict) -> str:
+    return f"{verdict.verdict:<6} {rounded_down(verdict.score):>6}  {one_line(source, 4096)}\n"
+
+
+def _json_line(source: str, verdict: Verdict) -> str:
+    fields = {
+        "source": source,
+        "score": verdict.score,
+        "probability": verdict.probability,
+        "verdict": verdict.verdict,
+    }
+    return json.dumps(fields) + "\n"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mailfilter.cli.options import (
+    add_mail_options,
     add_state_options,
     add_user_option,
     add_workers_option,
@@ -23,15 +24,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    for flag, kind in (("--ham", "wanted mail"), ("--spam", "spam")):
-        parser.add_argument(
-            flag,
-            metavar="PATH",
-            action="extend",
-            nargs="+",
-            default=[],
-            help=f"{kind}: a message, a folder, a Maildir or an mbox (repeatable)",
-        )
+    add_mail_options(parser)
     parser.add_argument(
         "--maildir",
         metavar="DIR",

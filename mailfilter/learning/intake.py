@@ -1,6 +1,7 @@
 """Turns labelled mailboxes into ledger entries, counting what it had to leave out."""
 
 import collections
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,7 @@ from mailfilter.learning.arrival import arrival_time
 from mailfilter.learning.extract import pack
 from mailfilter.learning.ledger import Entry
 from mailfilter.learning.mailboxes import Item, find_messages
-from mailfilter.learning.parallel import parallel_map
+from mailfilter.learning.parallel import map_batches
 from mailfilter.printable import one_line
 
 _MAILDIR_DELETED = re.compile(r"/cur/[^/]*[:;!]2,[A-Za-z]*T[A-Za-z]*\Z")
@@ -50,9 +51,8 @@ class Intake:
 
     def __iter__(self) -> Iterator[Entry]:
         work = ((box, item) for box in self._mailboxes for item in find_messages(box.path))
-        results = parallel_map(
-            self._read, work, self._workers, size=lambda job: len(job[1].content or b"")
-        )
+        read_batch = functools.partial(map, self.read_item)
+        results = map_batches(read_batch, work, self._workers, lambda job: job[1].held_bytes)
         for mailbox, result in results:
             if isinstance(result, Skipped):
                 self.skipped[result.reason] += 1
@@ -62,7 +62,7 @@ class Intake:
                 self.taken[mailbox] += 1
                 yield result
 
-    def _read(self, job: tuple[Mailbox, Item]) -> tuple[Mailbox, Entry | Skipped | Unreadable]:
+    def read_item(self, job: tuple[Mailbox, Item]) -> tuple[Mailbox, Entry | Skipped | Unreadable]:
         mailbox, item = job
         try:
             raw, message = _read_original(item.source, item.read())

@@ -12,7 +12,6 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import IO
 
 import msgspec
@@ -42,14 +41,18 @@ class Item(msgspec.Struct, frozen=True):
     failure: str | None = None
     in_mbox: bool = False
 
+    @property
+    def held_bytes(self) -> int:
+        return len(self.content or b"")
+
     def read(self) -> bytes:
         if self.failure is not None:
             raise DataError(self.failure)
         if self.content is not None:
             return self.content
         try:
-            with _open(self.source) as file:
-                return _read_capped(file)
+            with io.BufferedReader(io.FileIO(self.source), _MAX_LINE_BYTES) as file:
+                return _read_capped(_unzipped(file))
         except _READ_ERRORS as error:
             raise DataError(_cause(self.source, error)) from error
 
@@ -116,7 +119,8 @@ def _folder(path: str) -> Iterator[Item]:
 
 
 def _message_or_mbox(path: str) -> Iterator[Item]:
-    with _open(path) as file:
+    with open(path, "rb") as stored:
+        file = _unzipped(stored)
         first = file.readline(_MAX_LINE_BYTES)
         if not _MBOX_START.match(first):
             yield Item(path, first + _read_capped(file))
@@ -151,13 +155,9 @@ def _without_separator(member: bytearray) -> bytes:
     return bytes(member[: len(member) - blank])
 
 
-@contextmanager
-def _open(path: str) -> Iterator[IO[bytes]]:
-    with open(path, "rb") as file:
-        if file.peek(2).startswith(_GZIP_MAGIC):
-            yield io.BufferedReader(gzip.GzipFile(fileobj=file))
-        else:
-            yield file
+def _unzipped(file: io.BufferedReader) -> IO[bytes]:
+    is_gzip = file.peek(2).startswith(_GZIP_MAGIC)
+    return io.BufferedReader(gzip.GzipFile(fileobj=file)) if is_gzip else file
 
 
 def _read_capped(file: IO[bytes]) -> bytes:

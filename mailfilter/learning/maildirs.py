@@ -7,13 +7,13 @@ from typing import NamedTuple
 from mailfilter.errors import DataError
 from mailfilter.learning.mailboxes import is_maildir
 
-_SPAM = re.compile(
+SPAM_NAME = re.compile(
     r"(junk|spam)([ _-]?(e-?mail|mail|verdacht))?|bulk mail|courrier ind&AOk-sirable"
     r"|correo no deseado|posta indesiderata|ongewenste e-mail",
     re.IGNORECASE,
 )
 # Trash holds both kinds of mail, and what the user wrote is not what arrives.
-_IGNORED = re.compile(
+IGNORED_NAME = re.compile(
     r"trash|bin|deleted( items| messages)?|drafts?|sent( items| messages| mail|-mail)?|outbox"
     r"|templates|unsure|quarantine|papierkorb|entw&APw-rfe|gesendet|corbeille|brouillons"
     r"|papelera|borradores|cestino|bozze|prullenbak",
@@ -40,10 +40,12 @@ def sort_folders(maildir: Path) -> Folders:
         ]
         if is_maildir(folder):
             names = re.split(r"[./]", str(folder.relative_to(maildir)))
-            if any(map(_IGNORED.fullmatch, names)):
+            if any(map(IGNORED_NAME.fullmatch, names)):
                 folders.ignored.append(folder)
             else:
-                (folders.spam if any(map(_SPAM.fullmatch, names)) else folders.ham).append(folder)
+                (folders.spam if any(map(SPAM_NAME.fullmatch, names)) else folders.ham).append(
+                    folder
+                )
     if not any(folders):
         raise DataError(f"{maildir} is not a Maildir: it has no cur or new folder")
     return Folders(*map(sorted, folders))

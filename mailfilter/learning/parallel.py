@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_INLINE_ITEMS = 200  # fewer are done before the workers would have started
+_INLINE_BATCHES = 2  # fewer are done before the workers would have started
 _BATCH_ITEMS = 128
 _BATCH_BYTES = 4 << 20
 _MAX_DEFAULT_WORKERS = 8
@@ -24,17 +24,17 @@ def default_workers() -> int:
     return min(usable or 1, _MAX_DEFAULT_WORKERS)
 
 
-def parallel_map(
-    function: Callable[[T], R],
+def map_batches(
+    function: Callable[[list[T]], Iterable[R]],
     items: Iterable[T],
     workers: int,
     size: Callable[[T], int] = lambda _: 0,
 ) -> Iterator[R]:
-    """`size` gives an item's bytes, to keep a batch of large ones small."""
-    remaining = iter(items)
-    yield from map(function, itertools.islice(remaining, _INLINE_ITEMS if workers > 1 else None))
-    batches = _batches(remaining, size)
-    if (first := next(batches, None)) is None:
+    """Gives `function` a batch of items at a time, and chains its results."""
+    remaining = batches(items, size)
+    for batch in itertools.islice(remaining, _INLINE_BATCHES if workers > 1 else None):
+        yield from function(batch)
+    if (first := next(remaining, None)) is None:
         return
 
     import multiprocessing
@@ -43,7 +43,7 @@ def parallel_map(
     context = multiprocessing.get_context("fork")
     with ProcessPoolExecutor(workers, context, _start_worker, (function,)) as pool:
         pending = collections.deque([pool.submit(_run_batch, first)])
-        for batch in batches:
+        for batch in remaining:
             pending.append(pool.submit(_run_batch, batch))
             if len(pending) > 2 * workers:
                 yield from pending.popleft().result()
@@ -51,7 +51,8 @@ def parallel_map(
             yield from pending.popleft().result()
 
 
-def _batches(items: Iterator[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """`size` gives an item's bytes, to keep a batch of large ones small."""
     batch: list[T] = []
     total = 0
     for item in items:
@@ -81,4 +82,4 @@ def _exit_with_parent() -> None:
 
 
 def _run_batch(batch: list[Any]) -> list[Any]:
-    return [_function(item) for item in batch]
+    return list(_function(batch))

@@ -1,7 +1,7 @@
 """Rebuilds every model from the ledger, and decides whether the result may be switched on."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -9,11 +9,11 @@ import numpy as np
 
 from mailfilter.classics import Classics
 from mailfilter.errors import DataError
-from mailfilter.featurize.hashing import Features, hashed_features
+from mailfilter.featurize.hashing import Features, all_features
 from mailfilter.learning.classics import HeldOut, fit_on_table, fit_on_texts
 from mailfilter.learning.extract import unpack
 from mailfilter.learning.ledger import Ledger, Row
-from mailfilter.learning.parallel import parallel_map
+from mailfilter.learning.parallel import map_batches
 from mailfilter.learning.store import Store
 from mailfilter.learning.table import Table
 from mailfilter.learning.text_fit import COST, MIN_OWN_MESSAGES, Mail
@@ -111,7 +111,7 @@ def _load_mail(ledger: Ledger, workers: int) -> tuple[list[Row], Mail]:
             wanted += latest
             shares[user] = USER_INFLUENCE / COST / len(latest)
     wanted.sort(key=lambda row: (row.arrived, row.revision))
-    loaded = list(parallel_map(_featurized, ledger.extracts(wanted), workers))
+    loaded = list(map_batches(_featurized, ledger.extracts(wanted), workers))
     rows = [row for row, _ in loaded]
     return rows, mail_of(
         [features for _, features in loaded],
@@ -121,8 +121,9 @@ def _load_mail(ledger: Ledger, workers: int) -> tuple[list[Row], Mail]:
     )
 
 
-def _featurized(stored: tuple[Row, bytes]) -> tuple[Row, Features]:
-    return stored[0], hashed_features(unpack(stored[1]))
+def _featurized(stored: list[tuple[Row, bytes]]) -> Iterator[tuple[Row, Features]]:
+    rows, extracts = zip(*stored, strict=True)
+    return zip(rows, all_features(list(map(unpack, extracts))), strict=True)
 
 
 def _train_classics(

@@ -36,13 +36,13 @@ class Letter(Entry, frozen=True):
 class MarkedIntake(Intake):
     """Yields Letters. An entry has lost its X-Spam fields, so they are read on the way in."""
 
-    def _read(self, job: tuple[Mailbox, Item]) -> tuple[Mailbox, Entry | Skipped | Unreadable]:
+    def read_item(self, job: tuple[Mailbox, Item]) -> tuple[Mailbox, Entry | Skipped | Unreadable]:
         mailbox, item = job
         try:
             raw = item.read()
         except DataError as error:
             return mailbox, Unreadable(str(error))
-        _, entry = super()._read((mailbox, msgspec.structs.replace(item, content=raw)))
+        _, entry = super().read_item((mailbox, msgspec.structs.replace(item, content=raw)))
         if not isinstance(entry, Entry):
             return mailbox, entry
         features = hashed_features(unpack(entry.extract))

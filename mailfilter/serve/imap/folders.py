@@ -10,7 +10,7 @@ from imapclient import imap_utf7
 
 from mailfilter.config.imap import ImapSettings
 from mailfilter.errors import ConfigError
-from mailfilter.learning.maildirs import _IGNORED, _SPAM
+from mailfilter.learning.maildirs import IGNORED_NAME, SPAM_NAME
 
 INBOX = "INBOX"
 
@@ -54,7 +54,9 @@ def sort_folders(listing: Iterable[Listed], settings: ImapSettings) -> Folders:
     folders = Folders(junk, [], [])
     for folder in real:
         if folder.name != junk:
-            by_name = any(_IGNORED.fullmatch(part) or _SPAM.fullmatch(part) for part in folder.path)
+            by_name = any(
+                IGNORED_NAME.fullmatch(part) or SPAM_NAME.fullmatch(part) for part in folder.path
+            )
             discards = by_name or any(folder.path[: len(root)] == root for root in roots)
             (folders.discarding if discards else folders.keeping).append(folder.name)
     return folders
@@ -70,7 +72,7 @@ def _find_junk(folders: list[_Folder]) -> str:
     found = [folder for folder in folders if b"\\junk" in folder.flags] or [
         folder
         for folder in folders
-        if _SPAM.fullmatch(folder.path[-1]) and folder.path[:-1] in ([], [INBOX])
+        if SPAM_NAME.fullmatch(folder.path[-1]) and folder.path[:-1] in ([], [INBOX])
     ]
     if not found:
         raise ConfigError("the account has no Junk folder; create one, or name it in imap.junk")

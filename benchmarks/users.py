@@ -1,0 +1,92 @@
+"""A site of 1,000 users with 100,000 ledger rows, beside one user. Linux only.
+
+Each user has corrected 100 messages drawn from spamassassin's train/, and is scored on test/.
+"""
+
+import multiprocessing
+import os
+import random
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks.accuracy import Scored, figures
+from benchmarks.corpora import MAILFILTER, Labelled, messages, parser_for, print_table, unpack
+from benchmarks.processes import measure, resident_mb
+from mailfilter import Filter
+from mailfilter.learning.intake import entry_of
+from mailfilter.learning.store import LEDGER_FILE, ledger_at
+
+USERS, ROWS_EACH = 1_000, 100
+ROUNDS = 7
+
+
+def add_users(state: Path, training: Labelled) -> None:
+    entries = [entry_of("", path.read_bytes(), is_spam) for path, is_spam in training]
+    generator = random.Random(0)
+    with ledger_at(str(state / LEDGER_FILE)) as ledger:
+        for user in range(USERS):
+            ledger.add(f"user{user}", generator.sample(entries, ROWS_EACH), explicit=True)
+
+
+def score_all(state: Path, test: Labelled, seed: int | None) -> tuple[Scored, float, float]:
+    """Scores, messages a CPU-second and MB. With a seed, each message goes to a random user."""
+    checker, generator = Filter(state=state), random.Random(seed)
+    checker.check(b"")
+    users = [None if seed is None else f"user{generator.randrange(USERS)}" for _ in test]
+    started = time.process_time()
+    verdicts = [
+        checker.check(path.read_bytes(), user=u) for (path, _), u in zip(test, users, strict=True)
+    ]
+    rate = len(test) / (time.process_time() - started)
+    return [(v.score, v.is_spam) for v in verdicts], rate, resident_mb(os.getpid())
+
+
+def rows(corpus: Path, scratch: Path) -> Iterator[list[str]]:
+    training, test = messages(corpus, "train"), messages(corpus, "test")
+    sources = ["--ham", corpus / "train/ham", "--spam", corpus / "train/spam"]
+    cases = {"one user": sources, "site's mail and users' rows": sources, "users' rows alone": []}
+    costs = {}
+    for name, flags in cases.items():
+        if name != "one user":
+            add_users(scratch / name, training)
+        costs[name] = measure([MAILFILTER, "train", "--state", scratch / name, *flags])
+    results: dict[str, list[tuple[Scored, float, float]]] = {name: [] for name in cases}
+    # A new process each time, so that its memory is that of scoring alone.
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        for number in range(ROUNDS):
+            for name in cases:
+                seed = None if name == "one user" else number
+                results[name].append(pool.submit(score_all, scratch / name, test, seed).result())
+    for name, runs in results.items():
+        _, rate, memory = sorted(runs, key=lambda run: run[1])[ROUNDS // 2]
+        yield [
+            name,
+            f"{rate:,.0f}",
+            f"{memory:.0f} MB",
+            *figures(test, runs[0][0]),
+            str(costs[name]),
+        ]
+
+
+def main() -> None:
+    packed = parser_for(__doc__).parse_args().corpora
+    header = (
+        "Ledger",
+        "Messages a CPU-second",
+        "Memory",
+        "1−AUC",
+        "False positives",
+        "Missed spam",
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = unpack(packed, "spamassassin", Path(folder))
+        print_table("A site", (*header, "`train`"), rows(corpus, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()
