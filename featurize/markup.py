@@ -11,11 +11,13 @@ from typing import Literal, NamedTuple
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 _BLOCK_NAMES = (
-    "address article aside blockquote body br button caption center dd details dir div dl dt "
-    "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hr legend li listing main "
-    "menu nav ol option p plaintext pre section summary table td textarea th tr ul xmp"
+    "address article aside blockquote body button caption center dd details dir div dl dt "
+    "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header legend li listing main "
+    "menu nav ol option p plaintext pre section summary table textarea ul xmp"
 )
 _BLOCKS = frozenset(_BLOCK_NAMES.split())
+# These hold nothing, or are always followed by another block, so one break is enough.
+_BREAKS = frozenset(("br", "hr", "td", "th"))
 _NOT_TEXT = frozenset(("iframe", "noembed", "noframes", "script", "style", "template", "title"))
 _LINK_ATTRIBUTES = {"a": "href", "area": "href", "img": "src", "x-a": "href"}
 _BREAK = "\0"  # the parser leaves none in the text
@@ -65,7 +67,9 @@ def render(html: str) -> Rendered:
     for element in root.traverse():
         tag = element.tag or ""
         tags.add(tag)
-        if tag in _BLOCKS:
+        if tag in _BREAKS:
+            element.insert_before(_BREAK)
+        elif tag in _BLOCKS:
             _set_apart(element)
         elif tag in _LINK_ATTRIBUTES:
             links.append(element.attrs.sget(_LINK_ATTRIBUTES[tag]))

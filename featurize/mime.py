@@ -99,7 +99,7 @@ class Walker:
 
 
 def _first_token(value: str) -> str:
-    token = _TOKEN.search(value)
+    token = _TOKEN.search(value) if value else None
     return token[0].lower() if token else ""
 
 

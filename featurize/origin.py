@@ -14,6 +14,7 @@ from mailfilter.featurize.message import Message
 _MAX_FIELD = 1_000
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"(?!@)|\([^()]*+\)')
 _ADDRESS = re.compile(r"(?<![^\s<>,;:])([^\s<>,;:@]*+)@([^\s<>,;:@\"()]++)")
+_DOMAIN = re.compile(r"@([^\s<>,;:\"()]++)")
 _BRACKETED = re.compile(r"<([^<>@]*+@[^<>]*+)>")
 _SIGNER = re.compile(r"(?:^|;)\s*+d=([\w.-]++)")
 _LINK_HOST = re.compile(r"://(?:[^/@\s]*+@)?([\w.-]++)")
@@ -32,7 +33,7 @@ def read_origin(message: Message) -> Origin:
     author = message.field("from")[:_MAX_FIELD]
     address = address_in(author)
     domain = address.rpartition("@")[2]
-    signatures = (value[:_MAX_FIELD] for name, value in message.fields if name == "dkim-signature")
+    signatures = [value[:_MAX_FIELD] for name, value in message.fields if name == "dkim-signature"]
     return Origin(
         address,
         decode_field(author.rpartition("<")[0] or author.partition("(")[2]),
@@ -50,6 +51,12 @@ def address_in(value: str) -> str:
     bracketed = _BRACKETED.search(value, 0, _MAX_FIELD)
     found = _ADDRESS.search(bracketed[1] if bracketed else value, 0, _MAX_FIELD)
     return found[0].lower() if found else ""
+
+
+def domain_in(value: str) -> str:
+    """The domain of a field's last address. Quicker than `address_in`, and easier to mislead."""
+    found = _DOMAIN.match(value, value.rfind("@")) if "@" in value else None
+    return found[1].lower() if found else ""
 
 
 @functools.lru_cache(maxsize=64)  # one message asks about its few domains many times

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from mailfilter.featurize.decoding import unusual_characters
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.origin import Origin, address_in, organisation, read_origin
+from mailfilter.featurize.origin import Origin, domain_in, organisation, read_origin
 
-MAX_GRAM_CHARACTERS = 3_000
-MAX_WORD_CHARACTERS = 6_000
+MAX_GRAM_CHARACTERS = 2_000
+MAX_WORD_CHARACTERS = 3_000
 MAX_FIELD_CHARACTERS = 300
 _MAX_HEADER_CHARACTERS = 4_000
 _MAX_LINKS, _MAX_LINK_CHARACTERS = 15, 80
@@ -56,7 +56,7 @@ _UNSPACED = re.compile(
 _AUTHENTICATION = re.compile(r"\b((?:spf|dkim|dmarc)=\w++)([^;]*+)")
 _ROBOT = re.compile(r"mailer-daemon|postmaster@|no[_.-]?(?:t[_.-]?)?reply")
 _BULK_FIELDS = frozenset(("auto-submitted", "feedback-id", "list-unsubscribe"))
-_REPEATS = re.compile(rb"a+|A+")
+_REPEATS = re.compile(rb"(?<=a)a++|(?<=A)A++")
 _NAME_WORD = re.compile(r"\w+")
 _LOWER, _UPPER, _DIGITS = (
     b"abcdefghijklmnopqrstuvwxyz",
@@ -96,20 +96,18 @@ def tokenize(message: Message, origin: Origin | None = None) -> Tokens:
         if name in _ROUTE_FIELDS and "spam" not in value.lower()  # a filter's own trace
     ]
     # The topmost field is the receiving server's own. Other methods may hold a filter's verdict.
-    checks = _AUTHENTICATION.findall(message.field("authentication-results")[:2000].lower())
+    results = "authentication-results" in first and message.field("authentication-results")
+    checks = _AUTHENTICATION.findall(results[:2000].lower()) if results else []
     route += [
         f"authentication-results:{result}{rest[:_MAX_LINK_CHARACTERS]}" for result, rest in checks
     ]
     subject = untagged(message.subject)
     text = f"{subject} {message.body[:MAX_WORD_CHARACTERS]}"
     words = _words(text)
-    domains = {
-        name: address_in(first.get(name, "")).rpartition("@")[2]
-        for name in ("reply-to", "message-id", "to")
-    }
+    domains = {name: domain_in(first.get(name, "")) for name in ("reply-to", "message-id", "to")}
     # Final delivery adds this field, so mail that is scored in transit lacks it.
     if bounce_address := first.get("return-path"):
-        domains["return-path"] = address_in(bounce_address).rpartition("@")[2]
+        domains["return-path"] = domain_in(bounce_address)
     links = " ".join(link[:_MAX_LINK_CHARACTERS] for link in message.links[:_MAX_LINKS])
     return Tokens(
         "\n".join(author)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
@@ -233,7 +231,7 @@ def _agreement(origin: Origin, domains: dict[str, str], words: bytes) -> list[st
 def _form(message: Message, first: dict[str, str]) -> list[str]:
     date = first.get("date", "").encode("latin-1").translate(_DATE_SHAPE)
     identifier = first.get("message-id", "").partition("@")[0].encode("latin-1")
-    identifier = _REPEATS.sub(lambda run: run[0][:1], identifier.translate(_ID_SHAPE))
+    identifier = _REPEATS.sub(b"", identifier.translate(_ID_SHAPE))
     return [
         _length("text", message.body, _TEXT_LENGTHS),
         _length("hidden text", message.hidden, _HIDDEN_LENGTHS),

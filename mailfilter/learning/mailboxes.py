@@ -4,6 +4,7 @@ Mboxes are streamed, and only a message's first 64 MB are kept. A file that cann
 becomes an Item whose `read` raises, so that one bad file never ends a run.
 """
 
+import functools
 import gzip
 import io
 import itertools
@@ -28,7 +29,7 @@ _DATED_ENVELOPE = re.compile(rb"From .{0,400} [A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]?
 _LOOSE_ENVELOPE = re.compile(rb"From \S*+(?:\s.{0,400}\d:\d\d.{0,50})?\s*+\Z")
 _FIELD_START = re.compile(rb"[!-9;-~]++:")
 _QUOTED_FROM = re.compile(rb">++From ")
-_MAX_LINE_BYTES = 1 << 16
+_CHUNK_BYTES = 1 << 16
 _INDEX_SUFFIXES = (".msf", ".mozmsgs")  # Thunderbird's
 _INDEX_PREFIXES = (".", "dovecot-", "dovecot.")
 
@@ -51,8 +52,10 @@ class Item(msgspec.Struct, frozen=True):
         if self.content is not None:
             return self.content
         try:
-            with io.BufferedReader(io.FileIO(self.source), _MAX_LINE_BYTES) as file:
-                return _read_capped(_unzipped(file))
+            with open(self.source, "rb", buffering=0) as file:
+                content = _read_capped(file)
+            is_gzip = content.startswith(_GZIP_MAGIC)
+            return _read_capped(_unzipped(io.BytesIO(content))) if is_gzip else content
         except _READ_ERRORS as error:
             raise DataError(_cause(self.source, error)) from error
 
@@ -68,7 +71,7 @@ def require_paths(paths: Iterable[str]) -> None:
 def find_messages(path: str) -> Iterator[Item]:
     if path == STDIN:
         yield Item(STDIN, _read_capped(sys.stdin.buffer))
-        while sys.stdin.buffer.read(_MAX_LINE_BYTES):  # a sender fails on an unread pipe
+        while sys.stdin.buffer.read(_CHUNK_BYTES):  # a sender fails on an unread pipe
             pass
     elif os.path.isdir(path):
         yield from _folder(path)
@@ -120,8 +123,8 @@ def _folder(path: str) -> Iterator[Item]:
 
 def _message_or_mbox(path: str) -> Iterator[Item]:
     with open(path, "rb") as stored:
-        file = _unzipped(stored)
-        first = file.readline(_MAX_LINE_BYTES)
+        file = _unzipped(stored) if stored.peek(2).startswith(_GZIP_MAGIC) else stored
+        first = file.readline(_CHUNK_BYTES)
         if not _MBOX_START.match(first):
             yield Item(path, first + _read_capped(file))
             return
@@ -133,9 +136,9 @@ def _mbox_members(envelope: bytes, file: IO[bytes]) -> Iterator[bytes]:
     """Each with its envelope line. Some mailers do not quote "From " in bodies, so a line
     starts a message only if it looks like an envelope."""
     member, at_line_start = bytearray(envelope), True
-    line = file.readline(_MAX_LINE_BYTES)
+    line = file.readline(_CHUNK_BYTES)
     while line:
-        following = file.readline(_MAX_LINE_BYTES)
+        following = file.readline(_CHUNK_BYTES)
         if at_line_start and line.startswith((b"From ", b">")):
             if _QUOTED_FROM.match(line):
                 line = line[1:]
@@ -155,17 +158,14 @@ def _without_separator(member: bytearray) -> bytes:
     return bytes(member[: len(member) - blank])
 
 
-def _unzipped(file: io.BufferedReader) -> IO[bytes]:
-    is_gzip = file.peek(2).startswith(_GZIP_MAGIC)
-    return io.BufferedReader(gzip.GzipFile(fileobj=file)) if is_gzip else file
+def _unzipped(file: IO[bytes]) -> IO[bytes]:
+    return io.BufferedReader(gzip.GzipFile(fileobj=file))
 
 
 def _read_capped(file: IO[bytes]) -> bytes:
     # One read of the full cap would map and unmap 64 MB for every small message.
-    start = file.read(_MAX_LINE_BYTES)
-    if len(start) < _MAX_LINE_BYTES:
-        return start
-    return start + file.read(MAX_SCANNED_BYTES - len(start))
+    chunks = iter(functools.partial(file.read, _CHUNK_BYTES), b"")
+    return b"".join(itertools.islice(chunks, MAX_SCANNED_BYTES // _CHUNK_BYTES))
 
 
 def _cause(path: str, error: Exception) -> str:
