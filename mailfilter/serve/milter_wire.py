@@ -39,13 +39,16 @@ class Command(bytes, enum.Enum):
 
 
 class Option(enum.IntFlag):
-    """What we ask for, of whatever the mail server offers."""
+    """What we ask for, of whatever the mail server offers.
+
+    We have no use for DATA, but Postfix sends its macros regardless. Left unanswered, they hold
+    the message back until TCP's delayed acknowledgement, 40 ms later.
+    """
 
     NO_HELO = 0x2
     NO_END_OF_HEADER = 0x40
     NO_REPLY_TO_HEADER = 0x80
     NO_UNKNOWN = 0x100
-    NO_DATA = 0x200
     NO_REPLY_TO_BODY = 0x80000
     LEADING_SPACE = 0x100000  # header values keep the space after the colon
 
