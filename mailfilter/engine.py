@@ -161,7 +161,7 @@ class Engine:
             log_odds, tests = models.text.log_odds(features) + vote_points, []
             if overlays:
                 log_odds += sum(correction_points(overlays, features))
-                label = _learned_label(overlays, raw)
+                label = _learned_label(overlays, features, raw)
                 if label is not None:  # later corrections must not undo an earlier one
                     tests.append("LEARNED")
                     score = _LEARNED_SPAM_SCORE if label else _LEARNED_HAM_SCORE
@@ -189,8 +189,8 @@ def _cached_overlay(path: str, _version: Signature) -> Overlay:
     return load_overlay(path)
 
 
-def _learned_label(overlays: list[Overlay], raw: Bytes) -> bool | None:
-    if not any(overlay.has_explicit for overlay in overlays):
+def _learned_label(overlays: list[Overlay], features: Features, raw: Bytes) -> bool | None:
+    if not any(overlay.knows_sender(features) for overlay in overlays):
         return None
     identity = message_identity(raw)
     labels = (overlay.label_of(identity) for overlay in reversed(overlays))

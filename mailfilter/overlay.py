@@ -34,7 +34,12 @@ class Overlay:
         self.stored = stored
         self.keys = np.frombuffer(stored.keys, "<i4")
         self.weights = np.frombuffer(stored.weights, "<f4")
-        self.has_explicit = len(stored.labels) > stored.imported
+
+    def knows_sender(self, features: Features) -> bool:
+        """True for every message applied, and much cheaper than a message's identity."""
+        key = _sender_key(features)
+        place = self.keys.searchsorted(key)
+        return bool(place < len(self.keys) and self.keys[place] == key)
 
     def label_of(self, identity: bytes) -> bool | None:
         """Whether this very message was learned as spam; None if it was not learned."""
@@ -53,8 +58,11 @@ def load_overlay(path: str) -> Overlay:
 def overlay_row(features: Features) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """A message's keys into an overlay, and the values of all but the last: its sender's."""
     content = features.only(CONTENT_GROUPS)
-    sender = np.array([BUCKETS + (features.sender >> 2)], np.int32)
-    return np.concatenate([content.buckets, sender]), content.values
+    return np.concatenate([content.buckets, [_sender_key(features)]]), content.values
+
+
+def _sender_key(features: Features) -> np.int32:
+    return np.int32(BUCKETS + (features.sender >> 2))
 
 
 def correction_points(overlays: list[Overlay], features: Features) -> tuple[float, float]:

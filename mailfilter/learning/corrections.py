@@ -21,7 +21,7 @@ _SPAM_LEAD, _HAM_LEAD = 1.5, 4.0
 _SENDER_LEAD = 3.0
 _OVERSHOOT = 1.25  # a near copy shares only most of the words
 _SENDER_STEP = 0.4  # of the way; so one correction seldom decides a sender's next letter
-_COMMON_COUNT = 1.0  # a feature seen this often moves half as far as a new one
+_LEAST_RARITY = 0.1  # commoner features would barely move, and would double an overlay's size
 
 
 class Corrector:
@@ -60,17 +60,19 @@ class Corrector:
         gap = needed - sign * float(self.weights.take(buckets) @ values)
         if is_spam and needed > 0:
             gap += self._chance_points
+        rarity = 1 / (1 + self._counts.take(buckets).astype(np.float32))
+        telling = rarity >= _LEAST_RARITY * rarity.max()
         if gap > 0:
-            direction = values / (1 + self._counts.take(buckets) / np.float32(_COMMON_COUNT))
+            direction = values * rarity * telling
             step = sign * _OVERSHOOT * gap / float(direction @ values)
             np.add.at(self.weights, buckets, step * direction)
         if gap > 0 or hold:
-            self._held[buckets] = True
+            self._held[buckets[telling]] = True
         weight = self._senders.get(sender, 0.0)
-        sender_gap = max(_SENDER_LEAD - sign * (lead + weight), 0.0)
-        if features.sender and (sender_gap or hold):
-            # Rounded as it is stored, so that resuming from a file gives the same overlay.
-            self._senders[sender] = float(np.float32(weight + sign * _SENDER_STEP * sender_gap))
+        if features.sender:
+            weight += sign * _SENDER_STEP * max(_SENDER_LEAD - sign * (lead + weight), 0.0)
+        # Rounded as it is stored, so that resuming from a file gives the same overlay.
+        self._senders[sender] = float(np.float32(weight))
 
     def packed(self) -> tuple[bytes, bytes]:
         buckets, senders = np.flatnonzero(self._held), sorted(self._senders)

@@ -1,5 +1,6 @@
 """Rebuilds every model from the ledger, and decides whether the result may be switched on."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -29,7 +30,7 @@ from mailfilter.state import SITE, Active, Arrays, ClassicsManifest, Selection
 from mailfilter.text_model import TextManifest
 
 MAX_CLASSIC_MESSAGES = 3_000  # of each class; kNN keeps them all
-MAX_USER_MESSAGES = 200  # of each user, in the site's model
+MAX_USER_MESSAGES, MAX_POOLED_MESSAGES = 200, 50_000  # in the site's model: each user's, and all
 # The most that all of one user's labels can move the site's margin for any message.
 USER_INFLUENCE = 0.5
 _CLEARLY_WORSE = 0.005  # in AUC
@@ -106,8 +107,10 @@ def roll_back(store: Store) -> None:
 
 def _load_mail(ledger: Ledger, workers: int) -> tuple[list[Row], Mail]:
     wanted, shares = ledger.rows(SITE), {SITE: 1.0}
-    for user in sorted(ledger.owners().keys() - {SITE}):
-        if latest := ledger.rows(user)[-MAX_USER_MESSAGES:]:
+    users = sorted(ledger.owners().keys() - {SITE})
+    for user in users:
+        allowance = min(MAX_USER_MESSAGES, math.ceil(MAX_POOLED_MESSAGES / len(users)))
+        if latest := ledger.rows(user)[-allowance:]:
             wanted += latest
             shares[user] = USER_INFLUENCE / COST / len(latest)
     wanted.sort(key=lambda row: (row.arrived, row.revision))
