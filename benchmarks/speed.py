@@ -28,7 +28,7 @@ from benchmarks.processes import (
 )
 
 Row = tuple[str, object, object, str, str]
-PARTS = ("score", "filter", "spamd", "proxy", "train", "scale")
+PARTS = ("score", "filter", "hostile", "spamd", "proxy", "train", "scale")
 _UNSURE = 2  # bogofilter's highest exit code that is a verdict
 
 
@@ -96,6 +96,19 @@ class Bench:
             yield row(
                 f"`filter`, {name} (CPU; under 80 MB)", cost, shown, ratio, 1 / 6, cost.peak < 80
             )
+
+    def hostile(self) -> Iterator[Row]:
+        (folder := self.scratch / "hostile").mkdir()
+        measure([sys.executable, "-m", "tests.hostile", folder])
+        command, paths = [MAILFILTER, "filter", *self.state], list(folder.iterdir())
+        small, *costs = side_by_side(
+            3, *(lambda _, path=path: measure(command, path) for path in [self.median, *paths])
+        )
+        slowest, path = max(zip(costs, paths, strict=True), key=lambda pair: pair[0].wall)
+        peak = max(cost.peak for cost in costs)
+        name = f"`filter`, worst of {len(paths)} hostile messages (wall; under 300 MB)"
+        shown = f"{slowest.wall:.2f} s ({path.name}), {peak:.0f} MB", f"median: {small.wall:.2f} s"
+        yield row(name, *shown, slowest.wall / small.wall, 10, peak < 300)
 
     def spamd(self) -> Iterator[Row]:
         port = free_port()

@@ -78,7 +78,8 @@ def test_broken_models_stop_it_from_starting(state, tmp_path):
 
 
 def test_every_setting_is_a_flag_and_is_documented():
-    flags, manual = run("proxy", "--help").stdout.decode(), (ROOT / "docs/proxy.md").read_text()
+    flags = run("proxy", "--help").stdout.decode()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("proxy", "operations"))
     for field in msgspec.structs.fields(ProxySettings) + msgspec.structs.fields(ServerSettings):
         assert f"--{field.name.replace('_', '-')} " in flags
         assert f"| `{field.name}` |" in manual
