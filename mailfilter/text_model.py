@@ -34,6 +34,7 @@ class TextManifest(Stored, frozen=True):
     threshold: float
     starter_share: float
     vote_weight: float = 0.0  # of the Spambase classifiers, under `auto`
+    pooled: int = 0  # users' messages, besides the site's ham and spam
     revision: int = 0  # of the ledger, when training read it
     validation: Validation | None = None
 

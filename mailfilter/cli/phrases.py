@@ -9,6 +9,8 @@ def plural(count: int, noun: str) -> str:
 
 def model_summary(manifest: TextManifest) -> str:
     learned = f"{manifest.ham:,} ham and {manifest.spam:,} spam"
+    if manifest.pooled:
+        learned += f" (and {plural(manifest.pooled, 'message')} from users)"
     if manifest.starter_share == 1:
         return f"the starter model, adjusted to your {learned}"
     if manifest.starter_share:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.featurize.hashing import FEATURE_VERSION, Features
-from mailfilter.learning.text_fit import MIN_OWN_MESSAGES, POINTS_PER_MARGIN, Fit, Mail, fit_text
+from mailfilter.learning.text_fit import POINTS_PER_MARGIN, Fit, Mail, fit_text
 from mailfilter.learning.threshold import choose_threshold, is_verified
 from mailfilter.models.base import Bools, Floats
 from mailfilter.state import Arrays, shipped
@@ -21,6 +21,7 @@ from mailfilter.text_model import TextManifest, TextModel, Validation, load_text
 HELD_OUT_SHARE = 0.25
 _FOLDS = 3
 _MISFILED_MARGIN = 0.6
+_MIN_TO_DOUBT = 20  # of each class, before the model may doubt a label
 
 
 class TrainedText(msgspec.Struct, frozen=True):
@@ -65,7 +66,7 @@ def train_text(
     progress("checking labels")
     cross_margins = _cross_margins(mail)
     misfiled = np.where(mail.labels, -cross_margins, cross_margins) > _MISFILED_MARGIN
-    misfiled &= mail.is_site & (mail.smaller_class >= 10 * MIN_OWN_MESSAGES)
+    misfiled &= mail.is_site & (mail.smaller_class >= _MIN_TO_DOUBT)
     if confirmed is not None:
         misfiled &= ~confirmed
 
@@ -78,7 +79,9 @@ def train_text(
     margins = trial.margins(later.features)
     # One spam in the inbox would otherwise lift the threshold above most other spam.
     trusted = ~misfiled[held_out]
-    ham_count, spam_count = int((~mail.labels).sum()), int(mail.labels.sum())
+    spam_count, ham_count = (
+        int((side & mail.is_site).sum()) for side in (mail.labels, ~mail.labels)
+    )
     threshold = choose_threshold(
         margins[trusted & ~later.labels], margins[trusted & later.labels], budget, ham_count
     )
@@ -86,7 +89,9 @@ def train_text(
     progress("fitting")
     validation = _validation(later.labels, margins >= threshold, budget)
     model = text_model_of(fit_text(mail, starter()), threshold, ham_count, spam_count)
-    manifest = msgspec.structs.replace(model.manifest, revision=revision, validation=validation)
+    manifest = msgspec.structs.replace(
+        model.manifest, revision=revision, validation=validation, pooled=int((~mail.is_site).sum())
+    )
     model = msgspec.structs.replace(model, manifest=manifest)
     return TrainedText(model, held_out, margins, cross_margins, misfiled)
 

@@ -107,11 +107,11 @@ def test_a_missing_or_scarce_class_keeps_the_starters_knowledge(ham, spam, tmp_p
 
 
 def test_misfiled_mail_is_listed_and_does_not_set_the_threshold(tmp_path):
-    flags = mailboxes(tmp_path)
+    flags = mailboxes(tmp_path, 40)
     (tmp_path / "ham0/stray.eml").write_bytes(invented(500, True))
     output = run("train", *flags).stdout.decode()
     assert re.findall(r"filed as (\w+) +\S+/(\S+)", output) == [("ham", "stray.eml")]
-    assert "1 of 20" in output  # it still counts against the model
+    assert "1 of 10" in output  # it still counts against the model
     assert verdicts() == ["ham", "spam"]
 
 
