@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import socket
 import statistics
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 Command = Sequence[str | Path | int]
+_VERDICT = re.compile(rb"^X-Spam-Verdict: (ham|unsure|spam)", re.MULTILINE)
 
 
 class Cost(NamedTuple):
@@ -32,20 +34,38 @@ def program(name: str) -> str:
     return found or sys.exit(f"{name} is not installed")
 
 
-def measure(command: Command, stdin: Path | None = None, highest_status: int = 0) -> Cost:
-    """The peak is never less than this process's own size, which a child starts from."""
-    with (stdin or Path(os.devnull)).open("rb") as source, tempfile.TemporaryFile() as errors:
+def measure(
+    command: Command, stdin: Path | None = None, highest_status: int = 0, *, tags: bool = False
+) -> Cost:
+    """With `tags`, the output must carry a verdict: a failed scan is quick, and exits with 0.
+
+    GNU time gives the peak, because a child of ours would start from our own size.
+    """
+    with (
+        (stdin or Path(os.devnull)).open("rb") as source,
+        tempfile.TemporaryFile() as output,
+        tempfile.TemporaryFile() as errors,
+    ):
+        timed = [program("time"), "-f", "%M", *map(str, command)]
         started = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)), stdin=source, stdout=subprocess.DEVNULL, stderr=errors
-        )
+        process = subprocess.Popen(timed, stdin=source, stdout=output, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
-        if not 0 <= process.returncode <= highest_status:
-            errors.seek(0)
-            sys.exit(f"{command[0]} exited with {process.returncode}: {errors.read().decode()}")
-    return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
+        errors.seek(0)
+        output.seek(0)
+        *complaints, peak = errors.read().decode().splitlines()
+        if process.returncode > highest_status or (tags and not _VERDICT.search(output.read(2000))):
+            sys.exit(f"{command[0]} failed, with status {process.returncode}: {complaints}")
+    return Cost(usage.ru_utime + usage.ru_stime, wall, int(peak) / 1024)
+
+
+def wall_time(command: Command, stdin: Path) -> Cost:
+    """For commands so short that starting GNU time would blur the comparison."""
+    with stdin.open("rb") as source:
+        started = time.perf_counter()
+        subprocess.run(list(map(str, command)), stdin=source, stdout=subprocess.DEVNULL, check=True)
+        return Cost(0, time.perf_counter() - started, 0)
 
 
 def side_by_side(rounds: int, *contenders: Callable[[int], Cost]) -> list[Cost]:
@@ -62,9 +82,11 @@ def free_port() -> int:
 
 @contextlib.contextmanager
 def serving(command: Command, port: int) -> Iterator[int]:
-    """Gives the process id, once the port answers."""
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(list(map(str, command)), stdout=quiet, stderr=quiet) as process:
+    """Gives the process id, once the port answers. The server must leave no mail unscanned."""
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as process,
+    ):
         try:
             while not _answers(port):
                 if process.poll() is not None:
@@ -73,6 +95,10 @@ def serving(command: Command, port: int) -> Iterator[int]:
             yield process.pid
         finally:
             process.terminate()
+        process.wait()
+        log.seek(0)
+        if failure := next((line for line in log if b"verdict=unscanned" in line), None):
+            sys.exit(failure.decode())
 
 
 def resident_mb(pid: int) -> float:

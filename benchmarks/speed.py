@@ -25,6 +25,7 @@ from benchmarks.processes import (
     resident_mb,
     serving,
     side_by_side,
+    wall_time,
 )
 
 Row = tuple[str, object, object, str, str]
@@ -85,9 +86,9 @@ class Bench:
         assassin = ["env", f"HOME={self.scratch}", program("spamassassin"), "-L", "-x"]
         trained, fresh, peer = side_by_side(
             11,
-            lambda _: measure([MAILFILTER, "filter", *self.state], self.median),
+            lambda _: measure([MAILFILTER, "filter", *self.state], self.median, tags=True),
             lambda _: measure(
-                [MAILFILTER, "filter", "--state", self.scratch / "none"], self.median
+                [MAILFILTER, "filter", "--state", self.scratch / "none"], self.median, tags=True
             ),
             lambda _: measure(assassin, self.median),
         )
@@ -102,7 +103,11 @@ class Bench:
         measure([sys.executable, "-m", "tests.hostile", folder])
         command, paths = [MAILFILTER, "filter", *self.state], list(folder.iterdir())
         small, *costs = side_by_side(
-            3, *(lambda _, path=path: measure(command, path) for path in [self.median, *paths])
+            3,
+            *(
+                lambda _, path=path: measure(command, path, tags=True)
+                for path in [self.median, *paths]
+            ),
         )
         slowest, path = max(zip(costs, paths, strict=True), key=lambda pair: pair[0].wall)
         peak = max(cost.peak for cost in costs)
@@ -116,8 +121,8 @@ class Bench:
         with serving([MAILFILTER, "spamd", *self.state, "--listen", f"127.0.0.1:{port}"], port):
             ours, peer = side_by_side(
                 201,
-                lambda _: measure(client, self.median),
-                lambda _: measure([*self.bogofilter, "-p", "-e"], self.median),
+                lambda _: wall_time(client, self.median),
+                lambda _: wall_time([*self.bogofilter, "-p", "-e"], self.median),
             )
         shown = f"{1000 * ours.wall:.1f} ms", f"`bogofilter -p`: {1000 * peer.wall:.1f} ms"
         yield row("`spamc` to `spamd` (wall)", *shown, ours.wall / peer.wall, 2)
@@ -139,16 +144,20 @@ class Bench:
         ):
             costs = side_by_side(5, lambda _: send(one), lambda _: send(two), lambda _: send(idle))
             single, double, peer = (3000 / cost.wall for cost in costs)
-            percentiles = statistics.quantiles(self.latencies(one), n=100)
+            waits = list(self.latencies(one, len(self.everything)))
             before = resident_mb(worker)
-            send(one, 100_000)
+            percentiles = statistics.quantiles([*waits, *self.latencies(one, 100_000)], n=100)
             after = resident_mb(worker)
-        ours = (
-            f"{single:,.0f}/s; p50 {percentiles[49]:.1f} ms, p99 {percentiles[98]:.1f} ms; "
-            f"{before:.0f} MB, and {after:.0f} MB after 100,000 more"
+        name = "`proxy`, 10 clients, the median message (wall)"
+        yield row(name, f"{single:,.0f}/s", f"idle aiosmtpd: {peer:,.0f}/s", peer / single, 2.5)
+        yield row(
+            "`proxy`, 1 client, 100,000 varied messages (memory; under 120 MB)",
+            f"p50 {percentiles[49]:.1f} ms, p99 {percentiles[98]:.1f} ms; {after:.0f} MB after",
+            f"{before:.0f} MB before",
+            after / before,
+            1.1,
+            after < 120,
         )
-        name, is_flat = "`proxy` (wall; flat under 120 MB)", after < min(120, 1.05 * before)
-        yield row(name, ours, f"idle aiosmtpd: {peer:,.0f}/s", peer / single, 2.5, is_flat)
         yield (
             "`proxy --workers 2` (wall)",
             f"{double:,.0f}/s",
@@ -157,11 +166,11 @@ class Bench:
             "",
         )
 
-    def latencies(self, port: int) -> Iterator[float]:
+    def latencies(self, port: int, count: int) -> Iterator[float]:
         """Milliseconds from MAIL to the final 250, for one client that sends varied mail."""
         with smtplib.SMTP("127.0.0.1", port, "localhost") as client:
-            for path, _ in random.Random(0).sample(self.everything, 2000):
-                message = b"\r\n".join(path.read_bytes().splitlines())
+            for raw, _ in copies(self.everything, count):
+                message = b"\r\n".join(raw.splitlines())
                 started = time.perf_counter()
                 client.sendmail("a@example.com", "b@example.org", message)
                 yield 1000 * (time.perf_counter() - started)
@@ -193,12 +202,12 @@ class Bench:
             measure([*command("train", n), *write_folders(self.scratch / str(n), copies(mixed, n))])
             for n in (5_000, 50_000)
         )
-        name = "`train`, 50,000 messages (wall; under 1.5 GB)"
+        name = "`train`, 50,000 messages with repeats (wall; under 1.5 GB)"
         yield row(name, large, f"5,000: {small}", large.wall / small.wall, 12, large.peak < 1500)
         learn, tag = side_by_side(
             11,
             lambda number: measure([*command("learn", 50_000), "--spam"], mixed[number][0]),
-            lambda number: measure(command("filter", 50_000), mixed[number][0]),
+            lambda number: measure(command("filter", 50_000), mixed[number][0], tags=True),
         )
         yield row(
             "`learn`, 50,000 in the ledger (wall)",

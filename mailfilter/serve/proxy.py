@@ -10,6 +10,7 @@ import ipaddress
 from aiosmtpd.smtp import syntax
 
 from mailfilter.config import Config
+from mailfilter.serve.access import client_address
 from mailfilter.serve.conversation import SHUTTING_DOWN, Conversation
 from mailfilter.serve.delivery import HOP_FAILED, TOO_LARGE, Delivery
 from mailfilter.serve.dialer import IDENTITY
@@ -60,10 +61,7 @@ class ProxySession(Conversation):
         del commands["AUTH"]
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        peer = transport.get_extra_info("peername")
-        # A Unix socket's client counts as loopback. A TCP client may be gone already.
-        unknown = "0.0.0.0" if peer is None else "127.0.0.1"
-        self._client = ipaddress.ip_address(peer[0] if isinstance(peer, tuple) else unknown)
+        self._client = client_address(transport)
         self._rights = self._setup.access.rights(self._client)
         super().connection_made(transport)
 

@@ -26,6 +26,8 @@ class Setup:
         self.hop: NextHop
         scheme, _, path = (settings.relay or "").partition(":")
         if scheme == "maildir" and path:
+            if settings.relay_tls != "none" or settings.relay_user:
+                raise ConfigError("`relay_tls` and `relay_user` do not apply to a Maildir")
             self.hop = Maildir(pathlib.Path(path).expanduser(), self.hostname)
         else:
             self.hop = Relay(Dialer(settings, self.hostname))

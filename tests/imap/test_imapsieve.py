@@ -82,7 +82,9 @@ def test_a_client_that_moves_by_copy(user):
     assert lessons(user) == {message_identity(message): True}
 
 
-@pytest.mark.parametrize("target", ["Trash", "Deleted Items", "Trash.Old"])
+@pytest.mark.parametrize(
+    "target", ["Trash", "Deleted Items", "Trash.Old", "INBOX.Trash", "Papierkorb"]
+)
 def test_trash_teaches_nothing(user, target):
     user.client.create(f'"{target}"')
     message = user.receive(ham(), folder="Junk")

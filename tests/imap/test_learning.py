@@ -167,6 +167,27 @@ def test_mail_that_came_and_was_junked_while_we_were_away(user, sorter, source):
     assert (sorter.lesson(message), sorter.lesson(tagged)) == ("spam", None)
 
 
+@pytest.mark.parametrize("target", ["Archive", "Trash"])
+def test_mail_that_left_the_inbox_unseen_is_not_taken_for_what_the_server_junked(
+    user, sorter, target
+):
+    user.move(user.receive(ham()), "INBOX", target)
+    misjudged = user.receive(ham(), folder="Junk")
+    sorter.once()
+    assert sorter.lesson(misjudged) is None
+
+
+@pytest.mark.parametrize("flags", ["($NotJunk)", "()"])
+def test_what_the_user_brings_into_the_inbox_stays(user, sorter, flags):
+    message = user.receive(sure_spam(), folder="Archive", flags=flags)
+    if flags == "()":  # a pass looks at the other folders when the inbox has changed
+        user.receive(ham())
+        sorter.once()
+    user.move(message, "Archive", "INBOX")
+    sorter.once()
+    assert message in user.holds("INBOX")
+
+
 def test_among_untagged_junk_only_what_the_user_read_is_learned(user, sorter):
     message = user.receive(ham(), flags="\\Seen")
     user.move(message, "INBOX", "Junk")

@@ -35,10 +35,10 @@ def store(enter):
 def site(enter, start, store):
     """Starts Postfix with one of the examples, and the proxy that it calls."""
 
-    def start_site(example, *flags):
+    def start_site(example, *flags, main=""):
         port, back = enter(reserved_port()), enter(reserved_port())
         master = adapted(EXAMPLES / "postfix" / example, {"10025": port, "10026": back})
-        mta = enter(postfix(f"lmtp:inet:127.0.0.1:{store.lmtp_port}", master=master))
+        mta = enter(postfix(f"lmtp:inet:127.0.0.1:{store.lmtp_port}", master=master, main=main))
         return mta, start(f"smtp://127.0.0.1:{back}", *flags, listen=f"127.0.0.1:{port}")
 
     return start_site
@@ -75,6 +75,12 @@ def test_after_the_queue_mail_waits_for_the_proxy(site, store):
     mta.wait_for_log("status=deferred")
     proxy.start()
     mta.command("postqueue", "-f")
+    assert b"X-Spam-Status" in store.wait_for_messages("ben")[0]
+
+
+def test_after_the_queue_our_headers_do_not_take_mail_over_the_size_limit(site, store):
+    mta, _ = site("content-filter.cf", main="message_size_limit=20000\n")
+    send(mta, letter("eighteen letters..\n" * 945), "ben@example.org")
     assert b"X-Spam-Status" in store.wait_for_messages("ben")[0]
 
 

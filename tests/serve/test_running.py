@@ -52,6 +52,7 @@ def paused(pid):
         ("--relay smtp://127.0.0.1:port", 78, "is not one of"),
         ("--relay smtp://ada:hunter2@127.0.0.1:1", 78, "relay_password_file"),
         ("--relay maildir:file/box", 78, "Maildir"),
+        ("--relay-tls starttls", 78, "Maildir"),
         ("--relay smtp+unix:out --relay-user ada", 78, "needs `relay_tls`"),
         ("--accept-clients 0.0.0.0/0", 78, "whole internet"),
         ("--xforward-clients somewhere", 78, "xforward_clients"),

@@ -11,7 +11,7 @@ _SURELY_EARLIER_SECONDS = 15 * 60
 _NO_LONGER_NEW_SECONDS = 86_400
 
 _HANDLED_AS_JUNK = {"\\seen", "$junk", "junk"}
-_HANDLED_AS_WANTED = {"\\seen", "$notjunk", "notjunk", "nonjunk"}
+_NOT_JUNK = {"$notjunk", "notjunk", "nonjunk"}
 _VALUED = {"\\answered", "\\flagged"}
 
 
@@ -30,13 +30,14 @@ def user_junked(stage: Stage | None, summary: Summary, looked_at: float) -> bool
     return True if stage == "filed" else None
 
 
-def junked_unseen(strangers: list[Summary], passed_unseen: int) -> list[Summary]:
+def junked_unseen(strangers: list[Summary], passed_unseen: int, elsewhere: int) -> list[Summary]:
     """Which of Junk's unexplained arrivals came by way of another folder.
 
     Skipped UIDs show that `passed_unseen` messages came to other folders and left again before we
-    looked. If there are more strangers than that, some came straight from the server's filter.
+    looked, and up to `elsewhere` of those went to a folder other than Junk. If there are more
+    strangers than the rest, some came straight from the server's filter.
     """
-    if len(strangers) > passed_unseen:
+    if len(strangers) > passed_unseen - elsewhere:
         strangers = [summary for summary in strangers if summary.flags & _HANDLED_AS_JUNK]
     return strangers if len(strangers) <= passed_unseen else []
 
@@ -47,9 +48,11 @@ def reason_to_keep(summary: Summary, looked_at: float, left_junk_unseen: int) ->
         return "moved once before"
     if summary.flags & _VALUED:
         return "answered or flagged"
+    if summary.flags & _NOT_JUNK:
+        return "marked as not junk"
     if _older(summary, looked_at - _NO_LONGER_NEW_SECONDS):
         return "old mail"
-    if left_junk_unseen and (summary.tagged_spam or summary.flags & _HANDLED_AS_WANTED):
+    if left_junk_unseen and (summary.tagged_spam or "\\seen" in summary.flags):
         return "may have come out of Junk"
     return None
 

@@ -49,15 +49,18 @@ class Survey:
         if inbox.renumbered:  # a half-done move can no longer be told from a rescue
             journal.mark(journal.at("moving") & in_junk, "junk")
             journal.mark(journal.at("moving"), "kept")
-        unseen = inbox.passed_unseen + self._sweep(folders, in_junk)
+        # What was filed by the last look and is in the inbox now, the user has moved there.
+        journal.mark(journal.at("filed") & in_inbox, "kept")
+        skipped, elsewhere = self._sweep(folders, in_junk)
+        unseen = inbox.passed_unseen + skipped
         if looked_at is None:
             ours = {summary.key for summary in junk.arrivals.values() if summary.moved_by_us}
             journal.mark(in_inbox, "old_ham")
             journal.mark(in_junk, "old_spam")
             journal.mark(ours | (in_junk & in_inbox), "junk")
         else:
-            explained = self._note_junk(junk, looked_at, unseen + unexplained)
-            self._unexplained = max(unseen - explained, 0)
+            explained = self._note_junk(junk, looked_at, unseen + unexplained, elsewhere)
+            self._unexplained = max(unseen - elsewhere - explained, 0)
             self._note_inbox(inbox, looked_at, junk.passed_unseen)
         journal.mark(journal.at("moving") & journal.sightings.keys(), "junk")  # the user has acted
         journal.mark(journal.at(*_IN_JUNK) - in_junk, "gone")
@@ -81,8 +84,10 @@ class Survey:
             return _Reading(listing, arrivals, True, 1, 0)
         return _Reading(listing, arrivals, False, was.next_uid, _skipped(was, now, uids))
 
-    def _sweep(self, folders: Folders, in_junk: set[bytes]) -> int:
-        """Looks through what has reached the other folders, and returns how much passed unseen.
+    def _sweep(self, folders: Folders, in_junk: set[bytes]) -> tuple[int, int]:
+        """Looks through what has reached the other folders.
+
+        Returns how much passed through them unseen, and how much was first seen in them.
 
         It runs before this look's arrivals in Junk are noted, so that a copy which was elsewhere
         all along, such as in a backup folder, is no sighting.
@@ -91,7 +96,7 @@ class Survey:
         been_in_junk, just_left = journal.at(*_BEEN_IN_JUNK), journal.at(*_IN_JUNK) - in_junk
         # After a change of Junk folder, the old one's mail must not pass for rescued.
         same_junk = journal.junk.position.folder == folders.junk
-        unseen, names = 0, folders.keeping + folders.discarding
+        unseen, first_seen, names = 0, 0, folders.keeping + folders.discarding
         journal.others = {name: journal.others[name] for name in names if name in journal.others}
         for name in names:
             with contextlib.suppress(RefusedError):  # such as a shared folder that is not ours
@@ -106,15 +111,19 @@ class Survey:
                     for uid, summary in account.summaries(uids[-MAX_SWEPT:]).items():
                         if summary.key in wanted:
                             self._sight(now, uid, summary)
-                        elif summary.key not in journal.notes and name in folders.keeping:
-                            journal.mark([summary.key], "filed")
+                        elif summary.key not in journal.notes:
+                            first_seen += was is not None
+                            if name in folders.keeping:
+                                journal.mark([summary.key], "filed")
                     if was and name in folders.keeping:
                         unseen += _skipped(was, now, uids)
                     now = _past(now, uids)
                 journal.others[name] = now
-        return unseen
+        return unseen, first_seen
 
-    def _note_junk(self, junk: _Reading, looked_at: float, passed_unseen: int) -> int:
+    def _note_junk(
+        self, junk: _Reading, looked_at: float, passed_unseen: int, elsewhere: int
+    ) -> int:
         """Returns how many of the messages that passed unseen have turned up here."""
         journal, strangers, noted = self._journal, [], []
         for uid, summary in junk.arrivals.items():
@@ -127,7 +136,7 @@ class Survey:
                 noted.append(uid)
                 if by_user is None:
                     strangers.append(summary)
-        junked = origins.junked_unseen(strangers, passed_unseen)
+        junked = origins.junked_unseen(strangers, passed_unseen, elsewhere)
         journal.mark((summary.key for summary in junked), "junked")
         for uid in noted:
             if journal.stage(junk.arrivals[uid].key) == "junk":
