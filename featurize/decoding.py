@@ -16,7 +16,7 @@ _NOT_BASE64 = bytes(set(range(256)) - set(f"{string.ascii_letters}{string.digits
 # Mailing lists append a plain footer to base64 bodies: after a rule, or after a blank line.
 _BASE64_FOOTER = re.compile(rb"\n(?:--|__|\r?\n[^\s:]*+(?::|[ \t]++\S))")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++(?=\r?\n)")  # RFC 2045 6.7, rule 3
-_ENCODED_WORD = re.compile(r"=\?([^?\s]*+)\?([bBqQ])\?([^?]*+)\?=")
+_ENCODED_WORD = re.compile(r"=\?([^?\s]*+)\?([bBqQ])\?((?:[^?]++|(?<!=)\?(?!=))*+)\?=")
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
     "\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb"

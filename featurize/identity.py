@@ -10,7 +10,7 @@ import string
 
 from mailfilter.featurize.fields import Bytes, header_start, read_header
 from mailfilter.featurize.mime import MAX_HEADER_BYTES
-from mailfilter.featurize.tokens import untagged
+from mailfilter.featurize.subject_tags import untagged
 
 IDENTITY_BYTES = 16
 

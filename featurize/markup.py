@@ -4,11 +4,13 @@ Inline tags do not split words; blocks and cells do. Only inline styles are foll
 sheets. The caller bounds the number of tags. Nothing here raises.
 """
 
-import functools
 import re
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+
+from mailfilter.featurize.styles import Style, read_style
 
 _BLOCK_NAMES = (
     "address article aside blockquote body button caption center dd details dir div dl dt "
@@ -23,12 +25,6 @@ _LINK_ATTRIBUTES = {"a": "href", "area": "href", "img": "src", "x-a": "href"}
 _BREAK = "\0"  # the parser leaves none in the text
 _META_CHARSET = re.compile(rb"""<meta[^>]+charset\s*=\s*["']?(?!utf-16)([\w:.-]+)""", re.IGNORECASE)
 
-_HIDING_STYLE = re.compile(
-    r"(?:^|;)\s*+(?:display\s*+:\s*+none|visibility\s*+:\s*+hidden|opacity\s*+:\s*+0(?!\.\d*[1-9]))"
-)
-_FONT_SIZE = re.compile(r"(?:^|;)\s*+font(?:-size)?\s*+:\s*+(0(?!\.\d*[1-9])|[01](?:\.\d+)?px)?")
-_BLOCK_STYLE = re.compile(r"(?:^|;)\s*+display\s*+:\s*+(?:block|flex|grid|list-item|table)")
-
 # Tree building is quadratic in a tag's attributes, and in open formatting tags times blocks
 # (14 KB took 390 MB). So in large documents long tags are cut, and those tags are renamed.
 _SMALL_LENGTH = 24_000
@@ -37,9 +33,6 @@ _LONG_TAG = re.compile(r"(<[a-zA-Z][^>]{2000})[^>]++")
 _COSTLY = r"(?i:(?=(?:a|b|big|body|code|em|font|html|i|nobr|s|small|strike|strong|tt|u)[\s/>]))"
 _COSTLY_START, _COSTLY_END = re.compile(f"<{_COSTLY}"), re.compile(f"</{_COSTLY}")
 _RENAMED = "x-"
-
-# Descendants can undo a tiny font, which layouts use to close gaps, but not `display: none`.
-_Visibility = Literal["shown", "tiny", "hidden"]
 
 
 class Rendered(NamedTuple):
@@ -88,14 +81,25 @@ def render(html: str) -> Rendered:
 
 def _apply_style(element: LexborNode, hidden: list[str]) -> None:
     """Moves the text that the element's style hides out of the tree and into `hidden`."""
-    visibility, is_block = _style_of(element)
+    style = _style_of(element)
     if element.tag == "html" or element.tag in _NOT_TEXT:
         return
-    if visibility == "hidden" or "hidden" in element.attrs:
+    if style.is_gone or ("hidden" in element.attrs and not style.sets_display):
         hidden.append(element.text(separator=" "))
         element.decompose()
         return
-    pending = [element] if visibility == "tiny" else []
+    if style.is_tiny:
+        _hide_text(element, hidden, unless=_sets_size)
+    if style.is_invisible:
+        _hide_text(element, hidden, unless=lambda child: _style_of(child).is_invisible is not None)
+    if style.is_block:
+        _set_apart(element)
+
+
+def _hide_text(
+    element: LexborNode, hidden: list[str], unless: Callable[[LexborNode], bool]
+) -> None:
+    pending = [element]
     while pending:
         for child in list(pending.pop().iter(include_text=True)):
             if child.is_text_node:
@@ -103,10 +107,13 @@ def _apply_style(element: LexborNode, hidden: list[str]) -> None:
                 if not text.isspace():
                     hidden.append(text)
                     child.decompose()
-            elif child.is_element_node and _style_of(child)[0] is None:
+            elif child.is_element_node and not unless(child):
                 pending.append(child)
-    if is_block:
-        _set_apart(element)
+
+
+def _sets_size(element: LexborNode) -> bool:
+    is_font = element.tag in ("font", f"{_RENAMED}font")
+    return _style_of(element).is_tiny is not None or (is_font and "size" in element.attrs)
 
 
 def _set_apart(element: LexborNode) -> None:
@@ -114,8 +121,8 @@ def _set_apart(element: LexborNode) -> None:
     element.insert_after(_BREAK)
 
 
-def _style_of(element: LexborNode) -> tuple[_Visibility | None, bool]:
-    return _read_style(element.attrs.sget("style")[:1000])
+def _style_of(element: LexborNode) -> Style:
+    return read_style(element.attrs.sget("style")[:1000])
 
 
 def _tamed(html: str) -> str:
@@ -124,15 +131,3 @@ def _tamed(html: str) -> str:
     if len(html) > _SMALL_LENGTH or html.count("<") > _SMALL_TAG_COUNT:
         html = _COSTLY_END.sub(f"</{_RENAMED}", _COSTLY_START.sub(f"<{_RENAMED}", html))
     return html
-
-
-@functools.lru_cache(maxsize=1024)
-def _read_style(style: str) -> tuple[_Visibility | None, bool]:
-    """The visibility that a style sets, if any, and whether it makes a block."""
-    style = style.lower()
-    if _HIDING_STYLE.search(style):
-        return "hidden", False
-    is_block = _BLOCK_STYLE.search(style) is not None
-    if size := _FONT_SIZE.search(style):
-        return "tiny" if size[1] else "shown", is_block
-    return None, is_block

@@ -17,6 +17,7 @@ MAX_SUBJECT_CHARACTERS = 2_000
 MAX_BODY_CHARACTERS = 198_000
 MAX_DECODED_BYTES = 2 << 20
 MAX_HTML_TAGS = 16_000
+MAX_EMBEDDED_BYTES = 16 << 20  # searched for images that are pasted into HTML
 MAX_LISTED = 200  # links, tags and parts
 _MAX_NAME = 200
 _HTML_PART_COST = 10  # in tags: a parser has to be set up
@@ -24,6 +25,7 @@ _HTML_PART_COST = 10  # in tags: a parser has to be set up
 _MESSAGES = ("message/rfc822", "message/global")
 _NOT_SHOWN = ("calendar", "css", "rfc822-headers", "vcard", "watch-html", "x-amp-html", "x-vcard")
 _PLAIN_LINK = re.compile(r"""://[^\s<>"')]{1,200}""")
+_EMBEDDED_FILE = re.compile(rb";base64,(?:[A-Za-z0-9+/\r\n]++(?:=\r?\n)?)++")
 _FLOWED_BREAK = " \n"  # RFC 3676 4.2
 
 
@@ -63,6 +65,7 @@ class _Reader:
     def __init__(self) -> None:
         self._walker = Walker()
         self._bytes_left = MAX_DECODED_BYTES
+        self._embedded_bytes_left = MAX_EMBEDDED_BYTES
         self._characters_left = MAX_BODY_CHARACTERS
         self._tags_left = MAX_HTML_TAGS
         self._hidden: list[str] = []
@@ -136,9 +139,15 @@ class _Reader:
         return "\n".join(filter(None, (_subject(inner), self._text(inner, depth + 1))))
 
     def _content(self, part: Part) -> bytes:
-        length = min(part.end - part.start, self._bytes_left // 2)
-        self._bytes_left -= length
-        return decode_transfer(part.source[part.start : part.start + length], part.encoding)
+        length, allowed = part.end - part.start, self._bytes_left // 2
+        if allowed < min(length, self._embedded_bytes_left) and part.media_type == "text/html":
+            searched = part.source[part.start : part.start + min(length, self._embedded_bytes_left)]
+            self._embedded_bytes_left -= len(searched)
+            content = _EMBEDDED_FILE.sub(b";base64,", searched, MAX_LISTED)[:allowed]
+        else:
+            content = part.source[part.start : part.start + min(length, allowed)]
+        self._bytes_left -= len(content)
+        return decode_transfer(content, part.encoding)
 
     def _render(self, html: str) -> str:
         if self._tags_left <= 0:

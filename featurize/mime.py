@@ -19,7 +19,10 @@ MAX_DELIMITERS = 10_000
 _MAX_SEARCHED_BYTES = 8 * MAX_SCANNED_BYTES  # each level of nesting searches its bytes again
 
 _MEDIA_TYPE = re.compile(r'\s*+"?([\w.+-]++)\s*+/\s*+([\w.+-]++)')
-_PARAMETER = re.compile(r"""(?<![\w*-])([\w*-]++)\s*+=\s*+(?:"([^"]*+)"?|([^;\s]*+))""")
+# An unquoted value may hold spaces, up to a comment or a parameter that lacks its semicolon.
+_PARAMETER = re.compile(
+    r"""(?<![\w*-])([\w*-]++)\s*+=\s*+(?:"([^"]*+)"?|([^;\s]*+(?: ++[^;\s=(]++(?!\s*+=))*+))"""
+)
 _TOKEN = re.compile(r"[\w-]+")
 _DELIMITER_END = re.compile(rb"(--)[^\n]{0,200}+\n?|[ \t]{0,200}+\r*+(?:\n|\Z)")
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from mailfilter.featurize.decoding import unusual_characters
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.origin import Origin, domain_in, organisation, read_origin
+from mailfilter.featurize.subject_tags import untagged
 
 MAX_GRAM_CHARACTERS = 2_000
 MAX_WORD_CHARACTERS = 3_000
@@ -39,12 +40,6 @@ KNOWN_FIELDS = _AUTHOR_FIELDS | _ROUTE_FIELDS | frozenset(_NAMES_ONLY.split())
 # Servers add these two along the way, so having them says only where mail was scored.
 _HAS_FIELD = {name: f"has {name} field" for name in KNOWN_FIELDS - {"received", "return-path"}}
 
-_SPAM_WORD = r"(?:(?:possible|probable|probably|suspected|likely)[ _-])?(?:spam|junk)"
-_SUBJECT_TAG = re.compile(
-    rf"(?:[\[{{(]|\*++) ?{_SPAM_WORD}(?:[ _-]?(?:mail|score|detected))?[\d ?!:=./%+-]*+"
-    rf"(?:[\]}})]|\*++):? *|^{_SPAM_WORD}\??: *",
-    re.IGNORECASE,
-)
 _WORD_BYTES = bytes(
     byte if byte > 127 or chr(byte).isalnum() or byte in b"$'" else ord(" ") for byte in range(256)
 ).lower()
@@ -119,14 +114,6 @@ def tokenize(message: Message, origin: Origin | None = None) -> Tokens:
         _identity(origin, domains),
         _structure(message, origin, first),
         [*_agreement(origin, domains, words), *_form(message, first), *dict(checks)],
-    )
-
-
-def untagged(subject: str) -> str:
-    """Without a filter's tag, such as [SPAM] or ***SPAM***."""
-    lowered = subject.lower()
-    return (
-        _SUBJECT_TAG.sub("", subject).strip() if "spam" in lowered or "junk" in lowered else subject
     )
 
 

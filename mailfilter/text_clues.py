@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from mailfilter.clue_names import Names, link_name, quoted
 from mailfilter.featurize.hashing import BUCKET_BITS, BUCKETS, GRAM, Features, hashed_keys
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.tokens import MAX_WORD_CHARACTERS, Tokens, tokenize, untagged
+from mailfilter.featurize.subject_tags import untagged
+from mailfilter.featurize.tokens import MAX_WORD_CHARACTERS, Tokens, tokenize
 from mailfilter.models.base import Floats
 
 _LETTERS = r"(?:[^\W_]|[\u0300-\u1fff])++"  # \w lacks the vowel marks of many scripts

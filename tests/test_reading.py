@@ -1,6 +1,7 @@
 import base64
 import csv
 import json
+import quopri
 import re
 
 import pytest
@@ -88,6 +89,7 @@ def test_charset_labels(label, codec, text):
         ("=?iso-8859-1?Q?caf=E9?= =?utf-8?Q?_th=C3=A9?=", "café thé"),
         ("Re: =?utf-8?B?Y2Fmw6k?= now", "Re: café now"),
         ("mo=?us-ascii?Q?ne?=y", "money"),
+        ("=?utf-8?Q?Caf=C3=A9?_Th=C3=A9??= =?utf-8?Q?_Oui?=", "Café? Thé? Oui"),
         ("=?utf-8*fr?Q?caf=c3=a9 noir?=", "café noir"),
         ("=?nonsense?Q?plain?=", "plain"),
         ("=?utf-8?X?left?= alone =?", "=?utf-8?X?left?= alone =?"),
@@ -133,6 +135,12 @@ def test_sloppy_transfer_encodings(encoding, content):
         ('mo<div style="DISPLAY: none">x<p>x</p></div>n<i hidden>x</i>ey', "money"),
         ('<div style="font-size:0">x<span style="font-size:14px">a</span></div>', "a"),
         ('<p style="opacity:0.5;font-size:0.9em">a</p><p style="opacity:0">x</p>', "a"),
+        ('<p style="display:none;display:block">a<i style="opacity:1;opacity:0">x', "a"),
+        ('a<p style="display:none !important;display:block">x', "a"),
+        ('<p style="visibility:hidden">x<b>x</b><i style="visibility:visible">a</i>', "a"),
+        ('<p style="visibility:hidden"><i style="font-size:9px">x</i></p>a', "a"),
+        ('<p style="font-size:0">x<font size=3>a</font><font color=red>x</font>', "a"),
+        ('<p hidden style="display:block">a</p><p hidden style="color:red">x', "a"),
         ('a<span style="display:block">b</span>c', "a b c"),
         ("a<!--[if mso]>x<![endif]-->b<!-- never closed x", "ab"),
         (f'<img src="data:image/png;base64,{"A" * 300_000}">mo<b>ne</b>y', "money"),
@@ -142,6 +150,13 @@ def test_sloppy_transfer_encodings(encoding, content):
 )
 def test_html_as_it_renders(html, expected):
     assert text_of(part(html, "text/html")) == expected
+
+
+@pytest.mark.parametrize("encoding", ["8bit", "quoted-printable"])
+def test_a_large_pasted_image_does_not_hide_the_text(encoding):
+    html = f'<img src="data:image/png;base64,{"QUJD" * 1_000_000}QQ==">send money'.encode()
+    content = html if encoding == "8bit" else quopri.encodestring(html)
+    assert text_of(part(content, "text/html", encoding)) == "send money"
 
 
 def test_html_keeps_hidden_text_and_links_apart():
@@ -175,6 +190,7 @@ STRUCTURES = {
     "no boundary named": (part("a", "multipart/mixed"), "a"),
     "boundary never used": (part("a", "multipart/mixed; boundary=cut"), "a"),
     "bare boundary": (part("--=_a=\n\na\n--=_a=--", "Multipart/Mixed;\n BOUNDARY = =_a="), "a"),
+    "bare with spaces": (part("--c t\n\na\n--c t--", "multipart/mixed; boundary=c t x = y"), "a"),
     "boundary in sections": (
         part("--cut\n\na\n--cut--", 'multipart/mixed; boundary*0="c"; boundary*1="ut"'),
         "a",

@@ -6,7 +6,8 @@ import msgspec
 
 from mailfilter.errors import DataError
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.tokens import KNOWN_FIELDS, untagged
+from mailfilter.featurize.subject_tags import untagged
+from mailfilter.featurize.tokens import KNOWN_FIELDS
 
 MAX_BODY_CHARACTERS = 20_000
 _MAX_HIDDEN_CHARACTERS = 2_500

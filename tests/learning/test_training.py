@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 from mailfilter import Filter
 from mailfilter.featurize import read_message
 from mailfilter.featurize.hashing import BUCKETS, hashed_features
+from mailfilter.featurize.subject_tags import untagged
 from mailfilter.learning.text_fit import USUAL_THRESHOLD
 from mailfilter.learning.threshold import choose_threshold, ham_needed, is_verified
 from mailfilter.models.linear import dot, fit_svm
@@ -69,9 +70,23 @@ def test_labels_cannot_leak_through_other_filters_or_the_mailbox():
         "Received: from localhost by a with SpamAssassin\n"
     )
     assert buckets(letter(extra=leaks)) == buckets(letter())
-    for tag in ("[SPAM]", "***SPAM***", "{Spam?}", "[Suspected spam: 7.3]", "SPAM:", "[JUNK]"):
-        assert buckets(letter(subject=f"{tag} Lunch")) == buckets(letter())
-    assert buckets(letter(subject="Spam Lunch")) != buckets(letter())
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        *("[SPAM]", "***SPAM***", "{Spam?}", "[Suspected spam: 7.3]", "SPAM:", "[JUNK]"),
+        *("***SPAM(7.1)***", "[SPAM:####]", "[SPAM - High]", "SPAM-HIGH:", "[!! SPAM]"),
+        *("[Norton AntiSpam]", "[***SPAM***]", "*** Spam ***", "(Possible Spam)"),
+    ],
+)
+def test_labels_cannot_leak_through_a_subject_tag(tag):
+    assert buckets(letter(subject=f"{tag} Lunch")) == buckets(letter())
+
+
+@pytest.mark.parametrize("words", ["Spam", "[spam-talk]", "(junk food)", "***"])
+def test_a_subjects_own_words_stay(words):
+    assert untagged(f"{words} Lunch") == f"{words} Lunch"
 
 
 def test_the_year_is_no_feature():
