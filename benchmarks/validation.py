@@ -23,8 +23,8 @@ BUDGET = 0.001
 # Earliest ham and spam to train on. The starter has seen spamassassin, so it has no small cases.
 EARLY = {
     "spamassassin": [(2000, 1000)],
-    "trec06": [(0, 0), (90, 0), (90, 3), (90, 10), (20, 40), (90, 160)],
-    "modern": [(0, 0), (30, 0), (30, 3), (30, 10), (30, 40)],
+    "trec06": [(0, 0), (0, 160), (90, 0), (90, 3), (90, 10), (20, 40), (90, 160)],
+    "modern": [(0, 0), (0, 70), (10, 70), (30, 0), (30, 3), (30, 10), (30, 40)],
 }
 
 
@@ -67,7 +67,7 @@ def earliest(mail: Mail, ham: int, spam: int) -> Bools:
 
 def corrected_stream(model: TextModel, mail: Mail, *, spam_only: bool) -> Floats:
     """Scores each message, then learns it if the verdict was wrong."""
-    corrector, scores = Corrector(model.counts), leads(model, mail.features)
+    corrector, scores = Corrector(model), leads(model, mail.features)
     for index, (features, is_spam) in enumerate(zip(mail.features, mail.labels, strict=True)):
         lead = scores[index]
         scores[index] += corrector.points(features)
@@ -84,7 +84,7 @@ def near_copies_followed(model: TextModel, originals: list[Message]) -> str:
         edited = msgspec.structs.replace(message, body=" ".join(words))
         features, copy = hashed_features(message), hashed_features(edited)
         lead, copy_lead = leads(model, [features, copy])
-        corrector = Corrector(model.counts)
+        corrector = Corrector(model)
         corrector.apply(features, lead, lead < 0)
         followed += (copy_lead + corrector.points(copy) >= 0) == (lead < 0)
     return f"{followed} of {len(originals)}"

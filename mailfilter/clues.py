@@ -88,7 +88,7 @@ def _text_model_points(
     points["looks like a notice, newsletter or bounce"] = manifest.routine_bias * features.routine
     points["the classic classifiers' vote"] = assessment.vote_points
     if assessment.overlays:
-        content, sender = correction_points(assessment.overlays, features)
+        content, sender = correction_points(assessment.overlays, features, models.text.counts)
         points[f"resembles mail learned as {_label(content > 0)}"] = content
         points[f"sender's mail was learned as {_label(sender > 0)}"] = sender
     if "LEARNED" in verdict.tests:  # the engine holds such a message on its side of the threshold

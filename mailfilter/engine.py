@@ -160,7 +160,7 @@ class Engine:
             vote_points = models.vote_points(message) if name == "auto" else 0.0
             log_odds, tests = models.text.log_odds(features) + vote_points, []
             if overlays:
-                log_odds += sum(correction_points(overlays, features))
+                log_odds += sum(correction_points(overlays, features, models.text.counts))
                 label = _learned_label(overlays, features, raw)
                 if label is not None:  # later corrections must not undo an earlier one
                     tests.append("LEARNED")

@@ -16,6 +16,10 @@ CONTENT_GROUPS = group_mask("headline", "links", "words")
 # Any message shares a few words with some corrected spam. So much counts for nothing, or each
 # correction would push wanted mail towards the threshold.
 CHANCE_POINTS = 2.0
+_LEAST_RARITY = 0.1  # commoner features would barely move, and would double an overlay's size
+_NEAR_COPY = 0.7  # of a message's rare features
+
+Counts = NDArray[np.uint8]  # how many training messages held each bucket
 
 
 class OverlayFile(Stored, frozen=True):
@@ -27,6 +31,7 @@ class OverlayFile(Stored, frozen=True):
     imported: int = 0
     keys: bytes = b""  # sorted little-endian int32: buckets, then senders
     weights: bytes = b""  # little-endian float32, in log-odds
+    copies_only: bool = False  # whether spam corrections reach near copies and nothing else
 
 
 class Overlay:
@@ -65,7 +70,15 @@ def _sender_key(features: Features) -> np.int32:
     return np.int32(BUCKETS + (features.sender >> 2))
 
 
-def correction_points(overlays: list[Overlay], features: Features) -> tuple[float, float]:
+def rarities(counts: Counts, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
+    """How much each of a message's features tells it from other mail; 0 for the common ones."""
+    rarity = 1 / (1 + counts.take(buckets).astype(np.float32))
+    return np.where(rarity >= _LEAST_RARITY * rarity.max(), rarity, np.float32(0))
+
+
+def correction_points(
+    overlays: list[Overlay], features: Features, counts: Counts
+) -> tuple[float, float]:
     """What corrections add for a message's content, and for its sender.
 
     Where two overlays hold one key, the later one's weight counts.
@@ -77,8 +90,22 @@ def correction_points(overlays: list[Overlay], features: Features) -> tuple[floa
             places = overlay.keys.searchsorted(keys)
             found = overlay.keys.take(places, mode="clip") == keys
             np.copyto(weights, overlay.weights.take(places, mode="clip"), where=found)
-    return beyond_chance(float(weights[:-1] @ values)), float(weights[-1])
+    copies_only = overlays[-1].stored.copies_only
+    return content_points(keys[:-1], values, weights[:-1], counts, copies_only), float(weights[-1])
 
 
-def beyond_chance(points: float) -> float:
-    return max(points - CHANCE_POINTS, 0.0) if points > 0 else points
+def content_points(
+    buckets: NDArray[np.int32],
+    values: NDArray[np.float32],
+    weights: NDArray[np.float32],
+    counts: Counts,
+    copies_only: bool,
+) -> float:
+    points = float(weights @ values)
+    if points <= CHANCE_POINTS:
+        return min(points, 0.0)
+    if copies_only:
+        shares = values * values * rarities(counts, buckets)
+        if shares[weights > 0].sum() < _NEAR_COPY * shares.sum():
+            return 0.0
+    return points - CHANCE_POINTS

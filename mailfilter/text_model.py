@@ -44,6 +44,11 @@ class TextModel(msgspec.Struct, frozen=True):
     weights: NDArray[np.floating]
     counts: NDArray[np.uint8]  # how many training messages held each bucket, up to 255
 
+    @property
+    def own_ham(self) -> int:
+        """How much of the user's wanted mail it has learned. Only the starter has no validation."""
+        return self.manifest.ham if self.manifest.validation else 0
+
     def log_odds(self, features: Features) -> float:
         return dot(self.weights, features) + self.bias(features)
 

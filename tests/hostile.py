@@ -23,6 +23,9 @@ HOSTILE = {
     "sibling parts": lambda: MIXED + b"--b\nContent-Type: text/html\n\n<p>x\n" * 50_000,
     "many fields": lambda: b"Received: from a by b\n" * 20_000 + b"\nx",
     "long subject": lambda: b"Subject: " + b"=?utf-8?Q?a?= " * 30_000 + b"\n\nx",
+    "starred subject": lambda: b"Subject: spam " + b"*" * 400_000 + b"\n\nx",
+    "open words": lambda: b"Subject: " + b"=?a?Q?x? " * 40_000 + b"\n\nx",
+    "pasted images": lambda: html("<img src='data:;base64," + "A=\n" * 6_000_000),
     "semicolons": lambda: b"Content-Type: text/plain" + b";" * 400_000 + b"\n\nx",
     "nested tags": lambda: html("<div>" * 200_000),
     "open formatting": lambda: html(

@@ -64,8 +64,9 @@ def seen_by_starter(history, seen):
 
 def wrapped(raw):
     """As SpamAssassin's report_safe delivers spam."""
+    copied = "".join(re.findall(r"^(?:From|Subject): .*\n", raw.decode(), re.MULTILINE))
     return (
-        f"{FLAGGED}Subject: report\nContent-Type: multipart/mixed; boundary=B\n\n--B\n\n"
+        f"{FLAGGED}{copied}Content-Type: multipart/mixed; boundary=B\n\n--B\n\n"
         "Spam detection software has identified this as spam.\n--B\n"
         f"Content-Type: message/rfc822; x-spam-type=original\n\n{raw.decode()}\n--B--\n"
     ).encode()

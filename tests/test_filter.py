@@ -60,6 +60,12 @@ def test_the_message_comes_out_whatever_is_broken(fault, state):
     assert result.stderr.count(b"\n") == 1
 
 
+def test_a_flag_before_the_command_does_not_hold_up_the_message(state):
+    result = run("--state", state, "filter", stdin=letter())
+    assert verdict_of(result.stdout) == "unscanned"
+    assert without_spam_fields(result.stdout) == letter()
+
+
 def test_a_failed_write_asks_for_a_retry():
     with Path("/dev/full").open("wb") as full:
         result = subprocess.run([MAILFILTER, "filter"], input=letter(), stdout=full, stderr=-1)

@@ -100,7 +100,8 @@ def _dispatch(words: list[str]) -> int:
     try:
         arguments = build_parser(command).parse_args(words)
     except UsageError as error:
-        if command != "filter" or sys.stdin.isatty():
+        meant = next((word for word in words if word in COMMANDS), None)
+        if meant != "filter" or sys.stdin.isatty():
             raise
         from mailfilter.cli.filter import pass_unscanned
 

@@ -20,7 +20,6 @@ from mailfilter.errors import MissingInputError, UsageError
 if TYPE_CHECKING:
     from mailfilter.report.results import Evaluation
 
-_MAX_UNREADABLE_SHOWN = 10
 _WIDTH = 88
 
 
@@ -106,7 +105,7 @@ def _study_mail(arguments: argparse.Namespace) -> "Evaluation":
     mailboxes += [Mailbox(path, True) for path in arguments.spam]
     intake = MarkedIntake(mailboxes, arguments.workers)
     history = read_history(intake, counted)
-    for cause in intake.unreadable[:_MAX_UNREADABLE_SHOWN]:
+    for cause in intake.warnings:
         warn(cause)
     if arguments.replay:
         return study_replay(history, budget, stage)

@@ -14,6 +14,8 @@ _PHRASES = {
     "known": "Already knew {} as {}; nothing changed.",
     "forgotten": "Forgot {}.",
     "absorbed": "Forgot {} that `train` had absorbed; gone from the model after the next `train`.",
+    "uncovered": "Took back the correction of {}. The imported label stands again, in a model "
+    "that absorbed the correction after the next `train`; forget once more to drop that label too.",
     "unknown": "Did not know {}; nothing changed.",
 }
 
@@ -36,7 +38,9 @@ def run(arguments: argparse.Namespace) -> int:
     from mailfilter.learning.mailboxes import STDIN, require_paths
 
     require_paths(arguments.paths)
-    intake = Intake(Mailbox(path, arguments.spam) for path in arguments.paths or [STDIN])
+    mailboxes = [Mailbox(path, arguments.spam) for path in arguments.paths or [STDIN]]
+    # A correction may well contradict Gmail, and deleted mail can still be forgotten.
+    intake = Intake(mailboxes, follow_gmail=False, take_deleted=arguments.forget)
     with Learner(config_from(arguments), arguments.user) as learner:
         results = learner.forget(intake) if arguments.forget else learner.learn(intake)
     for result, count in results.items():
@@ -45,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     for reason, count in intake.skipped.items():
         print(f"Skipped {plural(count, 'message')}: {reason}.")
-    for cause in intake.unreadable:
+    for cause in intake.warnings:
         warn(cause)
     if not (results or intake.skipped or intake.unreadable):
         raise DataError("found no message in those paths")

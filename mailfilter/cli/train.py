@@ -87,6 +87,15 @@ def run(arguments: argparse.Namespace) -> int:
                 outcome = trainer.train_on_ledger(
                     store, budget, arguments.workers, stage, force=force
                 )
+                if (
+                    outcome is None
+                    and not (force or ledger.revision())
+                    and store.active().current.text
+                ):
+                    raise DataError(
+                        f"{ledger.database.name} is new, so training would discard what the "
+                        "model has learned. Restore a backup, name your mail, or pass --force"
+                    )
             if outcome is None:
                 source = arguments.spambase or "Spambase"
                 print(f"Training the classic classifiers on {source}.")
@@ -116,21 +125,16 @@ def _mailboxes(arguments: argparse.Namespace) -> list["Mailbox"]:
 
     require_paths([*arguments.ham, *arguments.spam, *arguments.maildir])
     ham, spam = list(arguments.ham), list(arguments.spam)
+    named = {Path(path).resolve() for path in ham + spam}  # these outrank a folder's name
     for maildir in arguments.maildir:
         folders = sort_folders(Path(maildir))
-        ham += map(str, folders.ham)
-        spam += map(str, folders.spam)
-        for folder in folders.ignored:
+        ham += [str(folder) for folder in folders.ham if folder.resolve() not in named]
+        spam += [str(folder) for folder in folders.spam if folder.resolve() not in named]
+        for folder in (folder for folder in folders.ignored if folder.resolve() not in named):
             print(f"ignored {one_line(str(folder))}")
-        if not folders.spam:
+        if not spam:
             print(f"{maildir} has no Junk or Spam folder; name one with --spam if you have it.")
-    ham = [path for path in ham if not any(_same_folder(path, other) for other in spam)]
     return [Mailbox(path, False) for path in ham] + [Mailbox(path, True) for path in spam]
-
-
-def _same_folder(path: str, other: str) -> bool:
-    """Lets --spam name a folder that --maildir took for ham."""
-    return Path(path).is_dir() and Path(path).resolve() == Path(other).resolve()
 
 
 def _import(

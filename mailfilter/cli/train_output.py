@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from mailfilter.cli import warn
 from mailfilter.cli.phrases import expectation, model_summary, plural
 from mailfilter.featurize.origin import address_in
+from mailfilter.learning.corrections import ENOUGH_HAM
 from mailfilter.learning.extract import unpack
 from mailfilter.learning.intake import Intake, Mailbox
 from mailfilter.learning.ledger import Change, Ledger
 from mailfilter.learning.trainer import Outcome
 from mailfilter.printable import one_line
 
-_MAX_UNREADABLE_SHOWN = 10
 _MAX_MISFILED_SHOWN = 200
 _CHANGES: dict[Change, str] = {
     "new": "new",
@@ -27,7 +27,7 @@ def print_intake(intake: Intake, mailboxes: list[Mailbox], changes: Mapping[Chan
         print(f"{label} {intake.taken[mailbox]:>7,}  {one_line(mailbox.path)}")
     for reason, count in intake.skipped.items():
         print(f"Skipped {plural(count, 'message')}: {reason}.")
-    for cause in intake.unreadable[:_MAX_UNREADABLE_SHOWN]:
+    for cause in intake.warnings:
         warn(cause)
     counts = [f"{changes[kind]:,} {words}" for kind, words in _CHANGES.items() if changes.get(kind)]
     if intake.unreadable:
@@ -52,6 +52,8 @@ def print_outcome(outcome: Outcome, ledger: Ledger) -> None:
     if outcome.text and validation:
         print(f"Text model: {model_summary(outcome.text)}.")
         print(*expectation(validation), sep="\n")
+        if outcome.text.ham < min(outcome.text.spam, ENOUGH_HAM):
+            print(f"Spam is best learned beside wanted mail: add at least {ENOUGH_HAM} with --ham.")
 
 
 def _print_misfiled(outcome: Outcome, ledger: Ledger) -> None:

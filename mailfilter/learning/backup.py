@@ -6,7 +6,7 @@ Models are not copied: `train` rebuilds them from the ledger.
 from mailfilter.errors import DataError
 from mailfilter.learning.ledger import Ledger
 
-_COLUMNS = "revision, owner, identity, is_spam, explicit, arrived, added, source, extract"
+_COLUMNS = "revision, owner, identity, is_spam, explicit, arrived, added, source, extract, imported"
 _BATCH = 500
 
 
@@ -19,7 +19,7 @@ def copy_ledger(source: Ledger, target: Ledger, *, replace: bool) -> int:
         writer.query("DELETE FROM mailfilter_messages")
         writer.query("DELETE FROM mailfilter_owners")
         select = f"SELECT {_COLUMNS} FROM mailfilter_messages WHERE revision > ? ORDER BY 1 LIMIT ?"
-        insert = f"INSERT INTO mailfilter_messages ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        insert = f"INSERT INTO mailfilter_messages ({_COLUMNS}) VALUES (?{', ?' * 9})"
         copied = last = 0
         while rows := reader.query(select, last, _BATCH):
             writer.query_many(insert, rows)

@@ -6,38 +6,51 @@ order, so an overlay depends only on the model and the ledger: forgetting one re
 earlier scores exactly.
 """
 
+import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from mailfilter.engine import Models
 from mailfilter.featurize.hashing import BUCKETS, Features, hashed_features
 from mailfilter.learning.extract import unpack
 from mailfilter.learning.ledger import Ledger, Row
-from mailfilter.overlay import CHANCE_POINTS, Overlay, OverlayFile, beyond_chance, overlay_row
+from mailfilter.overlay import (
+    CHANCE_POINTS,
+    Overlay,
+    OverlayFile,
+    content_points,
+    overlay_row,
+    rarities,
+)
 from mailfilter.state import SITE
+from mailfilter.text_model import TextModel
+
+# With less, a word that is rare to the model may well be common in the user's wanted mail.
+ENOUGH_HAM = 50
 
 # How far from the threshold a corrected message should land, in points.
 _SPAM_LEAD, _HAM_LEAD = 1.5, 4.0
 _SENDER_LEAD = 3.0
 _OVERSHOOT = 1.25  # a near copy shares only most of the words
 _SENDER_STEP = 0.4  # of the way; so one correction seldom decides a sender's next letter
-_LEAST_RARITY = 0.1  # commoner features would barely move, and would double an overlay's size
+_LEAST_GAP = 0.01  # marks a spam's features, even where earlier corrections cover its gap
 
 
 class Corrector:
-    """An overlay under construction. `counts` says how common each bucket is."""
+    """An overlay under construction."""
 
     def __init__(
         self,
-        counts: NDArray[np.uint8],
+        model: TextModel,
         start: Overlay | None = None,
         chance_points: float = CHANCE_POINTS,
     ) -> None:
-        self._counts, self._chance_points = counts, chance_points
+        self._counts, self._chance_points = model.counts, chance_points
+        self._ham = model.own_ham
         self.weights = np.zeros(BUCKETS, np.float32)
         self._held = np.zeros(BUCKETS, np.bool_)
         self._senders: dict[int, float] = {}
         if start is not None:
+            self._ham += start.stored.labels.count(0)
             split = int(start.keys.searchsorted(BUCKETS))
             self.weights[start.keys[:split]] = start.weights[:split]
             self._held[start.keys[:split]] = True
@@ -47,7 +60,8 @@ class Corrector:
     def points(self, features: Features) -> float:
         """What the corrections so far add to a message's score."""
         keys, values = overlay_row(features)
-        content = beyond_chance(float(self.weights.take(keys[:-1]) @ values))
+        weights = self.weights.take(keys[:-1])
+        content = content_points(keys[:-1], values, weights, self._counts, self._ham < ENOUGH_HAM)
         return content + self._senders.get(int(keys[-1]), 0.0)
 
     def apply(self, features: Features, lead: float, is_spam: bool, *, hold: bool = False) -> None:
@@ -59,26 +73,31 @@ class Corrector:
         needed = (_SPAM_LEAD if is_spam else _HAM_LEAD) - sign * lead
         gap = needed - sign * float(self.weights.take(buckets) @ values)
         if is_spam and needed > 0:
-            gap += self._chance_points
-        rarity = 1 / (1 + self._counts.take(buckets).astype(np.float32))
-        telling = rarity >= _LEAST_RARITY * rarity.max()
+            gap = max(gap + self._chance_points, _LEAST_GAP * (self._ham < ENOUGH_HAM))
+        self._ham += not is_spam
+        rarity = rarities(self._counts, buckets)
         if gap > 0:
-            direction = values * rarity * telling
+            direction = values * rarity
             step = sign * _OVERSHOOT * gap / float(direction @ values)
             np.add.at(self.weights, buckets, step * direction)
         if gap > 0 or hold:
-            self._held[buckets[telling]] = True
+            self._held[buckets[rarity > 0]] = True
         weight = self._senders.get(sender, 0.0)
         if features.sender:
             weight += sign * _SENDER_STEP * max(_SENDER_LEAD - sign * (lead + weight), 0.0)
         # Rounded as it is stored, so that resuming from a file gives the same overlay.
         self._senders[sender] = float(np.float32(weight))
 
-    def packed(self) -> tuple[bytes, bytes]:
+    def packed(self, listing: OverlayFile) -> OverlayFile:
         buckets, senders = np.flatnonzero(self._held), sorted(self._senders)
         keys = np.concatenate([buckets, senders]).astype("<i4")
         weights = np.concatenate([self.weights[buckets], [self._senders[key] for key in senders]])
-        return keys.tobytes(), weights.astype("<f4").tobytes()
+        return msgspec.structs.replace(
+            listing,
+            keys=keys.tobytes(),
+            weights=weights.astype("<f4").tobytes(),
+            copies_only=self._ham < ENOUGH_HAM,
+        )
 
 
 def build_overlay(
@@ -98,19 +117,17 @@ def build_overlay(
         elif len(done.labels) == len(rows):
             return done
     applied = rows[: len(existing.stored.labels)] if existing else []
-    corrector = Corrector(model.counts, existing)
+    corrector = Corrector(model, existing)
     for row, extract in ledger.extracts(rows[len(applied) :]):
         message = unpack(extract)
         features = hashed_features(message)
         lead = model.log_odds(features) + models.vote_points(message) - model.manifest.threshold
         corrector.apply(features, lead, row.is_spam, hold=row.explicit and owner != SITE)
         applied.append(row)
-    return _listing(model.manifest.trained_at, applied, *corrector.packed())
+    return corrector.packed(_listing(model.manifest.trained_at, applied))
 
 
-def _listing(base: float, rows: list[Row], keys: bytes = b"", weights: bytes = b"") -> OverlayFile:
+def _listing(base: float, rows: list[Row]) -> OverlayFile:
     identities = b"".join(row.identity for row in rows)
     imported = sum(not row.explicit for row in rows)
-    return OverlayFile(
-        base, identities, bytes(row.is_spam for row in rows), imported, keys, weights
-    )
+    return OverlayFile(base, identities, bytes(row.is_spam for row in rows), imported)

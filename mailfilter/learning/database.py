@@ -78,4 +78,5 @@ class Sqlite:
         except sqlite3.OperationalError as error:
             raise TryAgainError(f"{self.name}: {error}") from error
         except sqlite3.DatabaseError as error:
-            raise DataError(f"{self.name}: {error}") from error
+            advice = "if it is damaged, move it aside, then restore a backup or train again"
+            raise DataError(f"{self.name}: {error}; {advice}") from error

@@ -34,9 +34,7 @@ class Follower:
         else:
             self._store.refresh(o for o in owners.keys() | seen if owners.get(o) != seen.get(o))
         self._owners = owners
-        if self._store.is_behind():
-            with self._store.training():  # which installs the published models
-                pass
+        self._store.install_published()
         self._revision = revision
 
 

@@ -5,17 +5,20 @@ that fails can simply be repeated.
 """
 
 import collections
+import contextlib
 from collections.abc import Iterable
 from typing import Literal, Self
 
 from mailfilter.config import Config
 from mailfilter.engine import Models
+from mailfilter.errors import TryAgainError
 from mailfilter.learning.ledger import Change, Entry
 from mailfilter.learning.store import Store, open_ledger
 from mailfilter.state import State, owner_of
 
 # "absorbed" is forgotten too, but stays in the model until the next `train`.
-Forgetting = Literal["forgotten", "absorbed", "unknown"]
+# "uncovered" is a correction taken back from a message that had been imported before it.
+Forgetting = Literal["forgotten", "absorbed", "uncovered", "unknown"]
 
 
 class Learner:
@@ -35,18 +38,25 @@ class Learner:
         """`intake.entry_of` makes an entry from a message's bytes."""
         changes = self._store.ledger.add(self._owner, entries, explicit=True)
         self._store.ledger.trim(self._owner, self._limit)
+        self._install_published()
         self._store.refresh([self._owner])
         return changes
 
     def forget(self, entries: Iterable[Entry]) -> collections.Counter[Forgetting]:
-        state = self._store.state
+        state, ledger = self._store.state, self._store.ledger
+        self._install_published()
         absorbed_up_to = Models(state, state.active().current).text.manifest.revision
         results: collections.Counter[Forgetting] = collections.Counter()
         for entry in entries:
-            added = self._store.ledger.forget(self._owner, entry.identity)
-            if added is None:
+            if ledger.uncover_import(self._owner, entry.identity):
+                results["uncovered"] += 1
+            elif (added := ledger.forget(self._owner, entry.identity)) is None:
                 results["unknown"] += 1
             else:
                 results["absorbed" if added <= absorbed_up_to else "forgotten"] += 1
         self._store.refresh([self._owner])
         return results
+
+    def _install_published(self) -> None:
+        with contextlib.suppress(TryAgainError):  # another process on this host is at it
+            self._store.install_published()

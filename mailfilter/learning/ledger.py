@@ -21,20 +21,24 @@ _SCHEMA = (
     "CREATE TABLE mailfilter_meta (format INTEGER NOT NULL, revision BIGINT NOT NULL)",
     f"INSERT INTO mailfilter_meta VALUES ({FORMAT}, 0)",
     # A NULL label marks a forgotten message, which a rescan of its folder must not bring back.
+    # `imported` is the imported label that a correction covers.
     """CREATE TABLE mailfilter_messages (
         owner TEXT NOT NULL, identity BYTEA NOT NULL, is_spam INTEGER, explicit INTEGER NOT NULL,
         arrived DOUBLE PRECISION NOT NULL, added BIGINT NOT NULL, revision BIGINT NOT NULL,
-        source TEXT NOT NULL, extract BYTEA NOT NULL, PRIMARY KEY (owner, identity))""",
+        source TEXT NOT NULL, extract BYTEA NOT NULL, imported INTEGER,
+        PRIMARY KEY (owner, identity))""",
     "CREATE INDEX mailfilter_by_owner ON mailfilter_messages (owner, explicit, is_spam)",
     "CREATE UNIQUE INDEX mailfilter_by_revision ON mailfilter_messages (revision)",
     "CREATE TABLE mailfilter_owners (owner TEXT PRIMARY KEY, revision BIGINT NOT NULL)",
     "CREATE TABLE mailfilter_published (name TEXT PRIMARY KEY, content BYTEA NOT NULL)",
 )
 _ROW_COLUMNS = "owner, identity, is_spam, explicit, arrived, revision, source"
-_PUT = """INSERT INTO mailfilter_messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+_PUT = """INSERT INTO mailfilter_messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)
     ON CONFLICT (owner, identity) DO UPDATE SET is_spam = excluded.is_spam,
     explicit = excluded.explicit, revision = excluded.revision, source = excluded.source,
-    extract = excluded.extract"""
+    extract = excluded.extract,
+    imported = CASE WHEN excluded.explicit > mailfilter_messages.explicit
+        THEN mailfilter_messages.is_spam ELSE mailfilter_messages.imported END"""
 
 Change = Literal["new", "relabelled", "confirmed", "known", "overruled"]
 
@@ -92,13 +96,28 @@ class Ledger:
                 changes.update(self._add_batch(owner, batch, explicit))
         return changes
 
+    def uncover_import(self, owner: str, identity: bytes) -> bool:
+        """Takes back a correction, if it was made to an imported message."""
+        with self.database.writing():
+            revision = self.revision() + 1
+            found = self.database.query(
+                """UPDATE mailfilter_messages
+                SET is_spam = imported, imported = NULL, explicit = 0, revision = ?
+                WHERE owner = ? AND identity = ? AND imported IS NOT NULL RETURNING 1""",
+                *(revision, owner, identity),
+            )
+            if found:
+                self._advance(owner, revision)
+        return bool(found)
+
     def forget(self, owner: str, identity: bytes) -> int | None:
         """Returns the revision that first added the message, or None if it is not known."""
         with self.database.writing():
             revision = self.revision() + 1
             found = self.database.query(
                 """UPDATE mailfilter_messages
-                SET is_spam = NULL, explicit = 1, revision = ?, source = '', extract = ?
+                SET is_spam = NULL, imported = NULL, explicit = 1, revision = ?, source = '',
+                extract = ?
                 WHERE owner = ? AND identity = ? AND is_spam IS NOT NULL RETURNING added""",
                 *(revision, b"", owner, identity),
             )

@@ -28,6 +28,7 @@ _MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?From (?! *+:)")
 _DATED_ENVELOPE = re.compile(rb"From .{0,400} [A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]?\d \d\d?:\d\d")
 _LOOSE_ENVELOPE = re.compile(rb"From \S*+(?:\s.{0,400}\d:\d\d.{0,50})?\s*+\Z")
 _FIELD_START = re.compile(rb"[!-9;-~]++:")
+_LATER_MESSAGE = re.compile(rb"\n\r?\n%b.*\n%b" % (_DATED_ENVELOPE.pattern, _FIELD_START.pattern))
 _QUOTED_FROM = re.compile(rb">++From ")
 _CHUNK_BYTES = 1 << 16
 _INDEX_SUFFIXES = (".msf", ".mozmsgs")  # Thunderbird's
@@ -91,6 +92,11 @@ def read_one(path: str) -> bytes:
     if len(first_two) != 1:
         raise DataError(f"{path} holds {'several messages' if first_two else 'none'}; give one")
     return first_two[0].read()
+
+
+def looks_like_mbox(raw: bytes) -> bool:
+    """Whether it starts with an envelope line, and another follows after a blank line."""
+    return bool(_MBOX_START.match(raw) and _LATER_MESSAGE.search(raw))
 
 
 def is_maildir(path: str | os.PathLike[str]) -> bool:

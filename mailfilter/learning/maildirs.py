@@ -12,11 +12,15 @@ SPAM_NAME = re.compile(
     r"|correo no deseado|posta indesiderata|ongewenste e-mail",
     re.IGNORECASE,
 )
+# Such a folder holds wanted mail, even below Junk.
+_HAM_NAME = re.compile(r"ham|(not?|non|kein)[ _-]?(junk|spam)|false[ _-]?positives?", re.IGNORECASE)
 # Trash holds both kinds of mail, and what the user wrote is not what arrives.
 IGNORED_NAME = re.compile(
     r"trash|bin|deleted( items| messages)?|drafts?|sent( items| messages| mail|-mail)?|outbox"
     r"|templates|unsure|quarantine|papierkorb|entw&APw-rfe|gesendet|corbeille|brouillons"
-    r"|papelera|borradores|cestino|bozze|prullenbak",
+    r"|papelera|borradores|cestino|bozze|prullenbak|gel&APY-schte (elemente|objekte)"
+    r"|gesendete (elemente|objekte)|&AMk-l&AOk-ments (supprim|envoy)&AOk-s"
+    r"|elementos (eliminados|enviados)|posta (eliminata|inviata)|(verwijderde|verzonden) items",
     re.IGNORECASE,
 )
 
@@ -42,10 +46,10 @@ def sort_folders(maildir: Path) -> Folders:
             names = re.split(r"[./]", str(folder.relative_to(maildir)))
             if any(map(IGNORED_NAME.fullmatch, names)):
                 folders.ignored.append(folder)
+            elif any(map(SPAM_NAME.fullmatch, names)) and not _HAM_NAME.fullmatch(names[-1]):
+                folders.spam.append(folder)
             else:
-                (folders.spam if any(map(SPAM_NAME.fullmatch, names)) else folders.ham).append(
-                    folder
-                )
+                folders.ham.append(folder)
     if not any(folders):
         raise DataError(f"{maildir} is not a Maildir: it has no cur or new folder")
     return Folders(*map(sorted, folders))

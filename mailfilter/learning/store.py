@@ -77,12 +77,17 @@ class Store:
         """
         busy = f"another `train` is running in {self.state.folder}"
         with files.locked(self.state.folder / "train.lock", busy):
-            if self.is_behind() and (active := download(self.ledger, self.state)):
+            if self._is_behind() and (active := download(self.ledger, self.state)):
                 Models(self.state, active.current).text  # noqa: B018 (raises if it is unusable)
                 self._switch(active)
             yield
 
-    def is_behind(self) -> bool:
+    def install_published(self) -> None:
+        if self._is_behind():
+            with self.training():
+                pass
+
+    def _is_behind(self) -> bool:
         return self.ledger.database.is_shared and published(self.ledger) not in (
             None,
             self.active(),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.featurize.hashing import BUCKETS, Features
-from mailfilter.learning.corrections import Corrector
+from mailfilter.learning.corrections import ENOUGH_HAM, Corrector
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.linear import Weights, dot, fit_svm, log_ratios, row_counts
 from mailfilter.models.metrics import auc
@@ -112,7 +112,11 @@ def _starter_share(mail: Mail, starter: TextModel) -> float:
 def _adapted_starter(mail: Mail, starter: TextModel) -> Fit:
     """The starter, corrected where it gets the site's mail wrong. One class is enough."""
     site, known = mail.take(mail.is_site), starter.manifest
-    corrector = Corrector(starter.counts, chance_points=0)  # these weights count in full
+    if (ham := int((~site.labels).sum())) < ENOUGH_HAM:
+        # Spam with no ham beside it teaches that all of today's mail is spam. Keep the latest.
+        spam_from_here_on = site.labels[::-1].cumsum()[::-1]
+        site = site.take(~site.labels | (spam_from_here_on <= MIN_OWN_MESSAGES + ham // 2))
+    corrector = Corrector(starter, chance_points=0)  # these weights count in full
     for features, is_spam in zip(site.features, site.labels.tolist(), strict=True):
         corrector.apply(features, starter.log_odds(features) - known.threshold, is_spam)
     return Fit(

@@ -15,7 +15,7 @@ from mailfilter.errors import DataError
 from mailfilter.featurize.hashing import Features, hashed_features
 from mailfilter.learning.classics import Examples
 from mailfilter.learning.extract import unpack
-from mailfilter.learning.intake import Intake, Mailbox, Skipped, Unreadable
+from mailfilter.learning.intake import Intake, Mailbox, Reading, Unreadable
 from mailfilter.learning.ledger import Entry
 from mailfilter.learning.mailboxes import Item
 from mailfilter.learning.text_fit import Mail
@@ -36,19 +36,18 @@ class Letter(Entry, frozen=True):
 class MarkedIntake(Intake):
     """Yields Letters. An entry has lost its X-Spam fields, so they are read on the way in."""
 
-    def read_item(self, job: tuple[Mailbox, Item]) -> tuple[Mailbox, Entry | Skipped | Unreadable]:
+    def read_item(self, job: tuple[Mailbox, Item]) -> Reading:
         mailbox, item = job
         try:
             raw = item.read()
         except DataError as error:
-            return mailbox, Unreadable(str(error))
-        _, entry = super().read_item((mailbox, msgspec.structs.replace(item, content=raw)))
-        if not isinstance(entry, Entry):
-            return mailbox, entry
+            return Reading(mailbox, Unreadable(str(error)))
+        reading = super().read_item((mailbox, msgspec.structs.replace(item, content=raw)))
+        if not isinstance(entry := reading.result, Entry):
+            return reading
         features = hashed_features(unpack(entry.extract))
-        return mailbox, Letter(
-            **msgspec.structs.asdict(entry), mark=mark_of(raw), features=features
-        )
+        letter = Letter(**msgspec.structs.asdict(entry), mark=mark_of(raw), features=features)
+        return reading._replace(result=letter)
 
 
 @dataclass(frozen=True, eq=False)

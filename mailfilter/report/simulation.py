@@ -35,7 +35,7 @@ class Simulation:
     def __init__(self, history: History, budget: float) -> None:
         self._history, self._budget = history, budget
         self.models = Models(State(Path(os.devnull)), Selection())
-        self._corrector = Corrector(self.models.text.counts)
+        self._corrector = Corrector(self.models.text)
         self._corrected = np.zeros(len(history.letters), np.bool_)
         self._timed = TimedClassics()
         self._train_seconds = self._score_seconds = 0.0
@@ -45,7 +45,7 @@ class Simulation:
         mail, start = self._history.mail, time.process_time()
         trained = train_text(mail.take(known), self._budget, confirmed=self._corrected[known])
         self.models.text = trained.model
-        self._corrector = Corrector(trained.model.counts)
+        self._corrector = Corrector(trained.model)
         for index in np.flatnonzero(self._corrected).tolist():
             self.correct(index)
         self._train_seconds += time.process_time() - start
@@ -76,8 +76,7 @@ class Simulation:
         """Why `auto`, as it stands now, gives the message this score."""
         letter = self._history.letters[index]
         message = unpack(letter.extract)
-        keys, weights = self._corrector.packed()
-        overlay = Overlay(OverlayFile(0.0, keys=keys, weights=weights))
+        overlay = Overlay(self._corrector.packed(OverlayFile(0.0)))
         assessment = Assessment(
             Verdict(score, 0.0),
             message,

@@ -2,8 +2,8 @@ import pytest
 
 from mailfilter import Filter
 from mailfilter.featurize.identity import message_identity
-from tests.mail import invented, scored
-from tests.support import letter, run
+from tests.mail import folder_of, invented, scored
+from tests.support import letter, run, unpack_corpus
 
 PROBES = [invented(number, number % 2 == 0) for number in range(500, 520)]
 TOPICS = [
@@ -81,6 +81,42 @@ def test_relabelling_replaces_and_forgetting_restores_exactly(trained):
     assert [Filter().check(message).is_spam for message in (first, second)] == [False, True]
     assert run("learn", "--forget", stdin=first).stdout == b"Forgot 1 message.\n"
     assert scores() == only_second
+
+
+@pytest.mark.parametrize("user", [[], ["--user", "ann"]])
+def test_forgetting_a_correction_uncovers_the_import(user, location, tmp_path):
+    folder = folder_of(tmp_path / "ham", [invented(number, True) for number in (498, 500, 502)])
+    run("train", *user, "--ham", folder)
+    before = scores("ann")
+    run("learn", "--spam", *user, folder / "0001.eml")
+    assert scores("ann") != before
+    assert b"Took back" in run("learn", "--forget", *user, folder / "0001.eml").stdout
+    assert scores("ann") == before
+    assert b"3 already known" in run("train", *user, "--ham", folder).stdout
+    assert b"Forgot 1 message" in run("learn", "--forget", *user, folder / "0001.eml").stdout
+
+
+@pytest.mark.parametrize("command", ["learn", "train"])
+def test_spam_learned_without_ham_does_not_spread_to_wanted_mail(command, tmp_path):
+    corpus = unpack_corpus("modern", tmp_path) / "train"
+
+    def flagged(kind):
+        return sum(result["verdict"] == "spam" for result in scored(corpus / kind))
+
+    before = flagged("ham")
+    run(command, "--spam", corpus / "spam")
+    assert flagged("ham") <= before + 2
+
+
+def test_spam_corrections_reach_beyond_near_copies_once_ham_is_known(tmp_path):
+    words = [f"{first}{second}" for first in TOPICS[0].split() for second in TOPICS[1].split()]
+    spam = letter(" ".join(words), "", "a@example.net")
+    half = letter(" ".join(words[:14] + [word[::-1] for word in words[14:]]), "", "b@example.com")
+    before = Filter().check(half).score
+    run("learn", "--spam", stdin=spam)
+    assert Filter().check(half).score == before
+    run("learn", "--ham", folder_of(tmp_path / "ham", (invented(n, False) for n in range(50))))
+    assert Filter().check(half).score > before + 1
 
 
 def test_resuming_an_overlay_equals_rebuilding_it(trained):

@@ -49,6 +49,13 @@ def test_training_rolling_back_and_erasing_reach_the_other_host(postgresql, tmp_
     assert both() == untrained
 
 
+def test_a_host_that_has_not_synced_knows_what_training_absorbed(postgresql, tmp_path):
+    url = postgresql.new_database()
+    run("train", *host(tmp_path, "one", url), *mailboxes(tmp_path, 20))
+    forgetting = run("learn", "--forget", *host(tmp_path, "two", url), stdin=invented(0, True))
+    assert b"after the next `train`" in forgetting.stdout
+
+
 def test_two_proxies_learn_together_and_lose_no_mail_in_an_outage(tmp_path):
     with Postgresql() as database, NextHop() as hop, NextHop() as loaded_hop:
         url = database.new_database()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mailfilter.featurize import read_message
 from mailfilter.featurize.identity import message_identity
 from mailfilter.learning.arrival import arrival_time
-from mailfilter.learning.intake import Intake, Mailbox
+from mailfilter.learning.intake import Intake, Mailbox, entry_of
 from mailfilter.learning.mailboxes import find_messages
 from mailfilter.learning.maildirs import sort_folders
 from tests.mail import folder_of, invented, scored
@@ -89,26 +89,54 @@ def test_thunderbirds_and_gmails_marks_are_followed(tmp_path):
     assert [(e.source[-1], e.is_spam) for e in intake] == [("1", False), ("3", False), ("4", True)]
 
 
-def test_spamassassins_report_is_unwrapped(tmp_path):
-    original = invented(1, True)
-    (tmp_path / "a.eml").write_bytes(
-        b"Content-Type: multipart/mixed; boundary=b\n\n--b\n\nThis looks like spam.\n--b\n"
-        b"Content-Type: message/rfc822; x-spam-type=original\n\n" + original + b"\n--b--\n"
+def test_a_takeout_of_all_mail_gives_only_its_spam_as_spam(tmp_path):
+    labels = ("Inbox", "Spam", "Sent", "Archived", "Important")
+    box = tmp_path / "all"
+    box.write_bytes(mbox_of(*(letter(name, extra=f"X-Gmail-Labels: {name}\n") for name in labels)))
+    assert [entry.source[-1] for entry in Intake([Mailbox(str(box), True)])] == ["2", "5"]
+    both = Intake([Mailbox(str(box), False), Mailbox(f"{tmp_path}/./all", True)])
+    assert [entry.source[-1] for entry in both if entry.is_spam] == ["2"]
+    assert b"Learned 5 messages" in run("learn", "--spam", box).stdout
+
+
+def test_deleted_mail_can_still_be_forgotten(tmp_path):
+    run("learn", "--spam", stdin=letter())
+    (tmp_path / "box").write_bytes(mbox_of(letter(extra="X-Mozilla-Status: 0009\n")))
+    assert run("learn", "--forget", tmp_path / "box").stdout == b"Forgot 1 message.\n"
+
+
+def test_an_mbox_inside_a_folder_is_pointed_out(tmp_path):
+    (tmp_path / "mail").mkdir()
+    (tmp_path / "mail/Inbox").write_bytes(mbox_of(letter("a"), letter("b")))
+    (tmp_path / "mail/single").write_bytes(mbox_of(letter("c\n\nFrom now on")))
+    warnings = run("train", "--ham", tmp_path / "mail").stderr.decode()
+    assert "Inbox: read as one message" in warnings
+    assert "single" not in warnings
+
+
+@pytest.mark.parametrize(("subject", "is_report"), [("*****SPAM***** Lunch", True), ("Buy", False)])
+def test_only_spamassassins_own_report_is_unwrapped(subject, is_report):
+    wrapped = letter(
+        "--b\n\nThis looks like spam.\n--b\n"
+        f"Content-Type: message/rfc822; x-spam-type=original\n\n{letter().decode()}\n--b--",
+        subject,
+        extra="Content-Type: multipart/mixed; boundary=b\n",
     )
-    [entry] = Intake([Mailbox(str(tmp_path / "a.eml"), True)])
-    assert entry.identity == message_identity(original)
+    expected = letter() if is_report else wrapped
+    assert entry_of("a", ENVELOPE + wrapped, True).identity == message_identity(expected)
 
 
 def test_maildir_folders_are_sorted_by_name(tmp_path):
     names = ["", ".Lists.Garden", ".Junk", ".INBOX.spam", ".Trash", ".Trash.Junk", ".Drafts"]
+    names += [".Junk.NotSpam", ".Junk.2025", ".Gel&APY-schte Elemente"]
     for name in [*names, ".Spamalot", "Nested/Junk E-mail", ".Sent Items"]:
         (tmp_path / name / "cur").mkdir(parents=True)
     ham, spam, ignored = (
         [str(f.relative_to(tmp_path)) for f in side] for side in sort_folders(tmp_path)
     )
-    assert ham == [".", ".Lists.Garden", ".Spamalot"]
-    assert spam == [".INBOX.spam", ".Junk", "Nested/Junk E-mail"]
-    assert ignored == [".Drafts", ".Sent Items", ".Trash", ".Trash.Junk"]
+    assert ham == [".", ".Junk.NotSpam", ".Lists.Garden", ".Spamalot"]
+    assert spam == [".INBOX.spam", ".Junk", ".Junk.2025", "Nested/Junk E-mail"]
+    assert ignored == [".Drafts", ".Gel&APY-schte Elemente", ".Sent Items", ".Trash", ".Trash.Junk"]
 
 
 def test_train_takes_a_whole_maildir_and_says_what_it_took(tmp_path):
@@ -121,6 +149,11 @@ def test_train_takes_a_whole_maildir_and_says_what_it_took(tmp_path):
     output = run("train", "--maildir", "Maildir", cwd=tmp_path).stdout.decode()
     for line in ("ignored Maildir/.Trash", "ham        2  Maildir", "spam       1  Maildir/.Junk"):
         assert f"{line}\n" in output
+
+    named = "--ham", "./Maildir/.Junk", "--spam", "Maildir/.Trash"
+    output = run("train", "--maildir", "Maildir", *named, cwd=tmp_path).stdout.decode()
+    assert "Messages: 1 new, 1 relabelled, 2 already known.\n" in output
+    assert "ignored" not in output
 
 
 RECEIVED = (

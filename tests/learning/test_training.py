@@ -234,3 +234,14 @@ def test_models_can_be_rebuilt_from_the_ledger_alone(trained, state):
     shutil.rmtree(state / "models")
     run("train")
     assert scored(stdin=SPAM) == before
+
+
+def test_a_lost_ledger_does_not_take_the_model_with_it(trained, state):
+    before = Filter().check(SPAM)
+    (state / "ledger.sqlite").write_bytes(b"damaged" * 1000)
+    assert b"move it aside" in run("train", "--reset", check=False).stderr
+    (state / "ledger.sqlite").unlink()
+    assert run("train", check=False).returncode == 65
+    assert Filter().check(SPAM) == before
+    run("train", "--force")
+    assert Filter().check(SPAM) != before
