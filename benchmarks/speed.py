@@ -27,6 +27,8 @@ from benchmarks.processes import (
     side_by_side,
     wall_time,
 )
+from mailfilter.serve.delivery import MAX_HOPS
+from mailfilter.serve.trace import count_hops
 
 Row = tuple[str, object, object, str, str]
 PARTS = ("score", "filter", "hostile", "spamd", "proxy", "train", "scale")
@@ -168,8 +170,10 @@ class Bench:
 
     def latencies(self, port: int, count: int) -> Iterator[float]:
         """Milliseconds from MAIL to the final 250, for one client that sends varied mail."""
+        # The proxy would take mail with more Received lines for a loop.
+        mail = [item for item in self.everything if count_hops(item[0].read_bytes()) < MAX_HOPS]
         with smtplib.SMTP("127.0.0.1", port, "localhost") as client:
-            for raw, _ in copies(self.everything, count):
+            for raw, _ in copies(mail, count):
                 message = b"\r\n".join(raw.splitlines())
                 started = time.perf_counter()
                 client.sendmail("a@example.com", "b@example.org", message)

@@ -15,6 +15,7 @@ _ENVELOPE_AND_BOM = re.compile(
     b"(?:%b)?(?:From (?! *+:).*+\n(?:%b)?)?" % (codecs.BOM_UTF8, codecs.BOM_UTF8)
 )
 _BLANK_LINE = re.compile(rb"\n\r?\n")
+_FOLD = re.compile(r"\n[ \t]")
 _FIELD_LINES = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+)*+")
 _COMMON_FIELD = re.compile(
     rb"^(?:content-[\w-]++|date|from|message-id|mime-version|received|subject|to):",
@@ -52,7 +53,6 @@ def read_header(message: Bytes, start: int, limit: int) -> tuple[list[tuple[str,
             end = body = blank
     following = message[body : min(body + 2, limit)]
     body += 2 if following == b"\r\n" else following.startswith(b"\n")
-    text = message[start:end].decode("latin-1").replace("\r", "")
-    lines = text.replace("\n\t", " ").replace("\n ", " ").split("\n")
+    lines = _FOLD.sub(" ", message[start:end].decode("latin-1").replace("\r", "")).split("\n")
     parted = map(str.partition, lines, itertools.repeat(":"))
     return [(name.rstrip().lower(), value.lstrip()) for name, colon, value in parted if colon], body
