@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import corpora
-from benchmarks.corpora import MAILFILTER, copies, messages, write_folders
+from benchmarks.corpora import MAILFILTER, Labelled, copies, messages, write_folders
 from benchmarks.processes import (
     Command,
     Cost,
@@ -41,6 +41,24 @@ def row(path: str, ours: object, peer: object, ratio: float, limit: float, met: 
     return path, ours, peer, f"{ratio:.2f}", f"≤ {limit:.3g}, {outcome}"
 
 
+def latencies(port: int, mail: Labelled, count: int) -> Iterator[float]:
+    """Milliseconds from MAIL to the final 250, for one client that goes round `mail`."""
+    # The proxy would take mail with more Received lines for a loop.
+    mail = [item for item in mail if count_hops(item[0].read_bytes()) < MAX_HOPS]
+    with smtplib.SMTP("127.0.0.1", port, "localhost") as client:
+        for raw, _ in copies(mail, count):
+            message = b"\r\n".join(raw.splitlines())
+            started = time.perf_counter()
+            client.sendmail("a@example.com", "b@example.org", message)
+            yield 1000 * (time.perf_counter() - started)
+
+
+def pace(waits: list[float]) -> str:
+    percentiles = statistics.quantiles(waits, n=100)
+    rate = 1000 / statistics.fmean(waits)
+    return f"{rate:,.0f}/s, p50 {percentiles[49]:.1f} ms, p99 {percentiles[98]:.1f} ms"
+
+
 class Bench:
     def __init__(self, packed: Path, scratch: Path) -> None:
         self.scratch = scratch
@@ -51,6 +69,7 @@ class Bench:
         self.folders = [part for folder in folders for part in folder.glob("*/*am")]
         test = sorted((path for path, _ in messages(folders[0], "test")), key=os.path.getsize)
         self.median = test[len(test) // 2]
+        self.recent = messages(corpora.unpack(packed, "modern", scratch), "")
         self.state = ("--state", scratch / "state")
         self.bogofilter = (program("bogofilter"), "-C", "-d", scratch / "bogofilter")
         measure([MAILFILTER, "train", *self.state, *self.sources])
@@ -146,20 +165,22 @@ class Bench:
         ):
             costs = side_by_side(5, lambda _: send(one), lambda _: send(two), lambda _: send(idle))
             single, double, peer = (3000 / cost.wall for cost in costs)
-            waits = list(self.latencies(one, len(self.everything)))
+            waits = list(latencies(one, self.everything, len(self.everything)))
             before = resident_mb(worker)
-            percentiles = statistics.quantiles([*waits, *self.latencies(one, 100_000)], n=100)
+            waits += latencies(one, self.everything, 100_000)
             after = resident_mb(worker)
+            recent = list(latencies(one, self.recent, 10 * len(self.recent)))
         name = "`proxy`, 10 clients, the median message (wall)"
         yield row(name, f"{single:,.0f}/s", f"idle aiosmtpd: {peer:,.0f}/s", peer / single, 2.5)
         yield row(
             "`proxy`, 1 client, 100,000 varied messages (memory; under 120 MB)",
-            f"p50 {percentiles[49]:.1f} ms, p99 {percentiles[98]:.1f} ms; {after:.0f} MB after",
+            f"{pace(waits)}; {after:.0f} MB after",
             f"{before:.0f} MB before",
             after / before,
             1.1,
             after < 120,
         )
+        yield "`proxy`, 1 client, the modern corpus", pace(recent), "", "", ""
         yield (
             "`proxy --workers 2` (wall)",
             f"{double:,.0f}/s",
@@ -167,17 +188,6 @@ class Bench:
             f"{single / double:.2f}",
             "",
         )
-
-    def latencies(self, port: int, count: int) -> Iterator[float]:
-        """Milliseconds from MAIL to the final 250, for one client that sends varied mail."""
-        # The proxy would take mail with more Received lines for a loop.
-        mail = [item for item in self.everything if count_hops(item[0].read_bytes()) < MAX_HOPS]
-        with smtplib.SMTP("127.0.0.1", port, "localhost") as client:
-            for raw, _ in copies(mail, count):
-                message = b"\r\n".join(raw.splitlines())
-                started = time.perf_counter()
-                client.sendmail("a@example.com", "b@example.org", message)
-                yield 1000 * (time.perf_counter() - started)
 
     def train(self) -> Iterator[Row]:
         def ours(workers: int, number: int) -> Cost:
