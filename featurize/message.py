@@ -25,7 +25,8 @@ _HTML_PART_COST = 10  # in tags: a parser has to be set up
 _MESSAGES = ("message/rfc822", "message/global")
 _NOT_SHOWN = ("calendar", "css", "rfc822-headers", "vcard", "watch-html", "x-amp-html", "x-vcard")
 _PLAIN_LINK = re.compile(r"""://[^\s<>"')]{1,200}""")
-_EMBEDDED_FILE = re.compile(rb";base64,(?:[A-Za-z0-9+/\r\n]++(?:=\r?\n)?)++")
+# The data of a data: link. Quoted-printable may break a line anywhere, even inside "base64,".
+_EMBEDDED_FILE = re.compile(rb",(?=[A-Za-z0-9+/=\r\n]{200})(?:[A-Za-z0-9+/\r\n]++|=\r?\n)++")
 _FLOWED_BREAK = " \n"  # RFC 3676 4.2
 
 
@@ -118,7 +119,8 @@ class _Reader:
         kind, _, subtype = part.media_type.partition("/")
         if kind != "text" or subtype in _NOT_SHOWN or part.is_attachment:
             return ""
-        content, charset = self._content(part), part.parameters.get("charset", "").strip("'")
+        content, charset = self._content(part), part.parameters.get("charset", "").strip("' ")
+        charset = charset.partition(" ")[0]
         if subtype == "html":
             text = self._render(decode_text(content, charset or markup.declared_charset(content)))
         else:
@@ -143,7 +145,7 @@ class _Reader:
         if allowed < min(length, self._embedded_bytes_left) and part.media_type == "text/html":
             searched = part.source[part.start : part.start + min(length, self._embedded_bytes_left)]
             self._embedded_bytes_left -= len(searched)
-            content = _EMBEDDED_FILE.sub(b";base64,", searched, MAX_LISTED)[:allowed]
+            content = _EMBEDDED_FILE.sub(b",", searched, MAX_LISTED)[:allowed]
         else:
             content = part.source[part.start : part.start + min(length, allowed)]
         self._bytes_left -= len(content)

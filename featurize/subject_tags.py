@@ -5,16 +5,18 @@ Message identities depend on this, so a change would make learned messages unkno
 
 import re
 
-_VERDICT = (
-    r"(?:(?:possible|probable|probably|suspected|likely)[ _-]|norton anti)?(?:spam|junk)"
-    r"(?:[ _:-]{0,3}+(?:e-?mail|mail|score|detected|verdacht|high|medium|med|low))?"
-)
+_VERDICT = r"(?:(?:possible|probable|probably|suspected|likely)[ _-]|norton anti)?(?:spam|junk)"
+_LEVEL = "high|medium|med|low"
+_DETAIL = rf"(?:[ _:-]{{0,3}}+(?:e-?mail|mail|score|detected|verdacht|{_LEVEL}))?"
 _OPENING = r"(?:[\[{(]\**+|(?<!\*)\*++)[ !?]{0,4}+"
 _SCORE = r"[\d ?!:=./%+#-]*+(?:\([\d./]++\) ?)?"
-_CLOSING = r"(?:\**+[\]})]|\*++)"
-_TAG = re.compile(rf"{_OPENING}{_VERDICT}{_SCORE}{_CLOSING}:? *|^{_VERDICT}\??: *", re.IGNORECASE)
+_CLOSING = r"(?:\**+[\]})]|\*++):? *+(?:\(\d++\.\d++\) *+)?"
+_ENCLOSED = re.compile(f"{_OPENING}{_VERDICT}{_DETAIL}{_SCORE}{_CLOSING}", re.IGNORECASE)
+_LEADING = re.compile(rf"\A(?:{_VERDICT}(?:-(?:{_LEVEL}))?\??: *+)++", re.IGNORECASE)
 
 
 def untagged(subject: str) -> str:
     lowered = subject.lower()
-    return _TAG.sub("", subject).strip() if "spam" in lowered or "junk" in lowered else subject
+    if "spam" not in lowered and "junk" not in lowered:
+        return subject
+    return _LEADING.sub("", _ENCLOSED.sub("", subject).strip())

@@ -84,14 +84,15 @@ def correction_points(
     Where two overlays hold one key, the later one's weight counts.
     """
     keys, values = overlay_row(features)
-    weights = np.zeros(len(keys), np.float32)
+    weights, copies_only = np.zeros(len(keys), np.float32), np.zeros(len(keys), np.bool_)
     for overlay in overlays:
         if len(overlay.keys):
             places = overlay.keys.searchsorted(keys)
             found = overlay.keys.take(places, mode="clip") == keys
             np.copyto(weights, overlay.weights.take(places, mode="clip"), where=found)
-    copies_only = overlays[-1].stored.copies_only
-    return content_points(keys[:-1], values, weights[:-1], counts, copies_only), float(weights[-1])
+            np.copyto(copies_only, overlay.stored.copies_only, where=found)
+    content = content_points(keys[:-1], values, weights[:-1], counts, copies_only[:-1])
+    return content, float(weights[-1])
 
 
 def content_points(
@@ -99,13 +100,12 @@ def content_points(
     values: NDArray[np.float32],
     weights: NDArray[np.float32],
     counts: Counts,
-    copies_only: bool,
+    copies_only: bool | NDArray[np.bool_],
 ) -> float:
+    """`copies_only` marks the weights that may raise a score only for a near copy."""
     points = float(weights @ values)
-    if points <= CHANCE_POINTS:
-        return min(points, 0.0)
-    if copies_only:
-        shares = values * values * rarities(counts, buckets)
-        if shares[weights > 0].sum() < _NEAR_COPY * shares.sum():
-            return 0.0
-    return points - CHANCE_POINTS
+    if points > CHANCE_POINTS and np.any(copies_only):
+        is_rare = rarities(counts, buckets) > 0
+        if np.mean(weights[is_rare] > 0) < _NEAR_COPY:
+            points = min(points, float(np.where(copies_only, 0, weights) @ values))
+    return points - CHANCE_POINTS if points > CHANCE_POINTS else min(points, 0.0)

@@ -62,6 +62,7 @@ def test_shared_messages_give_their_expected_values():
         ("windows-874", "cp874", "เงิน"),
         ("iso-8859-8-i", "iso8859_8", "כסף"),
         ("koi8-r", "koi8_r", "деньги"),
+        ("koi8-r flowed", "koi8_r", "деньги"),
         ("ibm850", "cp850", "Grüße"),
         ("utf-7", "utf_7", "Grüße"),
         ("unicode-1-1-utf-7", "utf_7", "Grüße"),
@@ -140,6 +141,11 @@ def test_sloppy_transfer_encodings(encoding, content):
         ('<p style="visibility:hidden">x<b>x</b><i style="visibility:visible">a</i>', "a"),
         ('<p style="visibility:hidden"><i style="font-size:9px">x</i></p>a', "a"),
         ('<p style="font-size:0">x<font size=3>a</font><font color=red>x</font>', "a"),
+        ('a<p style="display:none;display:bogus;display:">x', "a"),
+        ('a<p style="/* ; */display:/**/none">x</p><p style="opacity:.0">x', "a"),
+        ('a<p style="visibility:hidden"><i style="visibility:inherit">x', "a"),
+        ('a<p style="font-size:0"><i style="font-size:1.5em">x', "a"),
+        ('<p style="display-size:none;font-size:012px">a', "a"),
         ('<p hidden style="display:block">a</p><p hidden style="color:red">x', "a"),
         ('a<span style="display:block">b</span>c', "a b c"),
         ("a<!--[if mso]>x<![endif]-->b<!-- never closed x", "ab"),
@@ -153,8 +159,11 @@ def test_html_as_it_renders(html, expected):
 
 
 @pytest.mark.parametrize("encoding", ["8bit", "quoted-printable"])
-def test_a_large_pasted_image_does_not_hide_the_text(encoding):
-    html = f'<img src="data:image/png;base64,{"QUJD" * 1_000_000}QQ==">send money'.encode()
+@pytest.mark.parametrize("indent", [0, 47, 49, 50, 51])
+def test_a_large_pasted_image_does_not_hide_the_text(encoding, indent):
+    html = (
+        f'{" " * indent}<img src="data:image/png;base64,{"QUJD" * 300_000}QQ==">send money'.encode()
+    )
     content = html if encoding == "8bit" else quopri.encodestring(html)
     assert text_of(part(content, "text/html", encoding)) == "send money"
 

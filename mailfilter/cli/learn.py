@@ -14,8 +14,8 @@ _PHRASES = {
     "known": "Already knew {} as {}; nothing changed.",
     "forgotten": "Forgot {}.",
     "absorbed": "Forgot {} that `train` had absorbed; gone from the model after the next `train`.",
-    "uncovered": "Took back the correction of {}. The imported label stands again, in a model "
-    "that absorbed the correction after the next `train`; forget once more to drop that label too.",
+    "uncovered": "Took back the correction of {}. The imported label applies again, at the "
+    "latest after the next `train`. Forget once more to drop that label too.",
     "unknown": "Did not know {}; nothing changed.",
 }
 

@@ -87,15 +87,6 @@ def run(arguments: argparse.Namespace) -> int:
                 outcome = trainer.train_on_ledger(
                     store, budget, arguments.workers, stage, force=force
                 )
-                if (
-                    outcome is None
-                    and not (force or ledger.revision())
-                    and store.active().current.text
-                ):
-                    raise DataError(
-                        f"{ledger.database.name} is new, so training would discard what the "
-                        "model has learned. Restore a backup, name your mail, or pass --force"
-                    )
             if outcome is None:
                 source = arguments.spambase or "Spambase"
                 print(f"Training the classic classifiers on {source}.")
@@ -125,7 +116,10 @@ def _mailboxes(arguments: argparse.Namespace) -> list["Mailbox"]:
 
     require_paths([*arguments.ham, *arguments.spam, *arguments.maildir])
     ham, spam = list(arguments.ham), list(arguments.spam)
-    named = {Path(path).resolve() for path in ham + spam}  # these outrank a folder's name
+    if both := _folders_of(ham) & _folders_of(spam):
+        raise UsageError(f"{one_line(str(min(both)))} is given as both --ham and --spam")
+    named = _folders_of(ham + spam)  # these outrank a folder's name
+    named |= {folder.parent for folder in named if folder.name in ("cur", "new")}
     for maildir in arguments.maildir:
         folders = sort_folders(Path(maildir))
         ham += [str(folder) for folder in folders.ham if folder.resolve() not in named]
@@ -135,6 +129,10 @@ def _mailboxes(arguments: argparse.Namespace) -> list["Mailbox"]:
         if not spam:
             print(f"{maildir} has no Junk or Spam folder; name one with --spam if you have it.")
     return [Mailbox(path, False) for path in ham] + [Mailbox(path, True) for path in spam]
+
+
+def _folders_of(paths: list[str]) -> set[Path]:
+    return {Path(path).resolve() for path in paths if Path(path).is_dir()}
 
 
 def _import(

@@ -45,23 +45,27 @@ class Corrector:
         chance_points: float = CHANCE_POINTS,
     ) -> None:
         self._counts, self._chance_points = model.counts, chance_points
-        self._ham = model.own_ham
+        self._model_ham, self._ham = model.own_ham, 0
         self.weights = np.zeros(BUCKETS, np.float32)
         self._held = np.zeros(BUCKETS, np.bool_)
         self._senders: dict[int, float] = {}
         if start is not None:
-            self._ham += start.stored.labels.count(0)
+            self._ham = start.stored.labels.count(0)
             split = int(start.keys.searchsorted(BUCKETS))
             self.weights[start.keys[:split]] = start.weights[:split]
             self._held[start.keys[:split]] = True
             senders = start.keys[split:].tolist(), start.weights[split:].tolist()
             self._senders = dict(zip(*senders, strict=True))
 
+    @property
+    def _copies_only(self) -> bool:
+        return max(self._model_ham, self._ham) < ENOUGH_HAM  # the two may be the same mail
+
     def points(self, features: Features) -> float:
         """What the corrections so far add to a message's score."""
         keys, values = overlay_row(features)
         weights = self.weights.take(keys[:-1])
-        content = content_points(keys[:-1], values, weights, self._counts, self._ham < ENOUGH_HAM)
+        content = content_points(keys[:-1], values, weights, self._counts, self._copies_only)
         return content + self._senders.get(int(keys[-1]), 0.0)
 
     def apply(self, features: Features, lead: float, is_spam: bool, *, hold: bool = False) -> None:
@@ -73,7 +77,7 @@ class Corrector:
         needed = (_SPAM_LEAD if is_spam else _HAM_LEAD) - sign * lead
         gap = needed - sign * float(self.weights.take(buckets) @ values)
         if is_spam and needed > 0:
-            gap = max(gap + self._chance_points, _LEAST_GAP * (self._ham < ENOUGH_HAM))
+            gap = max(gap + self._chance_points, _LEAST_GAP * self._copies_only)
         self._ham += not is_spam
         rarity = rarities(self._counts, buckets)
         if gap > 0:
@@ -96,7 +100,7 @@ class Corrector:
             listing,
             keys=keys.tobytes(),
             weights=weights.astype("<f4").tobytes(),
-            copies_only=self._ham < ENOUGH_HAM,
+            copies_only=self._copies_only,
         )
 
 

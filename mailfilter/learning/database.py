@@ -42,7 +42,7 @@ class Sqlite:
         make_folder(path.parent)
         ensure_file(path)
         with self._translated():
-            self._connection = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)
+            self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
         self.query("PRAGMA secure_delete = ON")  # forgotten mail must not linger in free pages
 
     def query(self, sql: str, *values: object) -> list[tuple[Any, ...]]:

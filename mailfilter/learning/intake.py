@@ -15,7 +15,6 @@ from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.message import Message, read_message
 from mailfilter.featurize.mime import Walker
 from mailfilter.featurize.origin import address_in
-from mailfilter.featurize.subject_tags import untagged
 from mailfilter.learning.arrival import arrival_time
 from mailfilter.learning.extract import pack
 from mailfilter.learning.ledger import Entry
@@ -28,7 +27,6 @@ _MAILDIR_DELETED = re.compile(r"/cur/[^/]*[:;!]2,[A-Za-z]*T[A-Za-z]*\Z")
 # Thunderbird leaves moved mail in the old mbox, with bit 0x0008 set, until it compacts it.
 _MOZILLA_EXPUNGED = re.compile(r"[0-9a-f]{3}[89a-f]", re.IGNORECASE)
 _NOT_INCOMING_LABELS = {"trash", "bin", "draft", "drafts", "chat"}
-_NOT_SPAM_LABELS = {"inbox", "sent", "archived", *_NOT_INCOMING_LABELS}
 
 
 class Mailbox(NamedTuple):
@@ -116,8 +114,10 @@ class Intake:
         if "spam" in labels:
             return None if mailbox.is_spam else "labelled Spam by Gmail, in a ham mailbox"
         if mailbox.is_spam:
-            is_mixed = mailbox in self._also_ham or labels & _NOT_SPAM_LABELS
-            return "not labelled Spam by Gmail, in a mixed mailbox" if is_mixed else None
+            is_mixed = mailbox in self._also_ham or any(labels)
+            return (
+                "not labelled Spam by Gmail; `learn --spam` takes such mail" if is_mixed else None
+            )
         return "in Gmail's Trash, Drafts or Chat" if labels & _NOT_INCOMING_LABELS else None
 
 
@@ -151,10 +151,11 @@ def _read_original(source: str, raw: bytes) -> tuple[bytes, Message]:
             inner = raw[parts[1].start : parts[1].end]
             original = read_message(inner)
             # A report copies these. Without the check, a sender could choose what is learned.
-            if _headline(original) == _headline(message):
+            if _is_headed_like(message, original):
                 return inner, original
     return raw, message
 
 
-def _headline(message: Message) -> tuple[str, str]:
-    return address_in(message.field("from")), untagged(message.subject)
+def _is_headed_like(report: Message, original: Message) -> bool:
+    same_sender = address_in(report.field("from")) == address_in(original.field("from"))
+    return same_sender and report.subject.endswith(original.subject)  # after any tag

@@ -47,10 +47,11 @@ class Learner:
         self._install_published()
         absorbed_up_to = Models(state, state.active().current).text.manifest.revision
         results: collections.Counter[Forgetting] = collections.Counter()
-        for entry in entries:
-            if ledger.uncover_import(self._owner, entry.identity):
+        # A second copy of a message must not count as a second forgetting.
+        for identity in dict.fromkeys(entry.identity for entry in entries):
+            if ledger.uncover_import(self._owner, identity):
                 results["uncovered"] += 1
-            elif (added := ledger.forget(self._owner, entry.identity)) is None:
+            elif (added := ledger.forget(self._owner, identity)) is None:
                 results["unknown"] += 1
             else:
                 results["absorbed" if added <= absorbed_up_to else "forgotten"] += 1

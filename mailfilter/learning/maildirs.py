@@ -13,7 +13,10 @@ SPAM_NAME = re.compile(
     re.IGNORECASE,
 )
 # Such a folder holds wanted mail, even below Junk.
-_HAM_NAME = re.compile(r"ham|(not?|non|kein)[ _-]?(junk|spam)|false[ _-]?positives?", re.IGNORECASE)
+_HAM_NAME = re.compile(
+    r"((learn|train)[ _-]?)?ham|(not?|non|kein)[ _-]?(junk|spam)|false[ _-]?positives?",
+    re.IGNORECASE,
+)
 # Trash holds both kinds of mail, and what the user wrote is not what arrives.
 IGNORED_NAME = re.compile(
     r"trash|bin|deleted( items| messages)?|drafts?|sent( items| messages| mail|-mail)?|outbox"
@@ -46,7 +49,7 @@ def sort_folders(maildir: Path) -> Folders:
             names = re.split(r"[./]", str(folder.relative_to(maildir)))
             if any(map(IGNORED_NAME.fullmatch, names)):
                 folders.ignored.append(folder)
-            elif any(map(SPAM_NAME.fullmatch, names)) and not _HAM_NAME.fullmatch(names[-1]):
+            elif any(map(SPAM_NAME.fullmatch, names)) and not any(map(_HAM_NAME.fullmatch, names)):
                 folders.spam.append(folder)
             else:
                 folders.ham.append(folder)

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from mailfilter.classics import Classics
+from mailfilter.engine import Models
 from mailfilter.errors import DataError
 from mailfilter.featurize.hashing import Features, all_features
 from mailfilter.learning.classics import HeldOut, fit_on_table, fit_on_texts
@@ -71,6 +72,8 @@ def train_on_ledger(
 ) -> Outcome | None:
     """None if the ledger holds no mail for the site's model."""
     revision = store.ledger.revision()
+    if not force:
+        _require_same_ledger(store, revision)
     progress("reading the ledger")
     rows, mail = _load_mail(store.ledger, workers)
     if not mail.is_site.any() and mail.smaller_class < MIN_OWN_MESSAGES:
@@ -103,6 +106,19 @@ def roll_back(store: Store) -> None:
     if active.previous is None:
         raise DataError("there is no previous model to return to")
     store.activate(Active(active.previous, active.current))
+
+
+def _require_same_ledger(store: Store, revision: int) -> None:
+    """A lost ledger is made anew without a word, and must not take the model with it."""
+    try:
+        model = Models(store.state, store.active().current).text.manifest
+    except DataError:  # training is how a damaged model is mended
+        return
+    if revision < model.revision and 2 * sum(store.ledger.counts(SITE)) < model.ham + model.spam:
+        raise DataError(
+            f"{store.ledger.database.name} lacks most of the mail that the model was trained on. "
+            "Restore a backup, import that mail again, or pass --force"
+        )
 
 
 def _load_mail(ledger: Ledger, workers: int) -> tuple[list[Row], Mail]:

@@ -85,7 +85,7 @@ class Exporter(socketserver.ThreadingTCPServer):
         try:
             from prometheus_client import CollectorRegistry, MetricsHandler
         except ImportError as error:
-            raise ConfigError("`metrics` needs: pip install 'mailfilter[metrics]'") from error
+            raise ConfigError("install mailfilter with its `metrics` extra") from error
 
         class Handler(MetricsHandler):
             registry = CollectorRegistry()

@@ -117,6 +117,14 @@ def test_spam_corrections_reach_beyond_near_copies_once_ham_is_known(tmp_path):
     assert Filter().check(half).score == before
     run("learn", "--ham", folder_of(tmp_path / "ham", (invented(n, False) for n in range(50))))
     assert Filter().check(half).score > before + 1
+    run("learn", "--ham", "--user", "ann", stdin=letter(TOPICS[2], "Cake", "c@example.org"))
+    assert Filter().check(half, user="ann").score > before + 1
+
+
+def test_a_short_spams_copy_with_random_words_follows_on_a_fresh_install():
+    subject, body = "Your parcel is waiting", "Pay the fee at https://parcel-fee.example/track?id=a"
+    run("learn", "--spam", stdin=letter(body, subject, "a@example.net"))
+    assert Filter().check(letter(f"qzkvw xjplm {body}", subject, "b@example.net")).is_spam
 
 
 def test_resuming_an_overlay_equals_rebuilding_it(trained):

@@ -93,10 +93,11 @@ def test_a_takeout_of_all_mail_gives_only_its_spam_as_spam(tmp_path):
     labels = ("Inbox", "Spam", "Sent", "Archived", "Important")
     box = tmp_path / "all"
     box.write_bytes(mbox_of(*(letter(name, extra=f"X-Gmail-Labels: {name}\n") for name in labels)))
-    assert [entry.source[-1] for entry in Intake([Mailbox(str(box), True)])] == ["2", "5"]
+    assert [entry.source[-1] for entry in Intake([Mailbox(str(box), True)])] == ["2"]
+    box.write_bytes(box.read_bytes() + mbox_of(letter("without labels")))
     both = Intake([Mailbox(str(box), False), Mailbox(f"{tmp_path}/./all", True)])
     assert [entry.source[-1] for entry in both if entry.is_spam] == ["2"]
-    assert b"Learned 5 messages" in run("learn", "--spam", box).stdout
+    assert b"Learned 6 messages" in run("learn", "--spam", box).stdout
 
 
 def test_deleted_mail_can_still_be_forgotten(tmp_path):
@@ -114,7 +115,7 @@ def test_an_mbox_inside_a_folder_is_pointed_out(tmp_path):
     assert "single" not in warnings
 
 
-@pytest.mark.parametrize(("subject", "is_report"), [("*****SPAM***** Lunch", True), ("Buy", False)])
+@pytest.mark.parametrize(("subject", "is_report"), [("[Bulk] (7.1) Lunch", True), ("Buy", False)])
 def test_only_spamassassins_own_report_is_unwrapped(subject, is_report):
     wrapped = letter(
         "--b\n\nThis looks like spam.\n--b\n"
@@ -128,13 +129,13 @@ def test_only_spamassassins_own_report_is_unwrapped(subject, is_report):
 
 def test_maildir_folders_are_sorted_by_name(tmp_path):
     names = ["", ".Lists.Garden", ".Junk", ".INBOX.spam", ".Trash", ".Trash.Junk", ".Drafts"]
-    names += [".Junk.NotSpam", ".Junk.2025", ".Gel&APY-schte Elemente"]
+    names += [".Junk.NotSpam.2024", ".Spam.Learn-Ham", ".Junk.2025", ".Gel&APY-schte Elemente"]
     for name in [*names, ".Spamalot", "Nested/Junk E-mail", ".Sent Items"]:
         (tmp_path / name / "cur").mkdir(parents=True)
     ham, spam, ignored = (
         [str(f.relative_to(tmp_path)) for f in side] for side in sort_folders(tmp_path)
     )
-    assert ham == [".", ".Junk.NotSpam", ".Lists.Garden", ".Spamalot"]
+    assert ham == [".", ".Junk.NotSpam.2024", ".Lists.Garden", ".Spam.Learn-Ham", ".Spamalot"]
     assert spam == [".INBOX.spam", ".Junk", ".Junk.2025", "Nested/Junk E-mail"]
     assert ignored == [".Drafts", ".Gel&APY-schte Elemente", ".Sent Items", ".Trash", ".Trash.Junk"]
 
@@ -150,10 +151,12 @@ def test_train_takes_a_whole_maildir_and_says_what_it_took(tmp_path):
     for line in ("ignored Maildir/.Trash", "ham        2  Maildir", "spam       1  Maildir/.Junk"):
         assert f"{line}\n" in output
 
-    named = "--ham", "./Maildir/.Junk", "--spam", "Maildir/.Trash"
+    named = "--ham", "./Maildir/.Junk/new", "--spam", "Maildir/.Trash"
     output = run("train", "--maildir", "Maildir", *named, cwd=tmp_path).stdout.decode()
     assert "Messages: 1 new, 1 relabelled, 2 already known.\n" in output
     assert "ignored" not in output
+    both = run("train", "--ham", "Maildir", "--spam", "Maildir/", cwd=tmp_path, check=False)
+    assert both.returncode == 64
 
 
 RECEIVED = (

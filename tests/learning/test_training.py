@@ -78,13 +78,14 @@ def test_labels_cannot_leak_through_other_filters_or_the_mailbox():
         *("[SPAM]", "***SPAM***", "{Spam?}", "[Suspected spam: 7.3]", "SPAM:", "[JUNK]"),
         *("***SPAM(7.1)***", "[SPAM:####]", "[SPAM - High]", "SPAM-HIGH:", "[!! SPAM]"),
         *("[Norton AntiSpam]", "[***SPAM***]", "*** Spam ***", "(Possible Spam)"),
+        *("*****SPAM***** (7.1)", "[SPAM] Junk: SPAM:"),
     ],
 )
 def test_labels_cannot_leak_through_a_subject_tag(tag):
     assert buckets(letter(subject=f"{tag} Lunch")) == buckets(letter())
 
 
-@pytest.mark.parametrize("words", ["Spam", "[spam-talk]", "(junk food)", "***"])
+@pytest.mark.parametrize("words", ["Spam", "Junk mail:", "[spam-talk]", "(junk food)", "***"])
 def test_a_subjects_own_words_stay(words):
     assert untagged(f"{words} Lunch") == f"{words} Lunch"
 
@@ -242,6 +243,8 @@ def test_a_lost_ledger_does_not_take_the_model_with_it(trained, state):
     assert b"move it aside" in run("train", "--reset", check=False).stderr
     (state / "ledger.sqlite").unlink()
     assert run("train", check=False).returncode == 65
+    run("learn", "--spam", "--user", "ann", stdin=HAM)
+    assert run("train", "--ham", trained / "ham0/0001.eml", check=False).returncode == 65
     assert Filter().check(SPAM) == before
     run("train", "--force")
     assert Filter().check(SPAM) != before
