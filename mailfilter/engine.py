@@ -8,7 +8,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
@@ -57,6 +57,10 @@ class Models:
 
     def __init__(self, state: State, selection: Selection) -> None:
         self.state, self.selection = state, selection
+
+    @classmethod
+    def in_use(cls, state: State) -> Self:
+        return cls(state, state.active().current)
 
     @functools.cached_property
     def text(self) -> TextModel:
@@ -127,7 +131,7 @@ class Engine:
         current = signature(self.state.active_file)
         loaded = self._loaded
         if loaded is None or loaded[0] != current:
-            loaded = self._loaded = current, Models(self.state, self.state.active().current)
+            loaded = self._loaded = current, Models.in_use(self.state)
         return loaded[1]
 
     def load(self) -> None:

@@ -116,16 +116,20 @@ def _mailboxes(arguments: argparse.Namespace) -> list["Mailbox"]:
 
     require_paths([*arguments.ham, *arguments.spam, *arguments.maildir])
     ham, spam = list(arguments.ham), list(arguments.spam)
-    if both := _folders_of(ham) & _folders_of(spam):
+    named_ham, named_spam = _folders_of(ham), _folders_of(spam)
+    if both := named_ham & named_spam:
         raise UsageError(f"{one_line(str(min(both)))} is given as both --ham and --spam")
-    named = _folders_of(ham + spam)  # these outrank a folder's name
+    named = named_ham | named_spam  # these outrank a folder's name
     named |= {folder.parent for folder in named if folder.name in ("cur", "new")}
     for maildir in arguments.maildir:
-        folders = sort_folders(Path(maildir))
-        ham += [str(folder) for folder in folders.ham if folder.resolve() not in named]
-        spam += [str(folder) for folder in folders.spam if folder.resolve() not in named]
-        for folder in (folder for folder in folders.ignored if folder.resolve() not in named):
-            print(f"ignored {one_line(str(folder))}")
+        found_ham, found_spam, ignored = (
+            [str(folder) for folder in folders if folder.resolve() not in named]
+            for folders in sort_folders(Path(maildir))
+        )
+        ham += found_ham
+        spam += found_spam
+        for folder in ignored:
+            print(f"ignored {one_line(folder)}")
         if not spam:
             print(f"{maildir} has no Junk or Spam folder; name one with --spam if you have it.")
     return [Mailbox(path, False) for path in ham] + [Mailbox(path, True) for path in spam]

@@ -7,6 +7,7 @@ from mailfilter.errors import DataError
 from mailfilter.learning.ledger import Ledger
 
 _COLUMNS = "revision, owner, identity, is_spam, explicit, arrived, added, source, extract, imported"
+_PLACEHOLDERS = ", ".join("?" for _ in _COLUMNS.split(","))
 _BATCH = 500
 
 
@@ -19,7 +20,7 @@ def copy_ledger(source: Ledger, target: Ledger, *, replace: bool) -> int:
         writer.query("DELETE FROM mailfilter_messages")
         writer.query("DELETE FROM mailfilter_owners")
         select = f"SELECT {_COLUMNS} FROM mailfilter_messages WHERE revision > ? ORDER BY 1 LIMIT ?"
-        insert = f"INSERT INTO mailfilter_messages ({_COLUMNS}) VALUES (?{', ?' * 9})"
+        insert = f"INSERT INTO mailfilter_messages ({_COLUMNS}) VALUES ({_PLACEHOLDERS})"
         copied = last = 0
         while rows := reader.query(select, last, _BATCH):
             writer.query_many(insert, rows)

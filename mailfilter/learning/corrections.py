@@ -77,7 +77,7 @@ class Corrector:
         needed = (_SPAM_LEAD if is_spam else _HAM_LEAD) - sign * lead
         gap = needed - sign * float(self.weights.take(buckets) @ values)
         if is_spam and needed > 0:
-            gap = max(gap + self._chance_points, _LEAST_GAP * self._copies_only)
+            gap = max(gap + self._chance_points, _LEAST_GAP if self._copies_only else 0.0)
         self._ham += not is_spam
         rarity = rarities(self._counts, buckets)
         if gap > 0:

@@ -45,7 +45,7 @@ class Learner:
     def forget(self, entries: Iterable[Entry]) -> collections.Counter[Forgetting]:
         state, ledger = self._store.state, self._store.ledger
         self._install_published()
-        absorbed_up_to = Models(state, state.active().current).text.manifest.revision
+        absorbed_up_to = Models.in_use(state).text.manifest.revision
         results: collections.Counter[Forgetting] = collections.Counter()
         # A second copy of a message must not count as a second forgetting.
         for identity in dict.fromkeys(entry.identity for entry in entries):

@@ -98,32 +98,13 @@ class Ledger:
 
     def uncover_import(self, owner: str, identity: bytes) -> bool:
         """Takes back a correction, if it was made to an imported message."""
-        with self.database.writing():
-            revision = self.revision() + 1
-            found = self.database.query(
-                """UPDATE mailfilter_messages
-                SET is_spam = imported, imported = NULL, explicit = 0, revision = ?
-                WHERE owner = ? AND identity = ? AND imported IS NOT NULL RETURNING 1""",
-                *(revision, owner, identity),
-            )
-            if found:
-                self._advance(owner, revision)
-        return bool(found)
+        assignments = "is_spam = imported, imported = NULL, explicit = 0"
+        return self._revise(owner, identity, assignments, "imported IS NOT NULL") is not None
 
     def forget(self, owner: str, identity: bytes) -> int | None:
         """Returns the revision that first added the message, or None if it is not known."""
-        with self.database.writing():
-            revision = self.revision() + 1
-            found = self.database.query(
-                """UPDATE mailfilter_messages
-                SET is_spam = NULL, imported = NULL, explicit = 1, revision = ?, source = '',
-                extract = ?
-                WHERE owner = ? AND identity = ? AND is_spam IS NOT NULL RETURNING added""",
-                *(revision, b"", owner, identity),
-            )
-            if found:
-                self._advance(owner, revision)
-        return int(found[0][0]) if found else None
+        assignments = "is_spam = NULL, imported = NULL, explicit = 1, source = '', extract = ?"
+        return self._revise(owner, identity, assignments, "is_spam IS NOT NULL", b"")
 
     def erase(self, owner: str) -> int:
         """Removes every trace of one owner, and returns how many messages that was."""
@@ -211,6 +192,21 @@ class Ledger:
             self.database.query_many(_PUT, puts)
             self._advance(owner, revision)
         return changes
+
+    def _revise(
+        self, owner: str, identity: bytes, assignments: str, condition: str, *values: bytes
+    ) -> int | None:
+        """Changes one message if it meets `condition`, and returns the revision that added it."""
+        with self.database.writing():
+            revision = self.revision() + 1
+            found = self.database.query(
+                f"""UPDATE mailfilter_messages SET {assignments}, revision = ?
+                WHERE owner = ? AND identity = ? AND {condition} RETURNING added""",
+                *(*values, revision, owner, identity),
+            )
+            if found:
+                self._advance(owner, revision)
+        return int(found[0][0]) if found else None
 
     def _advance(self, owner: str, revision: int) -> None:
         self.database.query("UPDATE mailfilter_meta SET revision = ?", revision)

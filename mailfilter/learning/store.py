@@ -119,7 +119,7 @@ class Store:
     def refresh(self, owners: Iterable[str]) -> None:
         """Brings these owners' overlays up to date with the ledger."""
         with self._switching():
-            models = Models(self.state, self.state.active().current)
+            models = Models.in_use(self.state)
             for owner in owners:
                 self._refresh(models, owner)
 

@@ -79,7 +79,7 @@ class Lessons:
         journal, state = self._journal, State(self._config.state_folder)
         first = journal.trained_revision is None
         with open_ledger(self._config) as ledger:
-            absorbed = Models(state, state.active().current).text.manifest.revision
+            absorbed = Models.in_use(state).text.manifest.revision
             changes = ledger.count_since(SITE, max(absorbed, journal.trained_revision or 0))
             if not first and changes < self._config.imap.retrain_after:
                 return
