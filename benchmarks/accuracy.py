@@ -19,9 +19,9 @@ from benchmarks.disguises import DISGUISES, still_caught
 from benchmarks.left_out import Starters, in_use, train, verdicts
 from benchmarks.processes import program
 from mailfilter.data.public_mail import CORPORA, Letter, invented, invented_texts
-from mailfilter.featurize.hashing import hashed_features
+from mailfilter.featurize.tokens.hashing import hashed_features
 from mailfilter.models.metrics import auc, mistakes
-from mailfilter.scoring.classics import CLASSIC_MODELS
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
 from mailfilter.verdict import Verdict
 
 Scored = list[tuple[float, bool]]  # the score, and whether the message was flagged

@@ -22,9 +22,9 @@ from mailfilter.data.public_mail import (
     without_marks,
 )
 from mailfilter.engine import Engine
-from mailfilter.featurize.hashing import hashed_features
+from mailfilter.featurize.tokens.hashing import hashed_features
 from mailfilter.state import folder
-from mailfilter.training.sample import Sample
+from mailfilter.training.text.sample import Sample
 from mailfilter.verdict import Verdict
 
 

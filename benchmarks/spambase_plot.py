@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mailfilter.cli.progress import stage
+from mailfilter.cli.output.progress import stage
 from mailfilter.evaluate.plots import png, regularization_figure
 from mailfilter.evaluate.spambase_study import study_spambase
 

@@ -13,11 +13,11 @@ from benchmarks.accuracy import MEASURES, figures, is_test
 from benchmarks.corpora import parser_for, print_table, unpack
 from benchmarks.left_out import Starters
 from mailfilter.data.public_mail import CORPORA, Letter, read_corpus
-from mailfilter.featurize.hashing import hashed_features
-from mailfilter.scoring.text_model import TextModel
-from mailfilter.training.sample import Sample, short_identities
-from mailfilter.training.text_fit import Mail
-from mailfilter.training.text_training import train_text
+from mailfilter.featurize.tokens.hashing import hashed_features
+from mailfilter.scoring.text.model import TextModel
+from mailfilter.training.text.fit import Mail
+from mailfilter.training.text.sample import Sample, short_identities
+from mailfilter.training.text.training import train_text
 
 BUDGET = 0.001
 FOLDS = 4

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from mailfilter.data.public_mail import CORPORA, Letter, read_corpus, with_added_ham, without_marks
-from mailfilter.featurize.hashing import BUCKETS, Features, group_mask, hashed_features
+from mailfilter.featurize.tokens.hashing import BUCKETS, Features, group_mask, hashed_features
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.linear import Weights, dot, fit_svm, row_counts, untrained
-from mailfilter.scoring.overlay import Counts
-from mailfilter.scoring.tuning import (
+from mailfilter.scoring.corrections.overlay import Counts
+from mailfilter.scoring.text.tuning import (
     COMMONPLACE,
     MACHINES_SHARE,
     POINTS_PER_MARGIN,
@@ -25,16 +25,16 @@ from mailfilter.scoring.tuning import (
     STARTER_SUPPORT,
     STARTER_THRESHOLD,
 )
-from mailfilter.scoring.weighing import Weighing
+from mailfilter.scoring.text.weighing import Weighing
 from mailfilter.state.folder import ClassicsManifest, shipped
-from mailfilter.training.bayes import PORTABLE, bayes_of, telling_ratios
-from mailfilter.training.calibration import Calibration
-from mailfilter.training.classics import fit_on_table
-from mailfilter.training.sample import Sample, short_identities
+from mailfilter.training.classics.fit import fit_on_table
+from mailfilter.training.classics.table import bundled_table
 from mailfilter.training.store import write_model
-from mailfilter.training.table import bundled_table
-from mailfilter.training.text_fit import Fit
-from mailfilter.training.text_training import model_of
+from mailfilter.training.text.bayes import PORTABLE, bayes_of, telling_ratios
+from mailfilter.training.text.calibration import Calibration
+from mailfilter.training.text.fit import Fit
+from mailfilter.training.text.sample import Sample, short_identities
+from mailfilter.training.text.training import model_of
 
 _PROBES = 200  # of each class
 _FEW_MESSAGES = 30  # added to each source, so that one message of a small one is no high rate

@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mailfilter.featurize.domains import registered_domain
 from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.links import read_link
-from mailfilter.featurize.list_tokens import as_posted
 from mailfilter.featurize.message import Message, read_message
-from mailfilter.featurize.origin import read_origin
-from mailfilter.featurize.tokens import KNOWN_FIELDS
+from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.origin import read_origin
+from mailfilter.featurize.tokens.groups import KNOWN_FIELDS
+from mailfilter.featurize.tokens.lists import as_posted
 
 CORPORA = ("recent", "modern", "newsletters", "wanted", "spamassassin")
 

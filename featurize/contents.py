@@ -8,28 +8,28 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from mailfilter.featurize.attachments import (
+from mailfilter.featurize.budget import BYTES_A_STEP, Budget
+from mailfilter.featurize.documents.attachments import (
     MAX_NAME,
     Attachment,
     extension,
     file_name,
     read_attachment,
 )
-from mailfilter.featurize.budget import BYTES_A_STEP, Budget
-from mailfilter.featurize.decoding import (
+from mailfilter.featurize.documents.invitations import shown_properties, unfolded
+from mailfilter.featurize.letters import plain_letters
+from mailfilter.featurize.links import MAX_URL, Link, read_link, written_links
+from mailfilter.featurize.mime.decoding import (
     declared_charset,
     decode_field,
     decode_text,
     decode_transfer,
     visible,
 )
-from mailfilter.featurize.fields import header_start
-from mailfilter.featurize.invitations import shown_properties, unfolded
-from mailfilter.featurize.letters import plain_letters
-from mailfilter.featurize.links import MAX_URL, Link, read_link, written_links
-from mailfilter.featurize.mime import MAX_DEPTH, Part, Walker
+from mailfilter.featurize.mime.fields import header_start
+from mailfilter.featurize.mime.smime import signed_content
+from mailfilter.featurize.mime.structure import MAX_DEPTH, Part, Walker
 from mailfilter.featurize.patterns import lazy_pattern
-from mailfilter.featurize.smime import signed_content
 
 if TYPE_CHECKING:
     from mailfilter.featurize.html.markup import Rendered

@@ -8,8 +8,8 @@ these digests, so the definition must never change.
 import hashlib
 import string
 
-from mailfilter.featurize.fields import Bytes, header_start, read_header
-from mailfilter.featurize.mime import MAX_HEADER_BYTES
+from mailfilter.featurize.mime.fields import Bytes, header_start, read_header
+from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
 from mailfilter.featurize.subject_tags import untagged
 
 IDENTITY_BYTES = 16

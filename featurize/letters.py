@@ -10,7 +10,7 @@ import re
 import unicodedata
 
 from mailfilter.featurize.budget import Budget
-from mailfilter.featurize.decoding import unusual_characters
+from mailfilter.featurize.mime.decoding import unusual_characters
 from mailfilter.featurize.patterns import lazy_pattern
 
 # Each Latin letter, and those of Cyrillic, Greek, Armenian, Coptic, Cherokee and Lisu that pass

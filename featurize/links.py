@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import msgspec
 
 from mailfilter.featurize.budget import Budget
-from mailfilter.featurize.domains import ascii_domain, is_top_level_domain
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.domains import ascii_domain, is_top_level_domain
 from mailfilter.featurize.wrappers import may_wrap, wrapped_target
 
 MAX_URL = 200  # characters that are kept of a link or its text

@@ -5,14 +5,14 @@ Any bytes give a Message; nothing here raises.
 
 import msgspec
 
-from mailfilter.featurize.attachments import Attachment, extension
 from mailfilter.featurize.budget import Budget, varied
 from mailfilter.featurize.contents import MAX_BODY_CHARACTERS, MAX_LISTED, Contents, subject_of
-from mailfilter.featurize.decoding import visible
-from mailfilter.featurize.fields import Bytes, header_start
+from mailfilter.featurize.documents.attachments import Attachment, extension
 from mailfilter.featurize.letters import plain_letters
 from mailfilter.featurize.links import Link
-from mailfilter.featurize.mime import MAX_SCANNED_BYTES
+from mailfilter.featurize.mime.decoding import visible
+from mailfilter.featurize.mime.fields import Bytes, header_start
+from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
 
 _MAX_NAME = 200
 _MAX_ATTACHMENTS = 50

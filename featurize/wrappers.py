@@ -8,7 +8,7 @@ import itertools
 import re
 from urllib.parse import unquote
 
-from mailfilter.featurize.decoding import decode_text, decode_transfer
+from mailfilter.featurize.mime.decoding import decode_text, decode_transfer
 from mailfilter.featurize.patterns import lazy_pattern
 
 _HOSTS = lazy_pattern(

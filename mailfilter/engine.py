@@ -17,10 +17,10 @@ from mailfilter.checks.points import refuse_wrong_names
 from mailfilter.config.settings import Config
 from mailfilter.envelope import NO_ENVELOPE, Envelope, as_delivered, completed
 from mailfilter.errors import describe
-from mailfilter.featurize.fields import Bytes
 from mailfilter.featurize.message import Message, read_message
+from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.headers import without_subject_tag
-from mailfilter.lookups.field import results_value
+from mailfilter.lookups.auth.field import results_value
 from mailfilter.lookups.results import NO_LOOKUPS, Lookups
 from mailfilter.policy import Action, decide
 from mailfilter.scoring.models import TEXT_MODELS, Models

@@ -15,10 +15,10 @@ from typing import NamedTuple
 import msgspec
 
 from mailfilter.config.site import SiteSettings
-from mailfilter.featurize.fields import Bytes, header_start, read_header
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.origin import address_in
+from mailfilter.featurize.mime.fields import Bytes, header_start, read_header
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.origin import address_in
 
 IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
 

@@ -14,9 +14,9 @@ from typing import NamedTuple, TypeVar
 
 from mailfilter.config.version import VERSION
 from mailfilter.errors import one_line
-from mailfilter.featurize.decoding import decode_field
-from mailfilter.featurize.fields import Bytes, header_end, header_start
-from mailfilter.featurize.mime import MAX_HEADER_BYTES
+from mailfilter.featurize.mime.decoding import decode_field
+from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
+from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.policy import DELIVER, Action
 from mailfilter.verdict import SPAM_SCORE, Outcome, Unscanned, Verdict, rounded_down
@@ -57,7 +57,7 @@ def is_ours(name: bytes, prefix: str) -> bool:
 
 def claims_our_results(value: bytes, results_name: str) -> bool:
     """Whether an incoming Authentication-Results field would pass for ours (RFC 8601 5)."""
-    from mailfilter.lookups.field import claims
+    from mailfilter.lookups.auth.field import claims
 
     return claims(value, results_name)
 

@@ -10,13 +10,13 @@ import re
 from typing import NamedTuple
 
 from mailfilter.featurize.budget import Budget
-from mailfilter.featurize.decoding import visible
 from mailfilter.featurize.html.cascade import Cascade
 from mailfilter.featurize.html.effects import Effects, RuledEffects
 from mailfilter.featurize.html.elements import KINDS, NO_KIND, Kind, kind_of
 from mailfilter.featurize.html.nesting import NONE, Tree
 from mailfilter.featurize.html.sheets import read_sheet
 from mailfilter.featurize.html.tags import read_target, read_text, split_tags
+from mailfilter.featurize.mime.decoding import visible
 from mailfilter.featurize.patterns import lazy_pattern
 
 _ROOTS = ("html", "head", "body")  # every document has these, whatever its tags say

@@ -12,17 +12,23 @@ from mailfilter.checks.points import OF_LEARNING
 from mailfilter.config.settings import Config
 from mailfilter.envelope import Envelope, is_outgoing
 from mailfilter.errors import DataError, one_line
-from mailfilter.featurize.fields import Bytes
-from mailfilter.featurize.hashing import Features, hashed_features
 from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.lazy import lazy
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.origin import Origin, read_origin
-from mailfilter.lookups.authentication import UNKNOWN, Authentication, authenticate
+from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.sender.origin import Origin, read_origin
+from mailfilter.featurize.tokens.hashing import Features, hashed_features
+from mailfilter.lookups.auth.authentication import UNKNOWN, Authentication, authenticate
 from mailfilter.lookups.results import NO_LOOKUPS
-from mailfilter.scoring.breakdown import SHOWN_CLUES, Breakdown, Parts, header_clues, summarise
+from mailfilter.scoring.clues.breakdown import (
+    SHOWN_CLUES,
+    Breakdown,
+    Parts,
+    header_clues,
+    summarise,
+)
+from mailfilter.scoring.corrections.overlay import Overlay
 from mailfilter.scoring.models import Models
-from mailfilter.scoring.overlay import Overlay
 from mailfilter.state.acquaintance import Acquaintance, load_acquaintance
 from mailfilter.state.folder import SITE, state_at
 from mailfilter.verdict import SPAM_SCORE, Clue, Finding, Verdict

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case, Explained
-from mailfilter.scoring.breakdown import Parts
+from mailfilter.scoring.clues.breakdown import Parts
 from mailfilter.scoring.models import finding_name
-from mailfilter.scoring.tuning import MAX_VOTE
+from mailfilter.scoring.text.tuning import MAX_VOTE
 from mailfilter.verdict import SPAM_SCORE, Finding
 
 
@@ -13,7 +13,7 @@ def check(case: Case) -> Iterator[Explained]:
     name, classics, text = case.config.model, case.models.classics, case.message.text
 
     def parts() -> Parts:
-        from mailfilter.scoring.classic_clues import Reading, classic_points
+        from mailfilter.scoring.clues.classics import Reading, classic_points
 
         base, points = classic_points(Reading.of_text(classics, text), name)
         return SPAM_SCORE + base, points

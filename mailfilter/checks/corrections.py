@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
-from mailfilter.scoring.forgery import borrowed
-from mailfilter.scoring.overlay import correction_points
-from mailfilter.scoring.tuning import LEARNED_HAM_SCORE, LEARNED_SPAM_SCORE
+from mailfilter.scoring.corrections.forgery import borrowed
+from mailfilter.scoring.corrections.overlay import correction_points
+from mailfilter.scoring.text.tuning import LEARNED_HAM_SCORE, LEARNED_SPAM_SCORE
 from mailfilter.verdict import Finding
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
-from mailfilter.featurize.decoding import decode_field, visible
 from mailfilter.featurize.message import Message
+from mailfilter.featurize.mime.decoding import decode_field, visible
 from mailfilter.verdict import Finding
 
 _MAX_FIELDS, _MAX_FIELD_CHARACTERS = 100, 24_000

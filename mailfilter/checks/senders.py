@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mailfilter.checks.case import Case
 from mailfilter.checks.points import found
 from mailfilter.config.senders import SenderSettings
-from mailfilter.featurize.domains import ascii_domain
+from mailfilter.featurize.sender.domains import ascii_domain
 from mailfilter.lookups.authors import authors, canonical_address, domain_of
 from mailfilter.verdict import Finding
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case, Explained
-from mailfilter.scoring.breakdown import Parts
+from mailfilter.scoring.clues.breakdown import Parts
 from mailfilter.scoring.models import finding_name
 from mailfilter.verdict import SPAM_SCORE, Finding
 
@@ -15,7 +15,7 @@ def check(case: Case) -> Iterator[Explained]:
     levelled = manifest.levelled(lead)
 
     def parts() -> Parts:
-        from mailfilter.scoring.text_clues import text_points
+        from mailfilter.scoring.clues.text import text_points
 
         points = text_points(message, features, weighing)
         if features.routine:

@@ -63,7 +63,7 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"mailfilter {VERSION}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in [only] if only else COMMANDS:
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.commands.{name}")
         # An abbreviation that works today would break when a later release adds a flag.
         subparser = subparsers.add_parser(
             name, help=COMMANDS[name], description=module.__doc__, allow_abbrev=False
@@ -119,7 +119,7 @@ def _dispatch(words: list[str]) -> int:
         meant = next((word for word in words if word in COMMANDS), None)
         if meant != "filter" or sys.stdin.isatty():
             raise
-        from mailfilter.cli.filter import pass_unscanned
+        from mailfilter.cli.commands.filter import pass_unscanned
 
         return pass_unscanned(error, words)
     status: int = arguments.run(arguments)

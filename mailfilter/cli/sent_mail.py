@@ -5,8 +5,8 @@ import functools
 
 from mailfilter.config.site import SiteSettings
 from mailfilter.errors import DataError
-from mailfilter.featurize.fields import header_end
 from mailfilter.featurize.message import read_message
+from mailfilter.featurize.mime.fields import header_end
 from mailfilter.ledger.acquaintance import sent_digests
 from mailfilter.mailboxes.items import Item
 from mailfilter.mailboxes.parallel import map_batches

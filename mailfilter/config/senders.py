@@ -1,8 +1,8 @@
 """The allow and block lists, and whose word on a sender is believed."""
 
 from mailfilter.config.section import Section
-from mailfilter.featurize.domains import ascii_domain
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.domains import ascii_domain
 
 _DOMAIN = r"(?:\*\.)?[^\s@<>*,]+"
 _ENTRY = lazy_pattern(rf"(?:(?:\*|[^\s@<>*]*)@)?{_DOMAIN}")

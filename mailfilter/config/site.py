@@ -7,7 +7,7 @@ import re
 import msgspec
 
 from mailfilter.config.section import Section
-from mailfilter.featurize.domains import ascii_domain
+from mailfilter.featurize.sender.domains import ascii_domain
 
 _DOMAIN = r"[^\s@*/:,<>.][^\s@*/:,<>]*"
 _ADDRESS = rf"[^\s@,<>]+@{_DOMAIN}"

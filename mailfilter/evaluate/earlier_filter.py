@@ -9,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from mailfilter.featurize.fields import header_start, read_header
-from mailfilter.featurize.mime import MAX_HEADER_BYTES
+from mailfilter.featurize.mime.fields import header_start, read_header
+from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
 from mailfilter.models.base import Bools
 
 # "ours" means that mailfilter tagged it, which removes any earlier verdict.

@@ -13,13 +13,13 @@ import numpy as np
 
 from mailfilter.errors import DataError
 from mailfilter.evaluate.earlier_filter import Mark, mark_of
-from mailfilter.featurize.hashing import Features, hashed_features
+from mailfilter.featurize.tokens.hashing import Features, hashed_features
 from mailfilter.ledger.extract import unpack
 from mailfilter.ledger.intake import Intake
 from mailfilter.ledger.messages import Entry
-from mailfilter.training.classics import Examples
-from mailfilter.training.sample import short_identities
-from mailfilter.training.text_fit import Mail
+from mailfilter.training.classics.fit import Examples
+from mailfilter.training.text.fit import Mail
+from mailfilter.training.text.sample import short_identities
 
 MIN_OF_EACH_CLASS = 8
 

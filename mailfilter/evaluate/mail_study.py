@@ -25,10 +25,10 @@ from mailfilter.evaluate.results import (
 from mailfilter.evaluate.simulation import Simulation, text_score
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.metrics import error_rate
-from mailfilter.scoring.classics import CLASSIC_MODELS
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
 from mailfilter.scoring.models import TEXT_MODELS
-from mailfilter.training.classics import Progress
-from mailfilter.training.text_training import HELD_OUT_SHARE, latest_of_each_class
+from mailfilter.training.classics.fit import Progress
+from mailfilter.training.text.training import HELD_OUT_SHARE, latest_of_each_class
 from mailfilter.verdict import SPAM_SCORE
 
 EARLIER_FILTER = "earlier filter"

@@ -5,8 +5,8 @@ import numpy as np
 
 from mailfilter.errors import one_line
 from mailfilter.models.tree import Node
-from mailfilter.scoring.classic_clues import COUNTED, Reading, amount, feature_name
-from mailfilter.scoring.classics import CLASSIC_MODELS, VOTERS, Classics
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, VOTERS, Classics
+from mailfilter.scoring.clues.classics import COUNTED, Reading, amount, feature_name
 from mailfilter.verdict import SPAM_SCORE, Label, Verdict
 
 _TERMS = 5

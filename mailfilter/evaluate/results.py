@@ -14,7 +14,7 @@ from mailfilter.models.metrics import (
     mistakes,
 )
 from mailfilter.models.tree import Node
-from mailfilter.scoring.breakdown import Breakdown
+from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.verdict import SPAM_SCORE
 
 STRICT_RATE = 0.001  # of false positives, as in the TREC spam track

@@ -17,17 +17,17 @@ from mailfilter.errors import one_line
 from mailfilter.evaluate.letters import History
 from mailfilter.evaluate.results import Cost, Mistake
 from mailfilter.evaluate.timed import TimedClassics
-from mailfilter.featurize.decoding import decode_field
+from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.ledger.extract import unpack
 from mailfilter.models.base import Bools, Floats
+from mailfilter.scoring.corrections.overlay import Overlay, OverlayFile
 from mailfilter.scoring.models import TEXT_MODELS, Models
-from mailfilter.scoring.overlay import Overlay, OverlayFile
 from mailfilter.state.folder import Selection, State
-from mailfilter.training.classics import drawn_for_classics
-from mailfilter.training.corrections import Corrector
-from mailfilter.training.lessons import lesson_from, replayed
-from mailfilter.training.sample import public_sample
-from mailfilter.training.text_training import train_text
+from mailfilter.training.classics.fit import drawn_for_classics
+from mailfilter.training.corrections.lessons import lesson_from, replayed
+from mailfilter.training.corrections.overlays import Corrector
+from mailfilter.training.text.sample import public_sample
+from mailfilter.training.text.training import train_text
 
 _MAX_SHOWN = 120
 

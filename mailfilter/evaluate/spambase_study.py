@@ -19,17 +19,17 @@ from mailfilter.models.base import Bools, Floats
 from mailfilter.models.knn import METRICS
 from mailfilter.models.metrics import error_rate, stratified_split
 from mailfilter.models.transforms import TRANSFORMS
-from mailfilter.scoring.breakdown import SHOWN_CLUES, summarise
-from mailfilter.scoring.classic_clues import Reading, classic_points
-from mailfilter.scoring.classics import Classics
-from mailfilter.training.classics import (
+from mailfilter.scoring.classics.ensemble import Classics
+from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, summarise
+from mailfilter.scoring.clues.classics import Reading, classic_points
+from mailfilter.training.classics.fit import (
     HELD_OUT_SHARE,
     Examples,
     Progress,
     fit,
     log_odds_by_model,
 )
-from mailfilter.training.table import bundled_table
+from mailfilter.training.classics.table import bundled_table
 from mailfilter.verdict import SPAM_SCORE
 
 REGULARIZATIONS = tuple(step / 2 for step in range(41))

@@ -6,8 +6,8 @@ import time
 
 from mailfilter.evaluate.results import Cost
 from mailfilter.models.base import Floats
-from mailfilter.scoring.classics import CLASSIC_MODELS, VOTERS, Classics
-from mailfilter.training.classics import Examples, fit
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, VOTERS, Classics
+from mailfilter.training.classics.fit import Examples, fit
 from mailfilter.verdict import SPAM_SCORE
 
 

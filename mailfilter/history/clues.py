@@ -4,7 +4,7 @@ from mailfilter.checks import text
 from mailfilter.checks.case import Case
 from mailfilter.engine import Engine
 from mailfilter.history.records import Kept
-from mailfilter.scoring.breakdown import SHOWN_CLUES, Breakdown
+from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, Breakdown
 
 
 def clues_of(kept: Kept, engine: Engine, count: int = SHOWN_CLUES) -> Breakdown | None:

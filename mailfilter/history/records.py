@@ -16,8 +16,8 @@ from mailfilter.config.settings import Config
 from mailfilter.engine import Scan
 from mailfilter.envelope import NO_ENVELOPE, Envelope
 from mailfilter.errors import DataError, one_line
-from mailfilter.featurize.decoding import decode_field
-from mailfilter.featurize.origin import address_in
+from mailfilter.featurize.mime.decoding import decode_field
+from mailfilter.featurize.sender.origin import address_in
 from mailfilter.ledger.extract import Extract, pack, unpack
 from mailfilter.ledger.messages import Entry
 from mailfilter.state.folder import SITE, owner_of

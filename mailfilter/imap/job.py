@@ -8,9 +8,9 @@ import msgspec
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
-from mailfilter.imap.allowance import Allowance
+from mailfilter.imap.client.allowance import Allowance
 from mailfilter.imap.control import Control
-from mailfilter.imap.troubles import Troubles
+from mailfilter.imap.sync.troubles import Troubles
 from mailfilter.state.folder import owner_of
 
 

@@ -14,7 +14,7 @@ from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import MailfilterError, describe
 from mailfilter.history.recorder import Recorder
-from mailfilter.imap.connection import check_settings
+from mailfilter.imap.client.connection import check_settings
 from mailfilter.imap.control import ACCOUNT_IN_LOG, Stop, log
 from mailfilter.imap.signals import Signals
 from mailfilter.imap.watcher import Watcher

@@ -12,14 +12,14 @@ from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError, MailfilterError, TryAgainError
 from mailfilter.history.recorder import Recorder
-from mailfilter.imap.connection import check_settings, connected
+from mailfilter.imap.client.connection import check_settings, connected
+from mailfilter.imap.client.link import PATIENCE_SECONDS
+from mailfilter.imap.client.refusals import DroppedError, backoff
 from mailfilter.imap.control import ACCOUNT_IN_LOG, Control, log
 from mailfilter.imap.job import Job
-from mailfilter.imap.journal import JournalFile
-from mailfilter.imap.link import PATIENCE_SECONDS
-from mailfilter.imap.refusals import DroppedError, backoff
-from mailfilter.imap.session import Session
-from mailfilter.imap.tokens import LoginNeededError
+from mailfilter.imap.oauth.tokens import LoginNeededError
+from mailfilter.imap.sync.journal import JournalFile
+from mailfilter.imap.sync.session import Session
 from mailfilter.state import files
 
 MIN_GAP_SECONDS = 0.5  # between passes, however much the server has to say

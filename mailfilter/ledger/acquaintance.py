@@ -13,7 +13,7 @@ import numpy as np
 
 from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.origin import address_in
+from mailfilter.featurize.sender.origin import address_in
 from mailfilter.ledger.messages import Ledger
 from mailfilter.lookups.authors import canonical_address
 from mailfilter.state import files

@@ -12,7 +12,7 @@ from mailfilter.errors import DataError
 from mailfilter.featurize.links import read_link
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.subject_tags import untagged
-from mailfilter.featurize.tokens import KNOWN_FIELDS
+from mailfilter.featurize.tokens.groups import KNOWN_FIELDS
 from mailfilter.verdict import Finding
 
 MAX_BODY_CHARACTERS = 20_000

@@ -6,7 +6,7 @@ The counts are in the ledger, so they hold across workers, hosts and restarts.
 import collections
 from collections.abc import Sequence
 
-from mailfilter.featurize.domains import registered_domain
+from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.ledger.messages import Entry, Ledger
 from mailfilter.state.acquaintance import digest
 

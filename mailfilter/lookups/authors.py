@@ -5,10 +5,10 @@ A reader may be shown any one of several, so all of them are found. Nothing here
 
 import re
 
-from mailfilter.featurize.domains import ascii_domain
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.origin import address_in
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.domains import ascii_domain
+from mailfilter.featurize.sender.origin import address_in
 
 MAX_AUTHORS = 4
 

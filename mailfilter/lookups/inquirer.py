@@ -6,11 +6,11 @@ from concurrent.futures import Future
 
 from mailfilter.config.settings import Config
 from mailfilter.envelope import Envelope
-from mailfilter.featurize.fields import Bytes
 from mailfilter.featurize.message import Message
-from mailfilter.lookups import background
+from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.lookups.dns import background
+from mailfilter.lookups.dns.resolver import Resolver
 from mailfilter.lookups.inquiry import Answers, Inquiry
-from mailfilter.lookups.resolver import Resolver
 
 
 class Inquirer:
@@ -21,7 +21,7 @@ class Inquirer:
 
     def load(self) -> None:
         """Imports what would otherwise wait for the first message that needs it."""
-        for name in ("dmarc", "mailfilter.lookups.signatures"):
+        for name in ("dmarc", "mailfilter.lookups.auth.signatures"):
             importlib.import_module(name)
 
     def prepare(self, raw: Bytes, message: Message, envelope: Envelope) -> Inquiry:

@@ -14,17 +14,18 @@ from mailfilter.config.dns import DnsList
 from mailfilter.config.settings import Config
 from mailfilter.config.site import SiteSettings
 from mailfilter.envelope import Envelope, is_outside, parse_ip
-from mailfilter.featurize.domains import registered_domain
-from mailfilter.featurize.fields import Bytes
 from mailfilter.featurize.message import Message
-from mailfilter.lookups import dmarc, lists, spf
+from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.lookups.auth import dmarc, spf
 from mailfilter.lookups.authors import authors, domain_of
-from mailfilter.lookups.resolver import Questions, Resolver
+from mailfilter.lookups.dns import lists
+from mailfilter.lookups.dns.resolver import Questions, Resolver
+from mailfilter.lookups.dns.wire import Question, Records
 from mailfilter.lookups.results import Listing, Lookups, Result
-from mailfilter.lookups.wire import Question, Records
 
 if TYPE_CHECKING:
-    from mailfilter.lookups.signatures import Signatures
+    from mailfilter.lookups.auth.signatures import Signatures
 
 # No real client has one of these, so they serve for trying things out (RFC 5782 5).
 _FOR_TRIALS = frozenset(f"127.0.0.{last}" for last in range(2, 255))
@@ -46,7 +47,7 @@ class Inquiry:
         self._percentile = zlib.crc32(message.field("message-id").encode(errors="replace")) % 100
         self._signatures: Signatures | None = None
         if any(name in _SIGNATURE_FIELDS for name, _ in message.fields):
-            from mailfilter.lookups import signatures
+            from mailfilter.lookups.auth import signatures
 
             self._signatures = signatures.Signatures(raw, self._authors, config.senders)
         self._lists = self._list_subjects(message, config) if config.dns.lists else []

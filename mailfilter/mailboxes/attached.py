@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from mailfilter.errors import DataError
-from mailfilter.featurize.decoding import decode_field, decode_transfer
-from mailfilter.featurize.fields import header_start
-from mailfilter.featurize.mime import Part, Walker
+from mailfilter.featurize.mime.decoding import decode_field, decode_transfer
+from mailfilter.featurize.mime.fields import header_start
+from mailfilter.featurize.mime.structure import Part, Walker
 from mailfilter.mailboxes.items import Item
 
 _MESSAGE_TYPES = ("message/rfc822", "message/global", "application/vnd.ms-outlook")

@@ -8,7 +8,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 
-from mailfilter.featurize.mime import MAX_SCANNED_BYTES
+from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
 from mailfilter.mailboxes import layout
 from mailfilter.mailboxes.apple import is_emlx
 from mailfilter.mailboxes.formats import (

@@ -7,7 +7,7 @@ import os
 import re
 from typing import Literal
 
-from mailfilter.featurize.fields import header_end, header_start
+from mailfilter.featurize.mime.fields import header_end, header_start
 
 Packing = Literal["gzip", "bzip2", "xz", "zstd", "zip", "tar"]
 COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")

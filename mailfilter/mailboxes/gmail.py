@@ -6,7 +6,7 @@ Gmail's own labels are in the account's language, and the whole list may be RFC 
 import re
 from collections.abc import Mapping
 
-from mailfilter.featurize.decoding import decode_field
+from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.mailboxes.formats import stored_field
 from mailfilter.mailboxes.names import Kind, Role, folded, role_of
 

@@ -11,7 +11,7 @@ from typing import IO, Self
 import msgspec
 
 from mailfilter.errors import DataError, describe
-from mailfilter.featurize.mime import MAX_SCANNED_BYTES
+from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
 from mailfilter.mailboxes.apple import is_emlx, read_emlx
 from mailfilter.mailboxes.formats import (
     COMPRESSIONS,

@@ -7,7 +7,7 @@ envelope: it has a date, or a header field follows it.
 import re
 from collections.abc import Callable, Iterator
 
-from mailfilter.featurize.mime import MAX_SCANNED_BYTES
+from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
 
 _START = re.compile(rb"(?:\xef\xbb\xbf)?([\r\n]*+)From (?! *+:)")
 _DATED = rb".{0,400} [A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]?\d \d\d?:\d\d"

@@ -4,8 +4,8 @@ import functools
 import math
 from typing import TYPE_CHECKING, Self
 
-from mailfilter.scoring.overlay import Overlay, load_overlay
-from mailfilter.scoring.text_model import TextModel, load_text_model
+from mailfilter.scoring.corrections.overlay import Overlay, load_overlay
+from mailfilter.scoring.text.model import TextModel, load_text_model
 from mailfilter.state.folder import (
     SITE,
     ClassicsManifest,
@@ -18,8 +18,8 @@ from mailfilter.state.folder import (
 from mailfilter.verdict import SPAM_SCORE
 
 if TYPE_CHECKING:
-    from mailfilter.scoring.classics import Classics
-    from mailfilter.scoring.quick_vote import QuickVote
+    from mailfilter.scoring.classics.ensemble import Classics
+    from mailfilter.scoring.classics.quick_vote import QuickVote
 
 TEXT_MODELS = ("auto", "text")
 
@@ -42,7 +42,7 @@ class Models:
 
     @functools.cached_property
     def classics(self) -> "Classics":
-        from mailfilter.scoring.classics import Classics
+        from mailfilter.scoring.classics.ensemble import Classics
 
         folder = self.state.classics_folder(self.selection)
         classics: Classics = load_model(
@@ -52,7 +52,7 @@ class Models:
 
     @functools.cached_property
     def vote(self) -> "QuickVote":
-        from mailfilter.scoring.quick_vote import QuickVote
+        from mailfilter.scoring.classics.quick_vote import QuickVote
 
         return QuickVote(self.classics)
 

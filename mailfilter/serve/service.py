@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine, Runner, Scan
 from mailfilter.envelope import Envelope
-from mailfilter.featurize.fields import Bytes
+from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.serve.aftermath import Aftermath
 from mailfilter.serve.log import log
 from mailfilter.serve.metrics import Metrics

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Self, TypeVar
 
-from mailfilter.featurize.fields import Bytes
+from mailfilter.featurize.mime.fields import Bytes
 
 CHUNK_BYTES = 64 * 1024
 MEMORY_BYTES = 128 * 1024

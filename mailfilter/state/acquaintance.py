@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 
 from mailfilter.errors import warn
-from mailfilter.featurize.domains import registered_domain
-from mailfilter.featurize.lookalikes import skeleton
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.lookalikes import skeleton
 from mailfilter.state.folder import DamagedError, Signature, State, Stored, read_stored, signature
 
 Resemblance = Literal["skeleton", "typo"]

@@ -5,8 +5,8 @@ stranger's mail is taken as wanted only if it is far below the threshold without
 """
 
 from mailfilter.checks.case import Case
-from mailfilter.scoring.forgery import borrowed
-from mailfilter.scoring.tuning import SURE_HAM_LEAD, SURE_HAM_SCORE, SURE_SPAM_SCORE
+from mailfilter.scoring.corrections.forgery import borrowed
+from mailfilter.scoring.text.tuning import SURE_HAM_LEAD, SURE_HAM_SCORE, SURE_SPAM_SCORE
 
 
 def label_of(case: Case) -> bool | None:

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from mailfilter.errors import describe, warn
-from mailfilter.featurize.hashing import Features, group_mask, group_scales, hashed_features
+from mailfilter.featurize.tokens.hashing import Features, group_mask, group_scales, hashed_features
 from mailfilter.ledger.extract import Extract, unpack
 from mailfilter.ledger.messages import Row
-from mailfilter.scoring.forgery import Borrowed, borrowed
+from mailfilter.scoring.corrections.forgery import Borrowed, borrowed
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from mailfilter.errors import DataError
 from mailfilter.ledger.messages import Ledger
 from mailfilter.models.metrics import auc, auc_interval
-from mailfilter.scoring.text_model import TextManifest
-from mailfilter.scoring.tuning import FAR_LESS, POINTS_PER_MARGIN
+from mailfilter.scoring.text.model import TextManifest
+from mailfilter.scoring.text.tuning import FAR_LESS, POINTS_PER_MARGIN
 from mailfilter.state.folder import MANIFEST, SITE, Active, Arrays, Selection, State, read_stored
-from mailfilter.training.text_fit import Mail
-from mailfilter.training.text_training import TrainedText
+from mailfilter.training.text.fit import Mail
+from mailfilter.training.text.training import TrainedText
 
 _CLEARLY_WORSE = 0.005  # in AUC
 _MIN_COMPARED = 5  # messages of each class, and spam no longer caught

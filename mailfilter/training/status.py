@@ -4,9 +4,9 @@ import msgspec
 
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
-from mailfilter.featurize.hashing import FEATURE_VERSION
+from mailfilter.featurize.tokens.hashing import FEATURE_VERSION
 from mailfilter.ledger.opening import has_ledger, open_ledger
-from mailfilter.scoring.text_model import TextManifest, Validation
+from mailfilter.scoring.text.model import TextManifest, Validation
 from mailfilter.state.folder import MANIFEST, SITE, ClassicsManifest, owner_of, read_stored
 from mailfilter.training.safeguards import is_rolled_back
 

@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.messages import Ledger
 from mailfilter.ledger.published import download, publish, published
+from mailfilter.scoring.corrections.overlay import load_overlay
 from mailfilter.scoring.models import Models
-from mailfilter.scoring.overlay import load_overlay
 from mailfilter.state import files
 from mailfilter.state.folder import MANIFEST, SITE, Active, DamagedError, Selection, State, Stored
-from mailfilter.training.corrections import build_overlay
+from mailfilter.training.corrections.overlays import build_overlay
 
 
 def write_model(folder: Path, manifest: Stored, arrays: Mapping[str, NDArray[Any]]) -> None:

@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 
 from mailfilter.errors import DataError
-from mailfilter.featurize.hashing import Features
+from mailfilter.featurize.tokens.hashing import Features
 from mailfilter.ledger.messages import Ledger, Row
 from mailfilter.mailboxes.parallel import map_batches
-from mailfilter.scoring.classics import Classics
-from mailfilter.scoring.text_model import TextManifest
-from mailfilter.scoring.tuning import (
+from mailfilter.scoring.classics.ensemble import Classics
+from mailfilter.scoring.text.model import TextManifest
+from mailfilter.scoring.text.tuning import (
     AUTOMATIC_SHARE,
     COST,
     FORGERY_SHARE,
@@ -24,13 +24,13 @@ from mailfilter.scoring.tuning import (
 )
 from mailfilter.state.folder import SITE, Active, ClassicsManifest, Selection
 from mailfilter.training import safeguards
-from mailfilter.training.classics import HeldOut, drawn_for_classics, fit_on_table, fit_on_texts
+from mailfilter.training.classics.fit import HeldOut, drawn_for_classics, fit_on_table, fit_on_texts
+from mailfilter.training.classics.table import Table
 from mailfilter.training.examples import learned_features, usable
-from mailfilter.training.sample import short_identities
 from mailfilter.training.store import Store
-from mailfilter.training.table import Table
-from mailfilter.training.text_fit import Mail
-from mailfilter.training.text_training import latest_of_each_class, train_text
+from mailfilter.training.text.fit import Mail
+from mailfilter.training.text.sample import short_identities
+from mailfilter.training.text.training import latest_of_each_class, train_text
 
 MAX_USER_MESSAGES, MAX_POOLED_MESSAGES = 200, 50_000  # in the site's model: each user's, and all
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from mailfilter.featurize.decoding import decode_field
+from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.models.metrics import clopper_pearson
 from mailfilter.verdict import rounded_down
 

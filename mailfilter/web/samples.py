@@ -12,7 +12,7 @@ from mailfilter.ledger.extract import Extract, unpack
 from mailfilter.ledger.intake import entry_of
 from mailfilter.ledger.messages import Entry
 from mailfilter.mailboxes.paths import read_one
-from mailfilter.scoring.breakdown import Breakdown
+from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.verdict import Verdict
 
 

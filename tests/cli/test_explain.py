@@ -9,8 +9,9 @@ import sys
 
 import pytest
 
-from mailfilter.cli import explanation, main
-from mailfilter.scoring.classics import CLASSIC_MODELS
+from mailfilter.cli import main
+from mailfilter.cli.output import explanation
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
 from tests.mail import scored
 from tests.support import GTUBE, MAILFILTER, ROOT, letter, run
 

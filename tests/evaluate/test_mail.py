@@ -16,7 +16,7 @@ from mailfilter.evaluate.earlier_filter import mark_of
 from mailfilter.evaluate.letters import MarkedIntake, read_history
 from mailfilter.evaluate.mail_study import retraining_points, study_replay, study_split
 from mailfilter.ledger.intake import Mailbox
-from mailfilter.training.sample import public_sample
+from mailfilter.training.text.sample import public_sample
 from tests.mail import HAM_WORDS, SPAM_WORDS, folder_of, invented, mailboxes
 from tests.support import letter, run
 

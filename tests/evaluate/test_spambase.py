@@ -15,8 +15,8 @@ from mailfilter.evaluate.given_split import read_test_rows
 from mailfilter.evaluate.results import Cost, figures, worst_mistakes
 from mailfilter.evaluate.spambase_study import study_spambase
 from mailfilter.evaluate.tables import tables
-from mailfilter.scoring.classics import CLASSIC_MODELS
-from mailfilter.training.table import bundled_table
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
+from mailfilter.training.classics.table import bundled_table
 from tests.support import run, shared
 
 LABELS = np.arange(60) % 2 == 0

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mailfilter.cli import main
 from mailfilter.featurize import read_message
-from mailfilter.featurize.attachments import MAX_MEMBERS
+from mailfilter.featurize.documents.attachments import MAX_MEMBERS
 from tests.featurize.building import multipart, part
 
 LOGIN = b'<form action="https://example.net/"><INPUT name=p TYPE = "Password"></form>'

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from publicsuffixlist import PSLFILE, PublicSuffixList
 
 from mailfilter.featurize import read_message
-from mailfilter.featurize.domains import ascii_domain, registered_domain, unicode_domain
 from mailfilter.featurize.links import read_link
+from mailfilter.featurize.sender.domains import ascii_domain, registered_domain, unicode_domain
 from tests.featurize.building import page, part
 from tests.featurize.costly import numbered
 

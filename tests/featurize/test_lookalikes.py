@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mailfilter.featurize.lookalikes import is_misspelling, is_one_edit, skeleton
+from mailfilter.featurize.sender.lookalikes import is_misspelling, is_one_edit, skeleton
 
 
 @pytest.mark.parametrize(

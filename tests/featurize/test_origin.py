@@ -1,5 +1,5 @@
 from mailfilter.featurize import read_message
-from mailfilter.featurize.origin import read_origin
+from mailfilter.featurize.sender.origin import read_origin
 
 
 def test_a_sender_and_a_signer_are_known_by_their_registered_domain():

@@ -13,7 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mailfilter.featurize import read_message
-from mailfilter.featurize.decoding import decode_field
+from mailfilter.featurize.mime.decoding import decode_field
 from tests.featurize.building import multipart, part, text_of
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mailfilter.featurize import read_message
-from mailfilter.featurize.hashing import TOKENIZERS, hashed_features, passages
-from mailfilter.featurize.tokens import GROUPS
+from mailfilter.featurize.tokens.groups import GROUPS
+from mailfilter.featurize.tokens.hashing import TOKENIZERS, hashed_features, passages
 
 LONG = " ".join(
     f"Row {n} of the {'abcdefg'[n % 7] * (n % 5 + 2)} plot's $beans." for n in range(400)

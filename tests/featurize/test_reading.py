@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from mailfilter.featurize import message as limits
 from mailfilter.featurize import read_message
-from mailfilter.featurize.hashing import hashed_features
 from mailfilter.featurize.identity import message_identity
+from mailfilter.featurize.tokens.hashing import hashed_features
 from mailfilter.ledger.extract import Extract, pack, unpack
 from tests.featurize.building import multipart, part, text_of
 from tests.support import run, shared

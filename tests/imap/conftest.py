@@ -4,7 +4,8 @@ import os
 import pytest
 
 from mailfilter.engine import Engine
-from mailfilter.imap import refusals, watcher
+from mailfilter.imap import watcher
+from mailfilter.imap.client import refusals
 from tests.imap.accounts import Filter, User, imap_server
 from tests.peers.imap_relay import Relay
 
@@ -69,7 +70,7 @@ def relay(server, unstarted):
 @pytest.fixture
 def untrained(monkeypatch):
     """For tests that look at the ledger alone, since training takes longer than all the rest."""
-    monkeypatch.setattr("mailfilter.imap.retraining._train", lambda *_: None)
+    monkeypatch.setattr("mailfilter.imap.sync.retraining._train", lambda *_: None)
 
 
 @pytest.fixture

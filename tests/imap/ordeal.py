@@ -27,7 +27,10 @@ _FAULTS = (
 # The command as installed, but for shorter waits and batches, which give more places to fail.
 _COMMAND = """import sys
 from mailfilter.cli import main
-from mailfilter.imap import account, refusals, retraining, watcher
+from mailfilter.imap.client import account
+from mailfilter.imap.client import refusals
+from mailfilter.imap.sync import retraining
+from mailfilter.imap import watcher
 refusals.FIRST_DELAY_SECONDS, watcher.MIN_GAP_SECONDS = 0.01, 0
 account.BATCH_MESSAGES, account.BATCH_SUMMARIES = {batch}, 5 * {batch}
 if not {trains}:

@@ -12,7 +12,7 @@ import urllib.request
 import pytest
 
 from mailfilter.cli import main
-from mailfilter.imap import login
+from mailfilter.imap.oauth import login
 from tests.imap.accounts import ham, sure_spam
 from tests.peers.base import wait_for
 from tests.peers.token_server import CLIENT_ID, USER_CODE, TokenServer

@@ -8,10 +8,10 @@ import pytest
 from imapclient import IMAPClient
 
 from mailfilter.engine import Engine, Scan
-from mailfilter.imap import account as account_module
-from mailfilter.imap import retraining
-from mailfilter.imap.account import Account
-from mailfilter.imap.journal import JournalFile
+from mailfilter.imap.client import account as account_module
+from mailfilter.imap.client.account import Account
+from mailfilter.imap.sync import retraining
+from mailfilter.imap.sync.journal import JournalFile
 from mailfilter.policy import DELIVER
 from mailfilter.training.learner import Learner
 from mailfilter.verdict import Unscanned, Verdict

@@ -3,7 +3,7 @@ import hashlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailfilter.imap.summary import summary_of
+from mailfilter.imap.client.summary import summary_of
 
 HEADER = b"Received: by mx.example.org\r\n id 1\r\nFrom: ada@example.com\r\nSubject: Lunch\r\n\r\n"
 

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from imapclient.exceptions import IMAPClientError
 
-from mailfilter.imap import account as account_module
-from mailfilter.imap import importer, refusals, troubles
+from mailfilter.imap.client import account as account_module
+from mailfilter.imap.client import refusals
+from mailfilter.imap.sync import importer, troubles
 from tests.imap.accounts import ham, sure_spam
 from tests.peers.imap_relay import DROP, DROP_AFTER, THROTTLED
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mailfilter import Envelope
-from mailfilter.lookups import body_hash
+from mailfilter.lookups.auth import body_hash
 from tests.lookups.conftest import (
     BANK,
     FROM_BANK,

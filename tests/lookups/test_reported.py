@@ -8,7 +8,7 @@ from mailfilter import Envelope
 from mailfilter.config.senders import SenderSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
-from mailfilter.lookups.reported import read_results, server_of
+from mailfilter.lookups.auth.reported import read_results, server_of
 from tests.support import letter
 
 TRUSTED = ("mx.example.org", "mx.microsoft.com", "*.provider.example")

@@ -12,8 +12,8 @@ import pytest
 from mailfilter import Envelope, Filter
 from mailfilter.cli import main
 from mailfilter.config.dns import DnsSettings
-from mailfilter.lookups import resolver
-from mailfilter.lookups.probe import probe
+from mailfilter.lookups.dns import resolver
+from mailfilter.lookups.dns.probe import probe
 from tests.lookups.conftest import BANK, FROM_BANK, names, signed
 from tests.peers.base import need_root, wait_for
 from tests.peers.dns import ScriptedDns

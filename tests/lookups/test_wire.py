@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailfilter.lookups.exchange import exchange
-from mailfilter.lookups.wire import is_reply_to, query_for, read_answer
+from mailfilter.lookups.dns.exchange import exchange
+from mailfilter.lookups.dns.wire import is_reply_to, query_for, read_answer
 from tests.peers.dns import ScriptedDns
 
 QUERY = query_for("a.example", "TXT")

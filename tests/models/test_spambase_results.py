@@ -8,8 +8,8 @@ import pytest
 from mailfilter.featurize.spambase import FEATURE_NAMES
 from mailfilter.models import LogisticRegression, NaiveBayes, PrunedTree, Transform
 from mailfilter.models.metrics import error_rate
-from mailfilter.training import classics
-from mailfilter.training.table import bundled_table
+from mailfilter.training.classics import fit as classics
+from mailfilter.training.classics.table import bundled_table
 from tests.support import shared
 
 

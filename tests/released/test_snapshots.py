@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from mailfilter import Filter
-from mailfilter.featurize.hashing import FEATURE_VERSION
-from mailfilter.scoring.overlay import load_overlay
+from mailfilter.featurize.tokens.hashing import FEATURE_VERSION
+from mailfilter.scoring.corrections.overlay import load_overlay
 from tests.mail import command
 from tests.released.snapshot import scores
 

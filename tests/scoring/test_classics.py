@@ -8,10 +8,10 @@ from nltk.stem.porter import PorterStemmer
 from mailfilter.errors import DataError
 from mailfilter.featurize import read_message
 from mailfilter.featurize.words import words
-from mailfilter.scoring.classics import CLASSIC_MODELS, Classics
-from mailfilter.scoring.vocabulary import Vocabulary
-from mailfilter.training import classics as learning
-from mailfilter.training.table import bundled_table
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, Classics
+from mailfilter.scoring.classics.vocabulary import Vocabulary
+from mailfilter.training.classics import fit as learning
+from mailfilter.training.classics.table import bundled_table
 
 HAM = [f"George, the project meeting at hp labs is in room {n}. Bring agendas" for n in range(8)]
 SPAM = [f"FREE MONEY!!! Remove your credit worries, you receive ${n},000 prizes!" for n in range(8)]
@@ -116,7 +116,7 @@ def test_spambase_models_score_without_nltk_or_scipy(on_table, tmp_path):
     saved(on_table[0], tmp_path)
     script = (
         "import sys, pathlib, numpy\n"
-        "from mailfilter.scoring.classics import CLASSIC_MODELS, Classics\n"
+        "from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, Classics\n"
         "c = Classics.from_arrays({p.stem: numpy.load(p) for p in pathlib.Path().glob('*.npy')})\n"
         f"assert all(c.log_odds(name, {SPAM[1]!r}) > 0 for name in CLASSIC_MODELS)\n"
         "assert not {'nltk', 'scipy'} & sys.modules.keys()"

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from mailfilter.config.senders import SenderSettings
 from mailfilter.config.settings import MODEL_NAMES, Config
 from mailfilter.engine import Engine
-from mailfilter.featurize.hashing import BUCKETS, hashed_features
 from mailfilter.featurize.message import read_message
-from mailfilter.scoring.breakdown import summarise
-from mailfilter.scoring.text_clues import text_points
-from mailfilter.scoring.weighing import Weighing
+from mailfilter.featurize.tokens.hashing import BUCKETS, hashed_features
+from mailfilter.scoring.clues.breakdown import summarise
+from mailfilter.scoring.clues.text import text_points
+from mailfilter.scoring.text.weighing import Weighing
 from tests.mail import folder_of, invented, mailboxes
 from tests.support import GTUBE, ROOT, letter, run, shared
 

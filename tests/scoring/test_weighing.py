@@ -3,12 +3,12 @@ import pytest
 from msgspec.structs import replace
 
 from mailfilter.featurize import read_message
-from mailfilter.featurize.hashing import BUCKETS, Features, hashed_features
-from mailfilter.featurize.tokens import GROUPS
-from mailfilter.scoring.text_clues import text_points
-from mailfilter.scoring.text_model import TextManifest, TextModel
-from mailfilter.scoring.tuning import BAYES_DOUBT
-from mailfilter.scoring.weighing import RATIO_STEPS, Bayes, Weighing
+from mailfilter.featurize.tokens.groups import GROUPS
+from mailfilter.featurize.tokens.hashing import BUCKETS, Features, hashed_features
+from mailfilter.scoring.clues.text import text_points
+from mailfilter.scoring.text.model import TextManifest, TextModel
+from mailfilter.scoring.text.tuning import BAYES_DOUBT
+from mailfilter.scoring.text.weighing import RATIO_STEPS, Bayes, Weighing
 from tests.mail import invented
 
 NOTHING = np.zeros(BUCKETS, np.float32)

@@ -8,13 +8,14 @@ from mailfilter import Filter, Finding
 from mailfilter.config.learning import LearningSettings
 from mailfilter.config.settings import Config, load_config
 from mailfilter.engine import Engine
-from mailfilter.featurize.hashing import group_mask
-from mailfilter.featurize.tokens import GROUP_SHARES, GROUPS
+from mailfilter.featurize.tokens.groups import GROUP_SHARES, GROUPS
+from mailfilter.featurize.tokens.hashing import group_mask
 from mailfilter.ledger.intake import entry_of
-from mailfilter.training import apprentice, lessons
+from mailfilter.training import apprentice
 from mailfilter.training.automatic import label_of
+from mailfilter.training.corrections import lessons
 from mailfilter.training.learner import Learner
-from mailfilter.training.sample import public_sample
+from mailfilter.training.text.sample import public_sample
 from tests.mail import HAM_WORDS, command, folder_of, invented, mailboxes
 from tests.support import ROOT, letter
 

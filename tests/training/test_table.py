@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from mailfilter.errors import DataError, MissingInputError
 from mailfilter.featurize.spambase import FEATURE_NAMES, KERNLAB_NAMES
-from mailfilter.training import table
-from mailfilter.training.table import read_table
+from mailfilter.training.classics import table
+from mailfilter.training.classics.table import read_table
 
 HEADER = [*FEATURE_NAMES, "spam"]
 SPAM = ["0.64", *["0"] * 52, "12.5", "3.756", "61", "2259", "1"]

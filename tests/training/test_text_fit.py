@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from mailfilter.featurize import read_message
-from mailfilter.featurize.hashing import hashed_features
-from mailfilter.scoring.text_model import load_text_model
-from mailfilter.training.classics import DRAWN_FROM, MAX_MESSAGES, drawn_for_classics
-from mailfilter.training.sample import public_sample
+from mailfilter.featurize.tokens.hashing import hashed_features
+from mailfilter.scoring.text.model import load_text_model
+from mailfilter.training.classics.fit import DRAWN_FROM, MAX_MESSAGES, drawn_for_classics
 from mailfilter.training.store import write_model
-from mailfilter.training.text_fit import Mail
-from mailfilter.training.text_training import train_text
+from mailfilter.training.text.fit import Mail
+from mailfilter.training.text.sample import public_sample
+from mailfilter.training.text.training import train_text
 from tests.mail import invented
 from tests.training.test_protection import SCAM
 

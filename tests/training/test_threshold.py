@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from mailfilter.models.base import sigmoid
-from mailfilter.scoring.tuning import (
+from mailfilter.scoring.text.tuning import (
     LOWEST_THRESHOLD,
     MAX_BLIND_RISE,
     RISE_PER_COMPLAINT,
     SPAM_SPARED,
 )
-from mailfilter.training.calibration import Calibration, calibrate
-from mailfilter.training.threshold import Evidence, choose_threshold, ham_needed, is_verified
+from mailfilter.training.text.calibration import Calibration, calibrate
+from mailfilter.training.text.threshold import Evidence, choose_threshold, ham_needed, is_verified
 
 USUAL = 0.4
 EASY_SPAM = [2.0] * 100

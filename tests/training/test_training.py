@@ -11,8 +11,8 @@ from sklearn.svm import LinearSVC
 
 from mailfilter import Filter
 from mailfilter.featurize import read_message
-from mailfilter.featurize.hashing import BUCKETS, hashed_features
 from mailfilter.featurize.subject_tags import untagged
+from mailfilter.featurize.tokens.hashing import BUCKETS, hashed_features
 from mailfilter.models.linear import dot, fit_svm, untrained
 from tests.mail import command, folder_of, invented, mailboxes, scored
 from tests.support import ROOT, letter, run

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.sender import Sender, Sign
-from mailfilter.featurize.attachments import Attachment, extension
+from mailfilter.featurize.documents.attachments import Attachment, extension
 
 
 def _set(words: str) -> frozenset[str]:

@@ -16,8 +16,8 @@ from mailfilter.checks.impersonation.identities import (
 from mailfilter.checks.impersonation.likeness import Guarded, Imitation
 from mailfilter.checks.impersonation.words import words_of
 from mailfilter.config.site import SiteSettings
-from mailfilter.featurize.domains import ascii_domain, registered_domain, unicode_domain
-from mailfilter.featurize.lookalikes import skeleton
+from mailfilter.featurize.sender.domains import ascii_domain, registered_domain, unicode_domain
+from mailfilter.featurize.sender.lookalikes import skeleton
 
 _RESERVED = ("example.com", "example.net", "example.org")  # RFC 2606: no forger can have them
 _INNOCENT = frozenset([*_RESERVED, *REDIRECTORS, *brand_table.FOR_CUSTOMERS.split()])

@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 from mailfilter.checks.impersonation import brand_table
-from mailfilter.featurize.domains import registered_domain
+from mailfilter.featurize.sender.domains import registered_domain
 
 _COUNTRIES = frozenset(brand_table.COUNTRY_SUFFIXES.split())
 REDIRECTORS = frozenset(brand_table.REDIRECTORS.split())

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.identities import REDIRECTORS, is_free_mail
 from mailfilter.checks.impersonation.sender import Sender, Sign
-from mailfilter.featurize.domains import is_top_level_domain, registered_domain
 from mailfilter.featurize.links import Link
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.domains import is_top_level_domain, registered_domain
 
 _SHOWN = lazy_pattern(r"(?<![\w@.-])(https?://|www\.)?((?:[\w-]++\.)++[\w-]++)(?!@)(/\S*)?", re.I)
 _BEFORE_AT = r"(?i)https?://([\w-]++(?:\.[\w-]++)++)[^/?#@\\]*+@"

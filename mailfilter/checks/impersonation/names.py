@@ -7,8 +7,8 @@ from mailfilter.checks.impersonation.directory import canonical_address
 from mailfilter.checks.impersonation.identities import Identity, is_free_mail
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.checks.impersonation.words import MAX_NAME, is_official, words_of
-from mailfilter.featurize.domains import registered_domain
-from mailfilter.featurize.lookalikes import is_one_edit, skeleton
+from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.lookalikes import is_one_edit, skeleton
 
 _ADDRESS = r"(?<![\w.+-])[\w.+-]++ ?@ ?([\w-]++(?:\.[\w-]++)++)"
 _VIA = skeleton("via")

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.envelope import is_outside
-from mailfilter.featurize.domains import registered_domain
-from mailfilter.featurize.origin import address_in
+from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.origin import address_in
+from mailfilter.lookups.auth.reported import MICROSOFT
 from mailfilter.lookups.authors import authors, domain_of
-from mailfilter.lookups.reported import MICROSOFT
 
 
 def signs(sender: Sender) -> Iterator[Sign]:

@@ -9,7 +9,7 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation import brand_table
 from mailfilter.checks.impersonation.directory import directory_of
 from mailfilter.checks.points import found
-from mailfilter.featurize.domains import registered_domain
+from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.lookups.authors import authors, domain_of
 from mailfilter.verdict import Finding
 

@@ -11,11 +11,11 @@ from mailfilter.checks.impersonation.directory import canonical_address, directo
 from mailfilter.checks.impersonation.identities import is_free_mail
 from mailfilter.checks.impersonation.words import MAX_NAME, words_of
 from mailfilter.envelope import is_outside, parse_ip
-from mailfilter.featurize.decoding import decode_field, visible
-from mailfilter.featurize.domains import ascii_domain, registered_domain
 from mailfilter.featurize.lazy import lazy
-from mailfilter.featurize.lookalikes import skeleton
-from mailfilter.featurize.origin import address_in
+from mailfilter.featurize.mime.decoding import decode_field, visible
+from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
+from mailfilter.featurize.sender.lookalikes import skeleton
+from mailfilter.featurize.sender.origin import address_in
 
 _BULK_FIELDS = ("list-unsubscribe", "list-id", "feedback-id")
 _ROBOT = r"no.?reply|not.?reply|notif|mailer|bounce|invit|calendar"

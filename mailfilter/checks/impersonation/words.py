@@ -2,8 +2,8 @@
 
 import functools
 
-from mailfilter.featurize.lookalikes import skeleton, unaccented
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.lookalikes import skeleton, unaccented
 
 MAX_NAME = 300
 

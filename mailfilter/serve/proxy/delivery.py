@@ -17,7 +17,7 @@ import msgspec
 from mailfilter.engine import Engine, Scan
 from mailfilter.envelope import Envelope, login_in_trace, parse_ip
 from mailfilter.errors import describe
-from mailfilter.featurize.fields import header_end, header_start
+from mailfilter.featurize.mime.fields import header_end, header_start
 from mailfilter.serve.aftermath import Passage, addresses
 from mailfilter.serve.proxy.commands import Path, Refusal, Reply, xforward_value
 from mailfilter.serve.proxy.conversation import LOCAL_ERROR

@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Sequence
 
-from mailfilter.featurize.fields import Bytes
+from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.headers import place_of_fields, splice
 from mailfilter.policy import DELIVER, Action
 from mailfilter.serve.proxy.framing import with_crlf

@@ -6,10 +6,10 @@ A report is printable ASCII with no empty line, since Exim copies it into a head
 import os
 import re
 
-from mailfilter.featurize.fields import Bytes, header_end, header_start
+from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
 from mailfilter.headers import splice
 from mailfilter.policy import Action
-from mailfilter.scoring.breakdown import Breakdown
+from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.serve.spamd.request import Refusal, Request
 from mailfilter.verdict import SPAM_SCORE, Outcome, Verdict, rounded_down
 

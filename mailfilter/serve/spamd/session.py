@@ -17,7 +17,7 @@ from mailfilter.engine import Engine, Scan
 from mailfilter.envelope import NO_ENVELOPE, Envelope
 from mailfilter.errors import describe
 from mailfilter.policy import Action
-from mailfilter.scoring.breakdown import Breakdown
+from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.serve.access import Clients
 from mailfilter.serve.aftermath import Passage
 from mailfilter.serve.listening import Address

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from mailfilter.scoring.breakdown import Breakdown
+from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.serve.spamd.reply import report
 from mailfilter.state.folder import State
 from mailfilter.verdict import Clue, Verdict

@@ -1,0 +1,1 @@
+"""What attached files are, and what they hold."""

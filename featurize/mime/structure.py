@@ -1,0 +1,187 @@
+"""Walks a message's MIME structure (RFC 2045, 2046) by offsets, copying and decoding nothing.
+
+An attachment costs one substring search however large it is, so padding cannot push the text
+out of reach. Broken structure is read as far as it goes. What lies past a limit is taken as
+plain text or left out; nothing here raises.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from urllib.parse import unquote_to_bytes
+
+import msgspec
+
+from mailfilter.featurize.budget import Budget
+from mailfilter.featurize.mime.decoding import decode_text
+from mailfilter.featurize.mime.fields import MAX_FIELDS, Bytes, read_header
+from mailfilter.featurize.patterns import lazy_pattern
+
+MAX_SCANNED_BYTES = 64 << 20
+MAX_HEADER_BYTES = 2 << 20  # of all parts together
+MAX_DEPTH = 100
+_MAX_PARAMETER_BYTES = 16_000  # at each end of a field
+_LAST_HEADER_BYTES = 32_000  # for the parts that are left when the budget is spent
+_MAX_REMEMBERED = 200  # characters of the fields that describe a part
+_PART_STEPS = 15
+_SEARCHED_BYTES_A_STEP = 2_000  # each level of nesting searches its bytes again
+
+_MEDIA_TYPE = lazy_pattern(r'\s*+"?([\w.+-]++)\s*+/\s*+([\w.+-]++)')
+# An unquoted value may hold spaces, up to a comment or a parameter that lacks its semicolon.
+_PARAMETER = lazy_pattern(
+    r"(?<![\w*-])([\w*-]++)\s*+=\s*+"
+    r"""(?:"((?:[^"\\]++|\\"(?!\s*+(?:;|$))|\\)*+)"?|([^;\s]*+(?: ++[^;\s=(]++(?!\s*+=))*+))"""
+)
+_TOKEN = lazy_pattern(r"[\w-]+")
+_DELIMITER_END = lazy_pattern(rb"(--)[^\n]{0,200}+\n?|[ \t]{0,200}+\r*+(?:\n|\Z)")
+
+_Description = tuple[str, Mapping[str, str], str, bool]
+
+
+class Part(msgspec.Struct):
+    """One MIME entity. Its undecoded content is `source[start:end]`."""
+
+    source: Bytes
+    start: int
+    end: int
+    fields: list[tuple[str, str]]
+    subject: str  # undecoded
+    media_type: str
+    parameters: Mapping[str, str]
+    encoding: str
+    is_attachment: bool
+    children: list["Part"]
+
+    def content(self, limit: int) -> bytes:
+        return self.source[self.start : min(self.end, self.start + limit)]
+
+
+class Walker:
+    """Holds what is left of one message's limits."""
+
+    def __init__(self, budget: Budget | None = None) -> None:
+        self._header_bytes = MAX_HEADER_BYTES
+        self.budget = budget or Budget()
+
+    def walk(
+        self, source: Bytes, start: int, end: int, depth: int = 0, default: str = "text/plain"
+    ) -> Part:
+        fields, body = read_header(source, start, min(end, start + self._header_bytes))
+        self._header_bytes -= body - start
+        if self._header_bytes <= 0 or len(fields) >= MAX_FIELDS:
+            self.budget.give_up("header fields")
+        first = dict(reversed(fields))
+        content_type, disposition = (
+            first.get("content-type", ""),
+            first.get("content-disposition", ""),
+        )
+        encoding = first.get("content-transfer-encoding", "")
+        describe: Callable[[str, str, str], _Description] = _remembered_description
+        if len(content_type) + len(disposition) + len(encoding) > _MAX_REMEMBERED:
+            content_type, disposition = _shortened(content_type), _shortened(disposition)
+            describe = _description
+        steps = len(fields) // 2 + content_type.count("=") + disposition.count("=")
+        if not self.budget.spend(steps, "header fields"):
+            self._header_bytes = min(self._header_bytes, _LAST_HEADER_BYTES)
+        media_type, parameters, encoding, is_attachment = describe(
+            content_type, disposition, encoding
+        )
+        part = Part(
+            source,
+            body,
+            end,
+            fields,
+            first.get("subject", ""),
+            media_type or default,
+            parameters,
+            encoding,
+            is_attachment,
+            [],
+        )
+        if part.media_type.startswith("multipart/"):
+            if depth >= MAX_DEPTH:
+                self.budget.give_up("MIME parts")
+            elif self.budget.spend((end - body) // _SEARCHED_BYTES_A_STEP, "MIME parts"):
+                inner = "message/rfc822" if part.media_type.endswith("/digest") else "text/plain"
+                for span in list(self._spans(part)):
+                    part.children.append(self.walk(source, *span, depth + 1, inner))
+            if not part.children:
+                part.media_type = "text/plain"
+        return part
+
+    def _spans(self, part: Part) -> Iterator[tuple[int, int]]:
+        """Where each child lies. The last one may lack its closing delimiter."""
+        boundary = part.parameters.get("boundary", "").rstrip()
+        if not boundary:
+            return
+        source, delimiter = part.source, b"\n--" + boundary.encode("latin-1", "replace")
+        position, opened = max(part.start - 1, 0), None
+        while (found := source.find(delimiter, position, part.end)) >= 0:
+            if not self.budget.spend(_PART_STEPS, "MIME parts"):
+                break
+            position = found + len(delimiter)
+            line_end = _DELIMITER_END.match(source, position, part.end)
+            if line_end is None:  # a longer boundary that starts like ours
+                continue
+            if opened is not None:
+                yield opened, max(opened, found - (source[found - 1] == 13))
+            if line_end[1]:
+                return
+            opened = line_end.end()
+        if opened is not None:
+            yield opened, part.end
+
+
+def _description(content_type: str, disposition: str, encoding: str) -> _Description:
+    """A part's media type if it names one, its parameters and encoding, and if it is attached."""
+    parameters = _parameters(content_type)
+    # Only a name is taken from there: mail programs would ignore a charset or a boundary.
+    given = _parameters(disposition) if disposition else {}
+    if name := given.get("filename") or ("name" not in parameters and given.get("name")):
+        parameters["filename"] = name
+    named = _MEDIA_TYPE.match(content_type)
+    media_type = f"{named[1]}/{named[2]}".lower() if named else ""
+    return media_type, parameters, _first_token(encoding), _first_token(disposition) == "attachment"
+
+
+_remembered_description = functools.lru_cache(maxsize=256)(_description)
+
+
+def _shortened(value: str) -> str:
+    if len(value) <= 2 * _MAX_PARAMETER_BYTES:
+        return value
+    return value[:_MAX_PARAMETER_BYTES] + value[-_MAX_PARAMETER_BYTES:]
+
+
+def _first_token(value: str) -> str:
+    token = _TOKEN.search(value) if value else None
+    return token[0].lower() if token else ""
+
+
+def _parameters(value: str) -> dict[str, str]:
+    """Values hold one character a byte, as fields do."""
+    parameters: dict[str, str] = {}
+    sections: dict[str, dict[str, str]] = {}
+    for name, quoted, bare in _PARAMETER.findall(value):
+        name, starred, section = name.lower().partition("*")
+        if starred:
+            sections.setdefault(name, {}).setdefault(section, quoted or bare)
+        else:
+            parameters.setdefault(name, quoted.replace('\\"', '"') or bare)
+    for name, pieces in sections.items():
+        # A file's plain name is a stand-in for old programs (RFC 6266 4.3).
+        if name in ("filename", "name") or name not in parameters:
+            parameters[name] = _joined(pieces)
+    return parameters
+
+
+def _joined(pieces: dict[str, str]) -> str:
+    """RFC 2231: numbered sections. Starred ones are encoded, and the first names its charset."""
+    charset, content = "", bytearray()
+    for section in sorted(pieces, key=lambda section: section.rstrip("*").zfill(9)):
+        piece, is_encoded = pieces[section], section[-1:] in ("", "*")
+        if is_encoded and not content and piece.count("'") > 1:
+            charset, _, piece = piece.split("'", 2)
+        content += (
+            unquote_to_bytes(piece.encode("latin-1")) if is_encoded else piece.encode("latin-1")
+        )
+    return (decode_text(bytes(content), charset).encode() if charset else content).decode("latin-1")

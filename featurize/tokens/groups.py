@@ -1,0 +1,162 @@
+"""What the text model looks at in a message, as readable text in named groups.
+
+Header fields are taken from fixed lists. So no other filter's verdict and no mailbox flag can
+leak a label into training, whatever its field is called. Dates are left out, and so are results
+of authentication, which a sender can write, and hidden text, which newsletters have too.
+"""
+
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from mailfilter.featurize.message import Message
+from mailfilter.featurize.mime.decoding import unusual_characters
+from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.origin import Origin, domain_in
+from mailfilter.featurize.subject_tags import untagged
+from mailfilter.featurize.tokens.lists import as_posted
+from mailfilter.featurize.tokens.route import route_lines
+from mailfilter.featurize.tokens.traits import addressing, agreement, authorship, form, hosting
+
+# Each group's part of the vector's squared length. The portable groups add up to 1.
+GROUP_SHARES = (0.25, 0.25, 0.37, 0.08, 0.11, 0.18, 0.1, 0.04, 0.22)
+# These mean the same at every site. The others name servers, lists and correspondents.
+PORTABLE_GROUPS = ("body", "headline", "links", "words", "structure", "traits")
+
+MAX_GRAM_CHARACTERS = 2_000
+MAX_WORD_CHARACTERS = 3_000
+MAX_FIELD_CHARACTERS = 300
+_MAX_HEADER_CHARACTERS = 3_000
+_MAX_LINKS, _MAX_LINK_CHARACTERS = 15, 80
+_PASSAGES_AT_START, _PASSAGES_AT_END = 6_000, 3_000  # characters
+
+_AUTHOR_NAMES = (
+    "cc content-transfer-encoding content-type from in-reply-to list-id message-id mime-version "
+    "organization references reply-to sender to user-agent x-mailer x-mimeole x-msmail-priority "
+    "x-priority"
+)
+_ROUTE_NAMES = "x-authentication-warning x-originating-ip"
+_NAMES_ONLY = (
+    "content-disposition content-language dkim-signature domainkey-signature importance "
+    "newsgroups thread-index thread-topic"
+)
+_OTHER_NAMES = (
+    "arc-seal authentication-results auto-submitted date errors-to feedback-id list-archive "
+    "list-help list-post list-unsubscribe list-unsubscribe-post precedence received received-spf "
+    "return-path x-mailman-version"
+)
+_AUTHOR_FIELDS, _ROUTE_FIELDS = frozenset(_AUTHOR_NAMES.split()), _ROUTE_NAMES.split()
+_HAS_FIELD = {name: f"has {name} field" for name in _NAMES_ONLY.split()}
+# All that any version reads: the ledger keeps these.
+KNOWN_FIELDS = _AUTHOR_FIELDS.union(_ROUTE_FIELDS, _HAS_FIELD, _OTHER_NAMES.split())
+
+_WORD_BYTES = bytes(
+    byte if byte > 127 or chr(byte).isalnum() or byte in b"$'" else ord(" ") for byte in range(256)
+).lower()
+_PUNCTUATION = lazy_pattern("[\xa0-\xbf\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f]")
+# Thai to Myanmar, Khmer, kana, Han and Hangul: scripts whose words spaces do not set apart.
+_UNSPACED = lazy_pattern(
+    "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]{2,}"
+)
+
+
+class Tokens(NamedTuple):
+    """Nine groups. The first five are read as overlapping 4-grams, the rest token by token."""
+
+    author: bytes  # the fields that the author wrote, one a line
+    route: bytes  # the fields that servers added
+    body: bytes
+    headline: bytes  # subject and sender's name: what shows in a list of messages
+    links: bytes
+    words: bytes  # parted by spaces
+    identity: list[str]
+    structure: list[str]
+    traits: list[str]
+    long_text: bytes = b""  # more of the text than `body`, to be read passage by passage
+    routine: bool = False  # version 1 only: whether it looks like a notice or a bounce
+
+
+GROUPS = Tokens._fields[:9]
+
+
+def tokenize(message: Message, origin: Origin) -> Tokens:
+    if (posted := as_posted(message)) is not message:
+        hosts = {link.host for link in posted.links if link.host}
+        message, origin = posted, msgspec.structs.replace(origin, link_hosts=hosts)
+    known = [
+        (name, value[:MAX_FIELD_CHARACTERS])
+        for name, value in message.fields
+        if name in KNOWN_FIELDS
+    ]
+    first = dict(reversed(known))
+    author = [f"{name}:{value}" for name, value in known if name in _AUTHOR_FIELDS]
+    bounce_address = first.get("return-path", "").strip("<> ").lower()
+    route = [f"return-path:{bounce_address}"] if bounce_address else []
+    route += [f"{name}:{first[name]}" for name in _ROUTE_FIELDS if name in first]
+    route += route_lines([value for name, value in known if name == "received"])
+    subject, body = untagged(message.subject), message.body
+    text = f"{subject} {body[:MAX_WORD_CHARACTERS]}"
+    words = spaced_words(text)
+    links = " ".join([link.target[:_MAX_LINK_CHARACTERS] for link in message.links[:_MAX_LINKS]])
+    domains = {name: domain_in(first.get(name, "")) for name in ("reply-to", "message-id")}
+    traits = []
+    if "from" in first:  # text without a header says nothing of a sender
+        traits = agreement(origin, domains, words, registered_domain)
+        traits += form(body, len(message.links), first)
+        traits += authorship(message, origin, subject, first)
+        traits += hosting(message, origin)
+        traits += addressing(message, origin, subject, first)
+    return Tokens(
+        "\n".join(author)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
+        "\n".join(route)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
+        text[:MAX_GRAM_CHARACTERS].encode(),
+        f" {subject[:MAX_FIELD_CHARACTERS]} \n{origin.name}<{origin.address}>".encode(),
+        links.encode(),
+        words,
+        _identity(origin, domain_in(bounce_address), domains["message-id"], first),
+        part_tokens(message),
+        traits,
+        (body[:_PASSAGES_AT_START] + body[_PASSAGES_AT_START:][-_PASSAGES_AT_END:]).encode(),
+    )
+
+
+def spaced_words(text: str) -> bytes:
+    if not text.isascii():
+        text, unusual = text.lower(), unusual_characters(text)
+        for mark in set(_PUNCTUATION.findall(unusual)):
+            text = text.replace(mark, " ")
+        if _UNSPACED.search(unusual):
+            text = _UNSPACED.sub(_character_pairs, text)
+    return text.encode().translate(_WORD_BYTES)
+
+
+def part_tokens(message: Message) -> list[str]:
+    tokens = [f"<{tag}> tag" for tag in message.tags]
+    for media_type, charset, encoding, file_name in message.parts:
+        tokens += [
+            f"{media_type} part",
+            f"charset {charset or 'unnamed'}",
+            f"{media_type} as {encoding or 'is'}",
+        ]
+        if file_name:
+            tokens.append(f".{file_name.rpartition('.')[2].lower()} file")
+    return tokens
+
+
+def _character_pairs(run: re.Match[str]) -> str:
+    return f" {' '.join(map(str.__add__, run[0], run[0][1:]))} "
+
+
+def _identity(origin: Origin, bounces: str, identifier: str, first: dict[str, str]) -> list[str]:
+    return [
+        f"from {origin.address}",
+        f"from host {origin.domain}",
+        f"from domain {origin.organisation}",
+        f"return-path of {registered_domain(bounces)}",
+        f"message-id of {registered_domain(identifier)}",
+        *[f"signed by {signer}" for signer in origin.signers],
+        *[f"link to {host}" for host in origin.link_hosts],
+        *[_HAS_FIELD[name] for name in first if name in _HAS_FIELD],
+    ]

@@ -1,0 +1,1 @@
+"""One module a command, with `add_arguments(parser)` and `run(arguments)`."""

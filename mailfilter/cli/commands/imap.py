@@ -1,0 +1,71 @@
+"""Learn from IMAP accounts, move their new spam to Junk, and learn from what you move in and out
+of Junk. The accounts are [imap] and [[imap.accounts]] in the config file."""
+
+import argparse
+import os
+
+from mailfilter.cli.options import add_state_options, config_from
+from mailfilter.config.imap import AccountSettings
+from mailfilter.config.settings import Config
+from mailfilter.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--once", action="store_true", help="do one pass and exit")
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="log what would be done; change nothing on the server, and learn nothing",
+    )
+    parser.add_argument(
+        "--login", action="store_true", help="log in with OAuth2, store the tokens and exit"
+    )
+    parser.add_argument(
+        "--account",
+        metavar="NAME",
+        help="only the account with this username, or USERNAME/HOST (default: all)",
+    )
+    add_state_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.login:
+        _log_in(arguments)
+        return os.EX_OK
+    from mailfilter.imap.signals import Signals
+
+    with Signals() as signals:
+        from mailfilter.imap.supervisor import Supervisor
+
+        Supervisor(
+            lambda: _chosen(arguments), signals, once=arguments.once, dry_run=arguments.dry_run
+        ).run()
+    return os.EX_OK
+
+
+def _log_in(arguments: argparse.Namespace) -> None:
+    from mailfilter.imap.oauth.login import log_in
+
+    if arguments.once or arguments.dry_run:
+        raise UsageError("--login goes with neither --once nor --dry-run")
+    config, accounts = _chosen(arguments)
+    accounts = [account for account in accounts if account.client_id] or accounts[:1]
+    if len(accounts) > 1:
+        raise UsageError(f"say with --account which to log in to: {_names(accounts)}")
+    log_in(config, accounts[0])
+
+
+def _chosen(arguments: argparse.Namespace) -> tuple[Config, list[AccountSettings]]:
+    config = config_from(arguments)
+    accounts = config.imap.all_accounts()
+    if arguments.account is None:
+        return config, accounts
+    name = arguments.account.lower()
+    chosen = [a for a in accounts if name in (str(a.username).lower(), a.label.lower())]
+    if not chosen:
+        raise UsageError(f"no account is named {arguments.account}; there are: {_names(accounts)}")
+    return config, chosen
+
+
+def _names(accounts: list[AccountSettings]) -> str:
+    return ", ".join(account.label for account in accounts if account.username) or "none"

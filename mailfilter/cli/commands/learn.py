@@ -1,0 +1,138 @@
+"""Mark messages as spam or as wanted, or take that back. It takes effect at once, in running
+servers too."""
+
+import argparse
+import collections
+import functools
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+from mailfilter.cli.options import (
+    add_envelope_options,
+    add_state_options,
+    add_user_option,
+    config_from,
+    envelope_from,
+)
+from mailfilter.errors import DataError, UsageError
+
+if TYPE_CHECKING:
+    from mailfilter.config.settings import Config
+
+_PHRASES = {
+    "new": "Learned {} as {}.",
+    "relabelled": "Relabelled {} as {}.",
+    "confirmed": "Confirmed {} as {}.",
+    "known": "Already knew {} as {}; nothing changed.",
+    "forgotten": "Forgot {}.",
+    "absorbed": "Forgot {} that `train` had absorbed; gone from the model after the next `train`.",
+    "uncovered": "Took back the correction of {}. The imported label applies again, at the "
+    "latest after the next `train`. Forget once more to drop that label too.",
+    "unknown": "Did not know {}; nothing changed.",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    action = parser.add_mutually_exclusive_group(required=True)
+    action.add_argument("--spam", action="store_true", help="these are spam")
+    action.add_argument("--ham", action="store_true", help="these are wanted")
+    action.add_argument("--forget", action="store_true", help="unlearn these")
+    action.add_argument(
+        "--queued", action="store_true", help="learn what the mail server has left in the queue"
+    )
+    parser.add_argument("paths", metavar="PATH", nargs="*", help="messages (default: stdin)")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--attached",
+        action="store_true",
+        help="these are users' reports: take the messages attached to them",
+    )
+    source.add_argument(
+        "--id",
+        metavar="ID",
+        type=_scan_id,
+        action="append",
+        help="a message in the history, in place of PATH (repeatable)",
+    )
+    add_user_option(parser)
+    add_envelope_options(parser)
+    add_state_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.id and arguments.paths:
+        raise UsageError("give either --id or a PATH")
+    if arguments.queued and any(
+        (arguments.paths, arguments.id, arguments.attached, arguments.user)
+    ):
+        raise UsageError("--queued takes its messages and users from the queue")
+    learn = _from_queue if arguments.queued else _from_history if arguments.id else _from_paths
+    return learn(config_from(arguments), arguments)
+
+
+def _from_paths(config: "Config", arguments: argparse.Namespace) -> int:
+    from mailfilter.cli.output.intake import print_left_out
+    from mailfilter.engine import Engine
+    from mailfilter.history.corrections import note_learned
+    from mailfilter.ledger.intake import Corrections, Mailbox
+    from mailfilter.mailboxes.paths import STDIN, require_paths
+    from mailfilter.training.learner import Learner
+
+    require_paths(arguments.paths)
+    mailboxes = [Mailbox(path, arguments.spam) for path in arguments.paths or [STDIN]]
+    examine = functools.partial(Engine(config).examine, envelope=envelope_from(arguments))
+    intake = Corrections(mailboxes, examine, attached=arguments.attached, forgets=arguments.forget)
+    with Learner(config, arguments.user) as learner:
+        results = learner.forget(intake) if arguments.forget else learner.learn(intake)
+    side = None if arguments.forget else _side(arguments)
+    note_learned(config, intake.identities, side, arguments.user)
+    _print(results.items(), _side(arguments))
+    print_left_out(intake)
+    if not (results or intake.skipped or intake.unreadable):
+        raise DataError("found no message in those paths")
+    return os.EX_DATAERR if intake.unreadable else os.EX_OK
+
+
+def _from_history(config: "Config", arguments: argparse.Namespace) -> int:
+    from mailfilter.history.corrections import correct, undo
+    from mailfilter.history.store import open_history
+
+    scans = list(dict.fromkeys(arguments.id))
+    with open_history(config) as history:
+        for scan in scans:  # a mistyped ID stops it before any work, as a missing PATH does
+            history.get(scan).entry(arguments.spam)
+    results: collections.Counter[str] = collections.Counter()
+    for scan in scans:
+        if arguments.forget:
+            results.update(undo(config, scan, arguments.user) or ["unknown"])
+        else:
+            results.update(correct(config, scan, _side(arguments), arguments.user))
+    _print(results.items(), _side(arguments))
+    return os.EX_OK
+
+
+def _from_queue(config: "Config", _: argparse.Namespace) -> int:
+    from mailfilter.cli.learn_queued import learn_queued
+    from mailfilter.cli.output.phrases import plural
+
+    learned, failed = learn_queued(config)
+    print(f"Learned {plural(learned, 'queued message')}.")
+    return os.EX_DATAERR if failed else os.EX_OK
+
+
+def _side(arguments: argparse.Namespace) -> Literal["spam", "ham"]:
+    return "spam" if arguments.spam else "ham"
+
+
+def _print(results: Iterable[tuple[str, int]], side: str) -> None:
+    from mailfilter.cli.output.phrases import plural
+
+    for result, count in results:
+        print(_PHRASES[result].format(plural(count, "message"), side))
+
+
+def _scan_id(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 19):
+        raise argparse.ArgumentTypeError("give the number that `mailfilter history` shows")
+    return int(text)

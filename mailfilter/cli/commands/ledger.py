@@ -1,0 +1,137 @@
+"""Copy the learned mail, export or erase one user's, or fetch other hosts' changes."""
+
+import argparse
+import os
+import sys
+
+from mailfilter.cli.options import add_state_options, add_user_option, config_from
+from mailfilter.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def add(name: str, about: str, action: object) -> argparse.ArgumentParser:
+        subparser = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
+        subparser.set_defaults(action=action)
+        add_state_options(subparser)
+        return subparser
+
+    copy = add("copy", "back up, restore, or move between SQLite and PostgreSQL", _copy)
+    for flag, name in (("--from", "source"), ("--to", "target")):
+        about = "a SQLite file or a PostgreSQL URL (default: the ledger in use)"
+        copy.add_argument(flag, dest=name, metavar="LEDGER", help=about)
+    copy.add_argument("--replace", action="store_true", help="discard what the target holds")
+    add_user_option(add("export", "print a user's learned mail, as JSON lines", _export), True)
+    add_user_option(
+        add("erase", "remove a user's learned mail, personal model and history", _erase), True
+    )
+    add("discard-automatic", "remove every label that the filter gave itself", _discard_automatic)
+    sync = add("sync", "fetch the models and corrections of other hosts", _sync)
+    sync.add_argument("--watch", action="store_true", help="keep doing so, as the servers do")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    arguments.action(arguments)
+    return os.EX_OK
+
+
+def _copy(arguments: argparse.Namespace) -> None:
+    from mailfilter.cli.output.phrases import plural
+    from mailfilter.ledger.backup import copy_ledger
+    from mailfilter.ledger.opening import ledger_at, ledger_location
+
+    in_use = ledger_location(config_from(arguments))
+    source, target = arguments.source or in_use, arguments.target or in_use
+    if os.path.realpath(source) == os.path.realpath(target):
+        raise UsageError("give --from or --to, naming a ledger other than the one in use")
+    with ledger_at(source, create=False) as reader, ledger_at(target) as writer:
+        copied = copy_ledger(reader, writer, replace=arguments.replace)
+        print(f"Copied {plural(copied, 'message')} to {writer.database.name}.")
+    print("To use that ledger, run `mailfilter train` on it.")
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    import msgspec
+
+    from mailfilter.ledger.extract import unpack
+    from mailfilter.ledger.opening import open_ledger
+    from mailfilter.state.folder import owner_of
+
+    config = config_from(arguments)
+    with open_ledger(config, create=False) as ledger:
+        for row, packed in ledger.extracts(ledger.rows(owner_of(arguments.user, config.aliases))):
+            extract = unpack(packed)
+            message = extract.message
+            record = {
+                "format": 1,
+                "user": row.owner,
+                "identity": row.identity.hex(),
+                "label": "spam" if row.is_spam else "ham",
+                "explicit": row.explicit,
+                "arrived": row.arrived,
+                "source": row.source,
+                "extract": msgspec.structs.asdict(message)
+                | {"links": [link.url for link in message.links]},
+                "link_texts": [link.text for link in message.links],
+                "envelope": extract.envelope,
+                "findings": extract.findings,
+            }
+            sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
+
+
+def _erase(arguments: argparse.Namespace) -> None:
+    from mailfilter.cli.learn_queued import erase_queued
+    from mailfilter.cli.output.phrases import plural
+    from mailfilter.history.store import open_history
+    from mailfilter.ledger.acquaintance import refresh_copy
+    from mailfilter.ledger.opening import has_ledger, open_ledger
+    from mailfilter.state.folder import State, owner_of
+    from mailfilter.training.store import Store
+
+    config = config_from(arguments)
+    owner = owner_of(arguments.user, config.aliases)
+    queued = erase_queued(config, owner)  # first, or a learner could bring them back
+    with open_history(config) as history:
+        erased, scans = 0, history.erase(owner)
+    if has_ledger(config) or not (scans or queued):
+        with open_ledger(config, create=False) as ledger:
+            erased, state = ledger.erase(owner), State(config.state_folder)
+            refresh_copy(ledger, state)
+            Store(state, ledger).refresh([owner])
+    print(f"Erased {plural(erased, 'message')} and the personal model.")
+    if scans:
+        print(f"Erased {plural(scans, 'scan')} from the history.")
+    if queued:
+        print(f"Erased {plural(queued, 'message')} from the queue.")
+    if erased:
+        print("Their small part in the site's model is gone after the next `train`.")
+
+
+def _discard_automatic(arguments: argparse.Namespace) -> None:
+    from mailfilter.cli.output.phrases import plural
+    from mailfilter.ledger.opening import open_ledger
+
+    with open_ledger(config_from(arguments), create=False) as ledger:
+        discarded = plural(ledger.discard_automatic(), "automatic label")
+    print(f"Discarded {discarded}. Run `mailfilter train` to take them out of the model.")
+
+
+def _sync(arguments: argparse.Namespace) -> None:
+    import signal
+
+    from mailfilter.ledger.opening import open_ledger
+    from mailfilter.serve.log import log
+    from mailfilter.state.folder import State
+    from mailfilter.training.follower import Follower, follow
+    from mailfilter.training.store import Store
+
+    config = config_from(arguments)
+    if arguments.watch:
+        if not config.has_shared_ledger:
+            raise UsageError("--watch needs a PostgreSQL ledger")
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(os.EX_OK))
+        follow(lambda: config, log)
+    with open_ledger(config) as ledger:
+        Follower(Store(State(config.state_folder), ledger)).catch_up()
+    print("In step with the ledger.")

@@ -1,0 +1,49 @@
+"""Show which model is in use, how much it has learned, its expected error and what to do next."""
+
+import argparse
+import os
+import sys
+import time
+
+from mailfilter.cli.options import add_scoring_options, add_user_option, config_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_scoring_options(parser)
+    add_user_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import msgspec
+
+    from mailfilter.cli.output.phrases import expectation, plural
+    from mailfilter.errors import one_line
+    from mailfilter.training.status import model_status, status
+
+    config = config_from(arguments)
+    if arguments.json:
+        print(msgspec.json.encode(status(config, arguments.user)).decode())
+        return os.EX_OK
+    now = model_status(config)
+    trained = time.strftime(" (%Y-%m-%d %H:%M)", time.localtime(now.trained_at))
+    print(f"State:    {now.state}")
+    print(f"Model:    {now.model}")
+    print(f"Text:     {now.summary}{'' if now.is_starter else trained}")
+    print(f"Classics: trained on {one_line(now.classics)}")
+
+    sys.stdout.flush()  # the above is worth seeing even if the ledger is out of reach
+    now = status(config, arguments.user)
+    print(f"Learned:  {now.ham:,} ham and {now.spam:,} spam; {now.pending:,} changed since `train`")
+    if now.automatic.ham or now.automatic.spam:
+        print(f"          {now.automatic.ham:,} and {now.automatic.spam:,} of them automatically")
+    if own := now.personal:
+        print(f"Personal: {own.ham:,} ham and {own.spam:,} spam for {one_line(arguments.user)}")
+    elif now.users:
+        print(f"Personal: mail of {plural(now.users, 'user')}")
+    if now.validation:
+        print(*expectation(now.validation), sep="\n")
+    else:
+        print("Expected error: unknown on your mail until you train.")
+    print(f"Next: {now.advice}")
+    return os.EX_OK

@@ -1,0 +1,159 @@
+"""Add mail to the ledger and retrain every model from all that it holds. With no mail known,
+retrain the classic classifiers from Spambase."""
+
+import argparse
+import itertools
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mailfilter.cli.given_mail import GivenMail, add_label_options, given_mail
+from mailfilter.cli.options import (
+    add_mail_options,
+    add_state_options,
+    add_user_option,
+    add_workers_option,
+    config_from,
+)
+from mailfilter.cli.output.progress import counted, stage
+from mailfilter.errors import DataError, UsageError
+
+if TYPE_CHECKING:
+    from mailfilter.config.settings import Config
+    from mailfilter.training.store import Store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_mail_options(parser)
+    parser.add_argument(
+        "--maildir",
+        metavar="DIR",
+        action="extend",
+        nargs="+",
+        default=[],
+        help="whole Maildirs, mail programs' trees or archives, sorted by their folders' names",
+    )
+    parser.add_argument(
+        "--sent",
+        metavar="PATH",
+        action="extend",
+        nargs="+",
+        default=[],
+        help="your own sent mail: it teaches whom you write to, and is neither ham nor spam",
+    )
+    add_label_options(parser)
+    parser.add_argument(
+        "--budget",
+        metavar="PERCENT",
+        type=_percentage,
+        help="the share of wanted mail that may be flagged (default: 0.1%%)",
+    )
+    parser.add_argument("--force", action="store_true", help="switch on even a worse model")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--reset", action="store_true", help="first discard all learned mail")
+    mode.add_argument("--rollback", action="store_true", help="return to the previous models")
+    mode.add_argument(
+        "--spambase",
+        metavar="CSV",
+        nargs="?",
+        const="",
+        help="retrain only the classic classifiers, on Spambase or a CSV like it",
+    )
+    add_user_option(parser)
+    add_workers_option(parser)
+    add_state_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from mailfilter.cli.output.train import conclude, print_outcome
+    from mailfilter.ledger.opening import open_ledger
+    from mailfilter.state.folder import State, owner_of
+    from mailfilter.training import trainer
+    from mailfilter.training.classics.table import bundled_table, read_table
+    from mailfilter.training.store import Store
+
+    names_mail = arguments.ham or arguments.spam or arguments.maildir or arguments.sent
+    if (names_mail or arguments.user) and (arguments.rollback or arguments.spambase is not None):
+        raise UsageError("--rollback and --spambase take no mail and no --user")
+    config = config_from(arguments)
+    owner = owner_of(arguments.user, config.aliases)
+    given = given_mail(arguments, arguments.sent, arguments.maildir)
+    table = read_table(Path(arguments.spambase)) if arguments.spambase else None
+
+    with open_ledger(config) as ledger:
+        store = Store(State(config.state_folder), ledger)
+        if given.sent and not (given.mailboxes or arguments.reset):  # no model depends on it
+            _import(store, config, owner, given, arguments)
+            return os.EX_OK
+        if owner:
+            _import(store, config, owner, given, arguments)
+            store.refresh([owner])
+            print("Personal model updated: {:,} ham and {:,} spam.".format(*ledger.counts(owner)))
+            return os.EX_OK
+        with store.training():
+            if arguments.rollback:
+                trainer.roll_back(store)
+                print("Returned to the previous models. The learned mail is unchanged.")
+                return os.EX_OK
+            outcome, force = None, arguments.force or arguments.reset
+            if arguments.spambase is None:
+                _import(store, config, owner, given, arguments)
+                budget = (arguments.budget or config.learning.false_positive_percent) / 100
+                outcome = trainer.train_on_ledger(
+                    store, budget, arguments.workers, stage, force=force
+                )
+            if outcome is None:
+                source = arguments.spambase or "Spambase"
+                print(f"Training the classic classifiers on {source}.")
+                outcome = trainer.train_on_table(
+                    store,
+                    bundled_table() if table is None else table,
+                    source,
+                    stage,
+                    keep_text=arguments.spambase is not None,
+                )
+        print_outcome(outcome, ledger)
+    conclude(outcome, force=force)
+    return os.EX_OK
+
+
+def _import(
+    store: "Store", config: "Config", owner: str, given: GivenMail, arguments: argparse.Namespace
+) -> None:
+    from mailfilter.cli.output.intake import print_intake, print_sent
+    from mailfilter.cli.output.phrases import plural
+    from mailfilter.cli.sent_mail import read_sent
+    from mailfilter.engine import Engine
+    from mailfilter.ledger.acquaintance import remember
+    from mailfilter.ledger.intake import Intake
+
+    sent = read_sent(given.sent, given.sorter, config.site, arguments.workers)
+    print_sent(sent)
+    intake = Intake(
+        given.mailboxes, Engine(config, offline=True).examine, arguments.workers, given.sorter
+    )
+    entries = counted(intake, "reading mail") if given.mailboxes else iter(())
+    first = next(entries, None)  # found out before --reset discards anything
+    has_enough = first is not None or (sent.taken and not (given.mailboxes and arguments.reset))
+    if (given.mailboxes or given.sent) and not has_enough:
+        print_intake(intake, {})
+        raise DataError("found no message to learn from in those paths")
+    if arguments.reset:
+        print(f"Discarded {plural(store.ledger.erase(owner), 'learned message')}.")
+    if given.mailboxes:
+        everything = itertools.chain([first] if first else [], entries)
+        print_intake(intake, store.ledger.add(owner, everything, explicit=False))
+    if sent.digests:
+        remember(store.ledger, store.state, owner, sent.digests)
+    if dropped := store.ledger.trim(owner, config.learning.max_messages):
+        print(f"Dropped the oldest {dropped:,}, to keep within learning.max_messages.")
+
+
+def _percentage(text: str) -> float:
+    try:
+        percent = float(text.removesuffix("%"))
+    except ValueError:
+        percent = 0
+    if not 0 < percent <= 50:
+        raise argparse.ArgumentTypeError("give a percentage above 0 and up to 50, such as 0.1%")
+    return percent

@@ -1,0 +1,204 @@
+"""The IMAP commands that we use, in bounded batches.
+
+Folders are opened read-only and content is fetched with BODY.PEEK. Only the methods under "Changes"
+alter anything. A UID is used only under the UIDVALIDITY that it was read with.
+"""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from imapclient import DELETED
+
+from mailfilter.errors import TryAgainError, describe
+from mailfilter.imap.client.fetcher import Fetcher
+from mailfilter.imap.client.link import CutShortError, Link
+from mailfilter.imap.client.refusals import BusyError, DroppedError, RefusedError
+from mailfilter.imap.client.summary import (
+    MOVED_KEYWORD,
+    SUMMARY_ITEMS,
+    Fetched,
+    Summary,
+    arrival,
+    section,
+    summary_of,
+)
+from mailfilter.imap.control import log
+from mailfilter.imap.sync.journal import Position
+
+MAX_MESSAGE_BYTES = 4 << 20  # only this much of a longer message is read
+MAX_HEADER_BYTES = 32 << 10
+BATCH_MESSAGES = 100
+BATCH_SUMMARIES = 500
+_BATCH_BYTES = 16 << 20
+_SEARCH_WINDOW = 50_000  # imaplib refuses an answer that is longer than 1 MB
+
+
+class Download(NamedTuple):
+    uid: int
+    raw: bytes
+    arrived: float | None
+
+
+class Account:
+    """`count` and `modseq` are the open folder's. Without CONDSTORE (RFC 7162) `modseq` is 0."""
+
+    def __init__(self, link: Link) -> None:
+        self.link, self._client = link, link.client
+        self._opened, self.count, self.modseq = Position("", 0, 0), 0, 0
+        self._takes_keyword = False
+        if link.has("CONDSTORE"):
+            with contextlib.suppress(RefusedError):  # asking once switches it on
+                link.ask(lambda: self._client.folder_status("INBOX", ["HIGHESTMODSEQ"]))
+
+    def position(self, folder: str) -> Position:
+        items = ["UIDVALIDITY", "UIDNEXT"]
+        status = self.link.ask(lambda: self._client.folder_status(folder, items), folder)
+        return Position(folder, status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 0))
+
+    def open(self, folder: str, *, writable: bool = False) -> Position:
+        status = self.link.ask(lambda: self._client.select_folder(folder, not writable), folder)
+        self._opened = Position(folder, status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 0))
+        self.count = status.get(b"EXISTS", 0)
+        self.modseq = status.get(b"HIGHESTMODSEQ", 0) if self.link.has("CONDSTORE") else 0
+        allowed = {b"\\*", MOVED_KEYWORD.encode()}
+        self._takes_keyword = not allowed.isdisjoint(status.get(b"PERMANENTFLAGS", ()))
+        return self._opened
+
+    def reopen(self, known: Position, *, writable: bool = False) -> None:
+        if self.open(known.folder, writable=writable).validity != known.validity:
+            raise TryAgainError(f"{known.folder} was renumbered while we were working on it")
+
+    @contextlib.contextmanager
+    def unless_refused(self) -> Iterator[None]:
+        """For work on a folder that we can do without, such as a shared one that is not ours."""
+        try:
+            yield
+        except (RefusedError, BusyError):
+            self.position("INBOX")  # raises, if the fault is not that folder's alone
+
+    def uids(self, first: int = 1, criterion: str = "UNDELETED") -> list[int]:
+        """In the open folder, as it was opened. A message marked \\Deleted counts as gone."""
+        while True:
+            with contextlib.suppress(CutShortError):
+                searches = [[criterion, "UID", window] for window in self._windows(first)]
+                answers = [self.link.ask(functools.partial(self._search, s)) for s in searches]
+                # N:* always takes in the last message.
+                return sorted({uid for answer in answers for uid in answer if uid >= first})
+
+    def still_there(self, uids: Sequence[int]) -> set[int]:
+        """What an answer leaves out is asked for again, in case it was cut short in silence."""
+        missing = set(uids)
+        while True:
+            answers = self.link.in_batches(
+                sorted(missing),
+                BATCH_SUMMARIES,
+                lambda batch: self._search(["UNDELETED", "UID", _set(batch)]),
+            )
+            if not (found := missing.intersection(itertools.chain.from_iterable(answers))):
+                return set(uids) - missing
+            missing -= found
+
+    def summaries(self, uids: Sequence[int]) -> dict[int, Summary]:
+        """Like all that fetches, it leaves out what has gone or cannot be read."""
+        found = {}
+        for batch in batches(uids, BATCH_SUMMARIES):
+            for uid, fetched in self._fetch(batch, SUMMARY_ITEMS).items():
+                try:
+                    if summary := summary_of(fetched):
+                        found[uid] = summary
+                except Exception as error:
+                    self.link.job.troubles.set_aside(self.place(uid), is_to_blame=True)
+                    log("unreadable", folder=self._opened.folder, uid=uid, cause=describe(error))
+        return found
+
+    def headers(self, uids: Sequence[int]) -> dict[int, bytes]:
+        fetched = self._fetch(uids, [f"BODY.PEEK[HEADER]<0.{MAX_HEADER_BYTES}>"])
+        return {uid: section(item, b"BODY[") or b"" for uid, item in fetched.items()}
+
+    def download(self, known: Position, sizes: Mapping[int, int]) -> Iterator[list[Download]]:
+        items = ("INTERNALDATE", f"BODY.PEEK[]<0.{MAX_MESSAGE_BYTES}>")
+        for batch in batches(sorted(sizes), BATCH_MESSAGES, lambda uid: capped(sizes[uid])):
+            self.reopen(known)
+            yield [
+                Download(uid, raw, arrival(fetched))
+                for uid, fetched in self._fetch(batch, items).items()
+                if (raw := section(fetched, b"BODY[]")) is not None
+            ]
+
+    def place(self, uid: int) -> tuple[str, int, int]:
+        return self._opened.folder, self._opened.validity, uid
+
+    # Changes, to at most `link.limit` messages of the open folder.
+
+    def mark_as_ours(self, uids: Sequence[int]) -> None:
+        if self._takes_keyword:
+            with contextlib.suppress(RefusedError, BusyError, CutShortError):
+                self.link.ask(lambda: self._add_flag(uids, MOVED_KEYWORD), tries=3)
+
+    def move(self, uids: Sequence[int], target: str) -> None:
+        self._change(lambda: self._client.move(uids, target), target)
+
+    def copy(self, uids: Sequence[int], target: str) -> None:
+        self._change(lambda: self._client.copy(uids, target), target)
+
+    def mark_deleted(self, uids: Sequence[int]) -> None:
+        self._change(lambda: self._add_flag(uids, DELETED))
+
+    def expunge(self, uids: Sequence[int]) -> None:
+        """Without UIDPLUS they stay, marked: a plain EXPUNGE would take the user's mail too."""
+        if self.link.has("UIDPLUS"):
+            list(self.link.in_batches(uids, BATCH_MESSAGES, self._client.uid_expunge))
+
+    def _change(self, command: Callable[[], object], subject: str = "") -> None:
+        """Never repeated blindly: a struggling server may have done part of what it refuses."""
+        try:
+            self.link.ask(command, subject, tries=1)
+        except (BusyError, CutShortError) as error:
+            raise DroppedError(str(error)) from error
+
+    def _add_flag(self, uids: Sequence[int], flag: str | bytes) -> None:
+        self._client.add_flags(uids, [flag], silent=True)
+
+    def _search(self, criteria: list[str]) -> list[int]:
+        return list(self._client.search(criteria))
+
+    def _windows(self, first: int) -> list[str]:
+        """Ranges of UIDs, since sequence numbers shift when mail is expunged."""
+        size, end = min(_SEARCH_WINDOW, self.link.limit), self._opened.next_uid
+        if not self.count or 0 < end <= first:
+            return []
+        steps = range(0) if 0 < end <= first + size else range(size + 1, self.count + 1, size)
+        answers = self.link.in_batches(steps, BATCH_SUMMARIES, lambda at: self._search([_set(at)]))
+        cuts = sorted(uid for answer in answers for uid in answer if uid > first)
+        bounds = itertools.pairwise([first, *cuts, end])
+        return [f"{low}:{high - 1 if high else '*'}" for low, high in bounds]
+
+    def _fetch(self, uids: Sequence[int], items: Sequence[str]) -> dict[int, Fetched]:
+        folder = self._opened.folder, self._opened.validity
+        return Fetcher(self.link, folder, self.count, items).fetch(uids)
+
+
+def capped(size: int) -> int:
+    return min(size, MAX_MESSAGE_BYTES)
+
+
+def batches(
+    uids: Iterable[int], count: int, size: Callable[[int], int] = lambda _: 0
+) -> Iterator[list[int]]:
+    batch: list[int] = []
+    room = _BATCH_BYTES
+    for uid in uids:
+        if batch and (len(batch) == count or size(uid) > room):
+            yield batch
+            batch, room = [], _BATCH_BYTES
+        batch.append(uid)
+        room -= size(uid)
+    if batch:
+        yield batch
+
+
+def _set(numbers: Iterable[int]) -> str:
+    return ",".join(map(str, numbers))

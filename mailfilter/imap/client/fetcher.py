@@ -1,0 +1,114 @@
+"""Fetches from the open folder, and tells a message that is at fault from a server that is.
+
+One unreadable message fails a whole FETCH, in the same words that a struggling server may use. So
+a batch that keeps failing is asked for singly, and a message is set aside only if it goes on
+failing while others, fetched between its tries, succeed. If they fail too, BusyError is raised.
+"""
+
+import random
+from collections.abc import Sequence
+
+from mailfilter.imap.client.allowance import REPLY_BYTES
+from mailfilter.imap.client.link import CutShortError, Link
+from mailfilter.imap.client.refusals import (
+    BusyError,
+    DroppedError,
+    ExpiredError,
+    RefusedError,
+    is_busy,
+)
+from mailfilter.imap.client.summary import Fetched, section
+from mailfilter.imap.control import log
+from mailfilter.imap.sync.troubles import Place
+
+_FAILURES_TOGETHER, _FAILURES_IN_ALL = 2, 4
+_WITNESSES = 3
+_SAMPLE = 20
+
+
+class Fetcher:
+    def __init__(
+        self, link: Link, folder: tuple[str, int], count: int, items: Sequence[str]
+    ) -> None:
+        """`folder` is its name and UIDVALIDITY, and `count` how many messages it holds."""
+        self._link, self._folder, self._count, self._items = link, folder, count, items
+        self._troubles = link.job.troubles
+
+    def fetch(self, uids: Sequence[int]) -> dict[int, Fetched]:
+        """Less those that have gone or are set aside."""
+        found: dict[int, Fetched] = {}
+        wanted = [uid for uid in uids if not self._troubles.is_resting(self._place(uid))]
+        while wanted:
+            together = [uid for uid in wanted if self._failures(uid) < _FAILURES_TOGETHER]
+            batch = together[: self._link.limit] or wanted[:1]
+            fetched = self._try(batch, 2) if together or self._deserves_a_try(batch[0]) else {}
+            if fetched is not None:
+                found |= fetched
+                # What an answer leaves out is asked for again, while that brings anything.
+                settled = set(fetched or batch)
+                wanted = [uid for uid in wanted if uid not in settled]
+        return dict(sorted(found.items()))
+
+    def _try(self, uids: list[int], tries: int) -> dict[int, Fetched] | None:
+        """None if it failed."""
+        link, places = self._link, list(map(self._place, uids))
+        try:
+            answer = link.ask(lambda: self._command(uids), tries=tries)
+        except CutShortError:
+            return None
+        except DroppedError as error:
+            if not (isinstance(error, ExpiredError) or is_busy(str(error))):
+                self._troubles.note_failure(places, error)
+            raise
+        except (RefusedError, BusyError) as error:
+            self._troubles.note_failure(places, error)
+            if isinstance(error, RefusedError):
+                link.slow_down()
+            return None
+        self._troubles.clear(places)
+        parts = [part for item in answer.values() for part in item.values()]
+        size = sum(len(part) for part in parts if isinstance(part, bytes))
+        link.job.allowance.spend(size + REPLY_BYTES * len(answer))
+        # News of a changed flag comes in the same form, without content.
+        return {uid: item for uid, item in answer.items() if section(item, b"BODY[") is not None}
+
+    def _command(self, uids: list[int]) -> dict[int, Fetched]:
+        try:
+            answer: dict[int, Fetched] = self._link.client.fetch(uids, self._items)
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+            raise RefusedError(f"an answer that cannot be read: {type(error).__name__}") from error
+        return answer
+
+    def _deserves_a_try(self, uid: int) -> bool:
+        """Sets it aside if not."""
+        cause, others_work = self._troubles.last_cause, self._others_work(uid)
+        if self._failures(uid) < _FAILURES_IN_ALL:
+            return True
+        if self._troubles.set_aside(self._place(uid), is_to_blame=others_work):
+            self._link.job.has_advanced = True
+            event = "unreadable" if others_work else "postponed"
+            log(event, folder=self._folder[0], uid=uid, cause=cause)
+        return False
+
+    def _others_work(self, suspect: int) -> bool:
+        """False if the folder has too few other messages to tell."""
+        link = self._link
+        numbers = random.sample(range(1, self._count + 1), min(self._count, _SAMPLE))
+        answers = link.in_batches(
+            numbers, _SAMPLE, lambda batch: link.client.search([",".join(map(str, batch))])
+        )
+        others = [uid for answer in answers for uid in answer if uid != suspect]
+        # One that has failed alone may hang up on us again, each time that it is called.
+        others = [uid for uid in others if self._failures(uid) <= _FAILURES_TOGETHER]
+        witnesses = sorted(others, key=self._failures)[:_WITNESSES]
+        if any(self._try([uid], 1) for uid in witnesses):
+            return True
+        if len(witnesses) == _WITNESSES:
+            raise BusyError(f"the server gives out no mail: {self._troubles.last_cause}")
+        return False
+
+    def _place(self, uid: int) -> Place:
+        return (*self._folder, uid)
+
+    def _failures(self, uid: int) -> int:
+        return self._troubles.failures[self._place(uid)]

@@ -1,0 +1,1 @@
+"""Logs in with OAuth2."""

@@ -1,0 +1,1 @@
+"""Keeps an account, its journal and the ledger in step."""

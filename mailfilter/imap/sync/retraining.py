@@ -1,0 +1,64 @@
+"""Rebuilds the models from the ledger alone, after an import or enough corrections.
+
+An account that teaches one user rebuilds only that user's weights, as `train --user` does.
+A failure is logged and stops nothing, since the models in use still serve.
+"""
+
+import threading
+
+from mailfilter.errors import DataError, TryAgainError
+from mailfilter.imap.control import log
+from mailfilter.imap.job import Job
+from mailfilter.imap.sync.desk import Desk
+from mailfilter.ledger.opening import open_ledger
+from mailfilter.scoring.models import Models
+from mailfilter.state.folder import SITE, State
+from mailfilter.training.store import Store
+
+_TURN = threading.Lock()  # accounts wait for each other, where another process is given way to
+
+
+def train_if_due(desk: Desk) -> None:
+    job, journal = desk.job, desk.journal
+    state, first = State(job.config.state_folder), journal.trained_revision is None
+    try:
+        with open_ledger(job.config) as ledger:
+
+            def changes() -> int:
+                absorbed = Models.in_use(state).text.manifest.revision
+                return ledger.count_since(job.owner, max(absorbed, journal.trained_revision or 0))
+
+            if not first and changes() < job.settings.retrain_after:
+                return
+            with _TURN:
+                revision = ledger.revision()
+                if changes():
+                    _train(job, Store(state, ledger))
+            # Even after a failure, since the same mail would only fail again.
+            journal.trained_revision = revision
+    except TryAgainError as error:  # such as another `train`
+        log("not trained", cause=error)
+    else:
+        desk.save()
+
+
+def _train(job: Job, store: Store) -> None:
+    from mailfilter.training.trainer import train_on_ledger
+
+    learning = job.config.learning
+    try:
+        store.ledger.trim(job.owner, learning.max_messages)
+        if job.owner != SITE:
+            store.refresh([job.owner])
+            log("trained", user=job.owner)
+            return
+        with store.training():
+            budget = learning.false_positive_percent / 100
+            outcome = train_on_ledger(store, budget, 1, lambda _: None, force=False)
+    except DataError as error:
+        log("not trained", cause=error)
+        return
+    if outcome and outcome.regression:
+        log("not trained", cause="the new model is clearly worse; see `mailfilter train`")
+    elif outcome and outcome.text:
+        log("trained", ham=outcome.text.ham, spam=outcome.text.spam)

@@ -1,0 +1,109 @@
+"""The passes over one account that one connection makes."""
+
+import contextlib
+import functools
+
+from imapclient import IMAPClient
+
+from mailfilter.errors import TryAgainError
+from mailfilter.history.recorder import Recorder
+from mailfilter.imap.client.account import Account
+from mailfilter.imap.client.connection import idling
+from mailfilter.imap.client.folders import INBOX, Folders, sort_folders
+from mailfilter.imap.client.link import Link
+from mailfilter.imap.client.refusals import RefusedError
+from mailfilter.imap.control import log
+from mailfilter.imap.job import Job
+from mailfilter.imap.sync.correspondents import follow_sent
+from mailfilter.imap.sync.desk import Desk
+from mailfilter.imap.sync.importer import Importer
+from mailfilter.imap.sync.journal import Journal, JournalFile
+from mailfilter.imap.sync.lessons import Lessons
+from mailfilter.imap.sync.mover import Mover
+from mailfilter.imap.sync.reader import Reader
+from mailfilter.imap.sync.retraining import train_if_due
+from mailfilter.imap.sync.survey import Survey
+
+
+class Session:
+    """After a pass, `saw_change`, `is_importing` and `refused_move` say how it went."""
+
+    def __init__(
+        self, job: Job, client: IMAPClient, file: JournalFile, journal: Journal, recorder: Recorder
+    ) -> None:
+        self._job, self._link = job, Link(client, job)
+        self._desk = desk = Desk(
+            job, Account(self._link), journal, functools.partial(file.save, journal)
+        )
+        self._reader = Reader(desk)
+        self._survey, self._lessons = Survey(desk, self._reader), Lessons(desk)
+        self._importer, self._mover = Importer(desk), Mover(desk, recorder)
+        self._foreign = self._foreign_prefixes()
+        self._announced: set[str] = set()
+        self.saw_change = self.is_importing = False
+        self.refused_move: RefusedError | None = None
+
+    def run_pass(self) -> None:
+        folders = self._folders()
+        self.saw_change = self._survey.look(folders)
+        self._lessons.catch_up(folders)
+        follow_sent(self._desk, folders.sent)
+        self.is_importing = self._importer.work(folders)
+        if not (self.is_importing or self._job.dry_run):
+            train_if_due(self._desk)
+        self.refused_move = None
+        try:
+            self._mover.sort_new_mail()
+        except RefusedError as error:
+            self.refused_move = error
+
+    def require_complete(self) -> None:
+        """Raises TryAgainError if the server has kept us from part of the work."""
+        troubles = self._job.troubles
+        if self.refused_move:
+            raise self.refused_move
+        if postponed := troubles.postponed():
+            count = len(postponed)
+            raise TryAgainError(
+                f"the server would not give out {count} message(s): {troubles.last_cause}"
+            )
+        if self._importer.is_held_up:
+            raise TryAgainError("the server is holding up the import; the next run goes on with it")
+
+    def wait_for_mail(self) -> None:
+        client, control = self._link.client, self._job.control
+        if not self._link.has("IDLE"):
+            self._announce("watching", by="polling")
+            control.wait(self._job.settings.poll_seconds)
+        elif not self._reader.has_changed(INBOX):
+            with idling(self._link):
+                self._announce("watching", by="IDLE")
+                # Whatever the server says is a reason to look, so it need not be read here.
+                control.wait(self._job.settings.poll_seconds, client.socket())
+
+    def _folders(self) -> Folders:
+        settings = self._job.settings
+        listing = self._link.ask(self._link.client.list_folders)
+        junk_so_far = self._desk.journal.junk.position.folder
+        folders = sort_folders(listing, settings, self._foreign, junk_so_far)
+        self._announce(
+            "connected",
+            host=settings.host,
+            user=settings.username,
+            junk=folders.junk,
+            discarding=",".join(sorted(folders.discarding)),
+            sent=",".join(folders.sent) or None,
+        )
+        return folders
+
+    def _foreign_prefixes(self) -> tuple[str, ...]:
+        if self._link.has("NAMESPACE"):
+            with contextlib.suppress(RefusedError):
+                _, others, shared = self._link.ask(self._link.client.namespace)
+                return tuple(prefix for prefix, _ in (*(others or ()), *(shared or ())) if prefix)
+        return ()
+
+    def _announce(self, event: str, **fields: object) -> None:
+        if event not in self._announced:
+            log(event, **fields)
+        self._announced.add(event)

@@ -1,0 +1,166 @@
+"""Compares the server with the journal, and notes there what each change calls for.
+
+It changes nothing on the server. Messages are matched by key, so a changed UIDVALIDITY only means
+reading a folder's summaries again. If it fails, the journal in memory must be thrown away.
+"""
+
+import time
+
+from mailfilter.imap.client.folders import INBOX, Folders
+from mailfilter.imap.client.summary import Summary
+from mailfilter.imap.control import log
+from mailfilter.imap.sync import origins
+from mailfilter.imap.sync.desk import Desk
+from mailfilter.imap.sync.journal import (
+    BEEN_IN_JUNK,
+    IN_JUNK,
+    Beginning,
+    Listing,
+    Position,
+    Sighting,
+)
+from mailfilter.imap.sync.reader import Reader, Reading, past
+
+MAX_SWEPT = 5_000  # of another folder's arrivals, at one look
+_REMEMBERED_SECONDS = 366 * 86_400
+
+
+class Survey:
+    def __init__(self, desk: Desk, reader: Reader) -> None:
+        self._desk, self._reader = desk, reader
+        self._account, self._journal = desk.account, desk.journal
+
+    def look(self, folders: Folders) -> bool:
+        """Returns whether any mail has come or gone."""
+        journal, started = self._journal, time.time()
+        if journal.looked_at is None and journal.beginning is None:
+            journal.beginning = Beginning(self._account.open(INBOX), started)
+            self._desk.save()
+        # Junk first: whatever is in it has left its trace in the other folders by then.
+        junk = self._reader.read(folders.junk, journal.junk)
+        inbox = self._reader.read(INBOX, journal.inbox)
+        looked_at, journal.looked_at = journal.looked_at, started
+        listings, known = (junk.listing, inbox.listing), (journal.junk, journal.inbox)
+        changed = not all(map(_same_mail, listings, known))
+        if changed:
+            self._note(folders, junk, inbox, looked_at)
+        if listings != known:
+            journal.junk, journal.inbox = listings
+            journal.beginning, journal.read_ahead = None, {}
+            self._desk.save()
+        return changed
+
+    def _note(
+        self, folders: Folders, junk: Reading, inbox: Reading, looked_at: float | None
+    ) -> None:
+        journal, in_junk, in_inbox = self._journal, junk.listing.keys(), inbox.listing.keys()
+        journal.mark(journal.at("moving") - in_inbox, "junk")
+        if inbox.renumbered:  # a half-done move can no longer be told from a rescue
+            journal.mark(journal.at("moving") & in_junk, "junk")
+            journal.mark(journal.at("moving"), "kept")
+        # What was filed by the last look and is in the inbox now, the user has moved there.
+        journal.mark(journal.at("filed") & in_inbox, "kept")
+        self._sweep(folders, in_junk)
+        if looked_at is None:
+            self._note_first(junk, inbox)
+        else:
+            # What has come to both at once did not come from Junk, and is no rescue.
+            twins = (in_junk & in_inbox) - journal.notes.keys()
+            alone = {uid: one for uid, one in inbox.arrivals.items() if one.key not in twins}
+            self._note_junk(junk, looked_at)
+            self._note_inbox(inbox._replace(arrivals=alone), looked_at, junk.skipped_uids)
+        journal.mark(journal.at("moving") & journal.sightings.keys(), "junk")  # the user has acted
+        journal.mark(journal.at(*IN_JUNK) - in_junk, "gone")
+        journal.mark(journal.at("old_ham", "new") - in_inbox, "kept")
+        self._forget_old(in_junk | in_inbox, time.time() - _REMEMBERED_SECONDS)
+
+    def _sweep(self, folders: Folders, in_junk: set[bytes]) -> None:
+        """Looks through what has reached the other folders.
+
+        It runs before this look's arrivals in Junk are noted, so that a copy which was elsewhere
+        all along, such as in a backup folder, is no sighting.
+        """
+        account, journal = self._account, self._journal
+        been_in_junk, just_left = journal.at(*BEEN_IN_JUNK), journal.at(*IN_JUNK) - in_junk
+        # After a change of Junk folder, the old one's mail must not pass for rescued.
+        same_junk = journal.junk.position.folder == folders.junk
+        names = folders.keeping + folders.discarding
+        journal.others = {name: journal.others[name] for name in names if name in journal.others}
+        for name in names:
+            with account.unless_refused():
+                was, now = journal.others.get(name), account.position(name)
+                if was and was.validity != now.validity:
+                    was = None
+                # A folder that is new to us may be an old one, renamed and full of such copies.
+                wanted = been_in_junk if was else just_left
+                if same_junk and now != was and (was or wanted):
+                    now = account.open(name)
+                    uids = account.uids(max(was.next_uid, 1) if was else 1)
+                    for uid, summary in account.summaries(uids[-MAX_SWEPT:]).items():
+                        if summary.key in wanted:
+                            self._sight(now, uid, summary)
+                        # In Junk as well, it is a copy, as a rule on the server may make.
+                        elif name in folders.keeping and not (
+                            summary.key in journal.notes or summary.key in in_junk
+                        ):
+                            journal.mark([summary.key], "filed")
+                    now = past(now, uids)
+                journal.others[name] = now
+
+    def _note_first(self, junk: Reading, inbox: Reading) -> None:
+        journal, began, in_junk = self._journal, self._journal.beginning, junk.listing.keys()
+        new = {}
+        if began and began.position.validity == inbox.listing.position.validity:
+            first_new = began.position.next_uid
+            new = {uid: summary for uid, summary in inbox.arrivals.items() if 0 < first_new <= uid}
+            self._note_inbox(inbox._replace(arrivals=new), began.time, 0)
+        journal.mark((s.key for uid, s in inbox.arrivals.items() if uid not in new), "old_ham")
+        journal.mark(in_junk, "old_spam")
+        ours = {summary.key for summary in junk.arrivals.values() if summary.moved_by_us}
+        journal.mark(ours | (in_junk & inbox.listing.keys()), "junk")
+
+    def _note_junk(self, junk: Reading, looked_at: float) -> None:
+        journal, folder = self._journal, junk.listing.position.folder
+        late = set(journal.junk.unread)
+        for uid, summary in junk.arrivals.items():
+            stage = journal.stage(summary.key)
+            if stage == "gone" or (not stage and (junk.renumbered or uid in late)):
+                journal.mark([summary.key], "junk")
+            elif stage not in BEEN_IN_JUNK:
+                # Yahoo shows only a folder's newest mail, so old mail can come into view.
+                is_arrival = uid >= junk.first_new_uid or uid in late
+                by_user = is_arrival and origins.user_junked(stage, summary, looked_at)
+                journal.mark([summary.key], "junked" if by_user else "junk")
+                if not by_user:
+                    cause = "no sign that the user moved it"
+                    log("not learned", folder=folder, uid=uid, cause=cause)
+
+    def _note_inbox(self, inbox: Reading, looked_at: float, left_junk_unseen: int) -> None:
+        journal, late = self._journal, set(self._journal.inbox.unread)
+        there_before = journal.inbox.keys() if inbox.renumbered else set()
+        for uid, summary in inbox.arrivals.items():
+            stage = journal.stage(summary.key)
+            if stage in BEEN_IN_JUNK:
+                sighted = {seen.position.folder for seen in journal.sightings.get(summary.key, ())}
+                if summary.key not in there_before or INBOX in sighted:  # that one lost its UID
+                    self._sight(inbox.listing.position, uid, summary)
+            elif stage in (None, "filed", "new"):
+                reason = origins.reason_to_keep(summary, looked_at, left_junk_unseen)
+                reason = "old mail" if uid < inbox.first_new_uid and uid not in late else reason
+                journal.mark([summary.key], "kept" if reason else "new")
+                if reason:
+                    log("kept", folder=INBOX, uid=uid, cause=reason)
+
+    def _sight(self, position: Position, uid: int, summary: Summary) -> None:
+        sightings = self._journal.sightings.setdefault(summary.key, [])
+        sightings.append(Sighting(position, uid, summary.size))
+
+    def _forget_old(self, present: set[bytes], before: float) -> None:
+        for key, note in list(self._journal.notes.items()):
+            if note.since < before and note.stage != "rescued" and key not in present:
+                del self._journal.notes[key]
+                self._journal.sightings.pop(key, None)
+
+
+def _same_mail(one: Listing, other: Listing) -> bool:
+    return (one.position, one.copies) == (other.position, other.copies)

@@ -1,0 +1,175 @@
+"""DKIM (RFC 6376, RFC 8463) and ARC (RFC 8617), verified by dkimpy with keys fetched beforehand.
+
+A sender chooses the signatures and keys, so each is bounded before dkimpy sees it. One that is
+past a limit, or malformed, is a permerror: it proves nothing, and excuses nothing.
+"""
+
+import base64
+import itertools
+import logging
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import dkim
+from dkim.util import InvalidTagValueList, parse_tag_value
+
+from mailfilter.config.senders import SenderSettings
+from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
+from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
+from mailfilter.lookups.auth.authentication import conclude
+from mailfilter.lookups.auth.body_hash import BodyHash, body_hash
+from mailfilter.lookups.auth.reported import read_results
+from mailfilter.lookups.dns.wire import Records
+from mailfilter.lookups.results import Result
+
+MAX_SIGNATURES, MAX_SEALS = 5, 8
+
+_MAX_HEADER_BYTES, _MAX_FIELDS = 1 << 19, 1_000
+_MAX_SIGNATURE_BYTES, _MAX_SIGNED_FIELDS = 8_192, 200
+_MAX_KEY_CHARACTERS, _MAX_EXPONENT_BITS = 2_048, 64  # enough for RSA of 8,192 bits
+_LONG_SPACE = re.compile(rb"\s{100}")
+_FIELD = re.compile(rb"^([!-9;-~]++[ \t]*+):(.*+(?:\n[ \t].*+)*+)", re.MULTILINE)
+_SILENT = logging.Logger("dkimpy", logging.CRITICAL)
+
+Keys = Mapping[str, Records | None]
+Tags = dict[bytes, bytes]
+
+
+class _Signature(NamedTuple):
+    field: tuple[bytes, bytes]
+    tags: Tags  # empty if it is unreadable
+
+    @property
+    def domain(self) -> str:
+        return _domain(self.tags.get(b"d", b""))
+
+    @property
+    def key_name(self) -> str:
+        return _domain(self.tags.get(b"s", b"") + b"._domainkey." + self.tags.get(b"d", b""))
+
+
+class Signatures:
+    """Those of one message. ARC is looked at only if a trusted sealer is in the chain."""
+
+    def __init__(self, raw: Bytes, authors: Collection[str], settings: SenderSettings) -> None:
+        self._raw, self._authors, self._settings = raw, list(authors), settings
+        start = header_start(raw)
+        end = header_end(raw, start)
+        self._body_start = end + (2 if raw[end : end + 1] == b"\r" else 1)
+        header = raw[start : min(end, start + _MAX_HEADER_BYTES)].replace(b"\r\n", b"\n")
+        found = list(itertools.islice(_FIELD.finditer(header), _MAX_FIELDS + 1))
+        # Signatures cover a header from the bottom, so a part of one proves nothing.
+        self._is_whole = len(found) <= _MAX_FIELDS and end - start <= _MAX_HEADER_BYTES
+        self.fields = [(f[1], f[2].replace(b"\n", b"\r\n") + b"\r\n") for f in found]
+        self._hashes: dict[tuple[str, bool], BodyHash] = {}
+
+        organisations = set(map(registered_domain, authors))
+        readable = [one for one in self._named(b"dkim-signature") if one.domain]
+        readable.sort(key=lambda one: registered_domain(one.domain) not in organisations)
+        self._signatures = readable[:MAX_SIGNATURES]
+        self._chain: list[_Signature] = []
+        seals = self._named(b"arc-seal") if settings.trusted_sealers else []
+        if any(settings.trusts_sealer(seal.domain) for seal in seals):
+            chain = seals + self._named(b"arc-message-signature")
+            if len(chain) <= 2 * MAX_SEALS and all(one.tags for one in chain):
+                self._chain = chain
+
+    def key_names(self) -> list[str]:
+        return list(dict.fromkeys(one.key_name for one in self._signatures + self._chain))
+
+    def verify(self, keys: Keys) -> list[Result]:
+        results = [Result("dkim", self._outcome(one, keys), one.domain) for one in self._signatures]
+        return results + self._arc_results(keys) if self._chain and self._is_whole else results
+
+    def body_hash(self, tags: Tags) -> BodyHash:
+        kind = tags[b"a"].partition(b"-")[2].decode(), tags.get(b"c", b"").endswith(b"/relaxed")
+        if kind not in self._hashes:
+            self._hashes[kind] = body_hash(self._raw, self._body_start, kind[0], relaxed=kind[1])
+        return self._hashes[kind]
+
+    def _named(self, name: bytes) -> list[_Signature]:
+        return [_Signature(f, _tags(f[1])) for f in self.fields if f[0].lower() == name]
+
+    def _outcome(self, signature: _Signature, keys: Keys) -> str:
+        if keys[signature.key_name] is None:
+            return "temperror"
+        if not (self._is_whole and keys[signature.key_name]):
+            return "permerror"
+        tags = signature.tags
+        try:
+            dkim.validate_signature_fields(tags)
+            signed = [name.strip().lower() for name in tags[b"h"].split(b":")]
+            is_valid = _Verifier(self, keys).verify_sig(tags, signed, signature.field, None)
+        except Exception:  # dkimpy lets many kinds out on malformed tags and keys
+            return "permerror"
+        return "pass" if is_valid else "fail"
+
+    def _arc_results(self, keys: Keys) -> list[Result]:
+        if any(keys[one.key_name] is None for one in self._chain):
+            # Anyone can add a seal whose key never comes. Only a trusted one leaves us in doubt.
+            silent = [one.domain for one in self._chain if keys[one.key_name] is None]
+            in_doubt = all(map(self._settings.trusts_sealer, silent))
+            return [Result("arc", "temperror" if in_doubt else "fail")]
+        try:
+            status, instances, _ = _Verifier(self, keys).verify()
+        except Exception:
+            status, instances = dkim.CV_Fail, []
+        if status != dkim.CV_Pass:
+            return [Result("arc", "fail")]
+        only_trusted_since = True
+        for instance in instances:  # the newest first
+            sealer = _domain(instance["as-domain"])
+            if not self._settings.trusts_sealer(sealer):
+                only_trusted_since = False
+            elif only_trusted_since or instance["ams-valid"]:
+                seen = read_results(instance["aar-value"].decode("latin-1"), "")
+                if conclude(seen, self._authors).passed:
+                    return [Result("arc", "pass", sealer)]
+        return [Result("arc", "pass")]
+
+
+class _Verifier(dkim.ARC):  # type: ignore[misc]
+    """dkimpy's ARC verifier can verify plain signatures too."""
+
+    def __init__(self, message: Signatures, keys: Keys) -> None:
+        super().__init__(logger=_SILENT)
+        self.headers, self._message, self._keys = message.fields, message, keys
+
+    def verify_sig(self, tags: Tags, signed: list[bytes], field: Any, _: object) -> bool:
+        records = self._keys[_Signature(field, tags).key_name] or ()
+        record = next(one for one in records if "p=" in one and len(one) <= _MAX_KEY_CHARACTERS)
+        self.pk, self.keysize, self.ktag, self.seqtlsrpt = dkim.evaluate_pk("", record)
+        if not tags[b"a"].startswith(self.ktag) or (
+            self.ktag == b"rsa" and self.pk["publicExponent"].bit_length() > _MAX_EXPONENT_BITS
+        ):
+            raise dkim.KeyFormatError("unsuitable key")
+        if b"bh" in tags:
+            if b"from" not in signed:
+                raise dkim.ValidationError("From is not signed")  # RFC 6376 6.1.1
+            # With l=, anyone could add text below what was signed (RFC 6376 8.2).
+            body = self._message.body_hash(tags)
+            stated = base64.b64decode(tags[b"bh"]), int(tags.get(b"l", body.length))
+            if body != stated:
+                return False
+        unhashed = {tag: value for tag, value in tags.items() if tag != b"bh"}
+        names = {b"from", *signed}  # dkimpy would put every other field in canonical form too
+        self.headers = [one for one in self._message.fields if one[0].lower().rstrip() in names]
+        try:
+            return bool(self.verify_sig_process(unhashed, signed, field, None))
+        finally:
+            self.headers = self._message.fields
+
+
+def _tags(value: bytes) -> Tags:
+    if len(value) > _MAX_SIGNATURE_BYTES or _LONG_SPACE.search(value):
+        return {}
+    try:
+        tags: Tags = parse_tag_value(value)
+    except InvalidTagValueList:
+        return {}
+    return tags if tags.get(b"h", b"").count(b":") < _MAX_SIGNED_FIELDS else {}
+
+
+def _domain(name: bytes) -> str:
+    return ascii_domain(name.decode(errors="replace"))

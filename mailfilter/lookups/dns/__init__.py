@@ -1,0 +1,1 @@
+"""Asks DNS and its lists."""

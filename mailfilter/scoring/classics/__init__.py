@@ -1,0 +1,1 @@
+"""The classic classifiers, as they score a message."""

@@ -1,0 +1,176 @@
+"""The classic classifiers and their vote, fitted together: text in, log-odds out.
+
+Logistic regression and kNN see the transformed Spambase features, the trees see them raw, and
+Naive Bayes sees stems. Scoring imports nltk only for a Naive Bayes that was trained on mail.
+`from_arrays` checks everything at once and raises ValueError, so that scoring cannot fail later.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
+from mailfilter.models import (
+    DecisionTree,
+    KNearestNeighbors,
+    LogisticRegression,
+    NaiveBayes,
+    PrunedTree,
+    Transform,
+)
+from mailfilter.models.base import Floats, sigmoid
+from mailfilter.scoring.classics.vocabulary import Vocabulary
+
+CLASSIC_MODELS = ("logistic", "knn", "tree", "pruned-tree", "bayes", "vote")
+VOTERS = ("logistic", "knn", "pruned-tree", "bayes")
+FORMAT = 1
+
+# A score at the threshold counts as spam, but a tie must go to ham.
+_TIE = -1e-9
+_FEATURES = len(FEATURE_NAMES)
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class _Settings(msgspec.Struct):
+    format: int
+    transform: str
+    regularization: float
+    n_neighbors: int
+    metric: str
+    weights: str
+
+
+@dataclass(frozen=True, eq=False)
+class Classics:
+    transform: Transform
+    logistic: LogisticRegression
+    knn: KNearestNeighbors
+    tree: DecisionTree
+    pruned_tree: PrunedTree
+    bayes: NaiveBayes
+    vocabulary: Vocabulary
+
+    def log_odds(self, name: str, text: str) -> float:
+        """Above 0 where the named model calls `text` spam, below 0 otherwise."""
+        features = None if name == "bayes" else spambase_features(text)[np.newaxis]
+        presence = self.presence(text) if name in ("bayes", "vote") else None
+        return float(self.log_odds_of_rows(name, features, presence)[0])
+
+    def presence(self, text: str) -> Floats:
+        """The one row that Naive Bayes sees of `text`."""
+        row = np.zeros((1, len(self.vocabulary.stems)))
+        row[0, self.vocabulary.columns(text)] = 1
+        return row
+
+    def log_odds_of_rows(self, name: str, features: Any, presence: Any) -> Floats:
+        """`log_odds` for rows of raw Spambase features and of the vocabulary's stems."""
+        match name:
+            case "logistic":
+                log_odds = self.logistic.log_odds(self.transform.transform(features))
+            case "knn":
+                log_odds = self.knn.log_odds(self.transform.transform(features))
+            case "tree":
+                log_odds = self.tree.log_odds(features)
+            case "pruned-tree":
+                log_odds = self.pruned_tree.log_odds(features)
+            case "bayes":
+                log_odds = self.bayes.log_odds(presence)
+            case "vote":
+                # The mean probability, which one overconfident voter cannot carry.
+                votes = np.array([self.log_odds_of_rows(v, features, presence) for v in VOTERS])
+                log_odds = np.log(sigmoid(votes).sum(axis=0) / sigmoid(-votes).sum(axis=0))
+            case _:
+                raise ValueError(f"no model {name!r}; choose from {', '.join(CLASSIC_MODELS)}")
+        return np.where(log_odds > 0, log_odds, np.minimum(log_odds, _TIE))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        settings = _Settings(
+            FORMAT,
+            self.transform.kind,
+            self.logistic.regularization,
+            self.knn.n_neighbors,
+            self.knn.metric,
+            self.knn.weights,
+        )
+        return {
+            "settings": np.frombuffer(msgspec.json.encode(settings), dtype=np.uint8),
+            "transform": np.array([self.transform.mean_, self.transform.scale_]),
+            "logistic": self.logistic.weights(),
+            "knn_points": self.knn.points_.astype(np.float32),
+            "knn_labels": self.knn.is_spam_,
+            "tree": self.tree.node_array(),
+            "pruned_tree": self.pruned_tree.node_array(),
+            "bayes": self.bayes.weights(),
+            "bayes_stems": _pack_lines(self.vocabulary.stems),
+            "bayes_forms": _pack_lines([" ".join(forms) for forms in self.vocabulary.forms]),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        settings = _read_settings(arrays)
+        transform = Transform(settings.transform).fit(np.zeros((1, _FEATURES)))
+        transform.mean_, transform.scale_ = _read(arrays, "transform", "f", 2, _FEATURES)
+        if (transform.scale_ <= 0).any():
+            raise ValueError("the array transform has a scale that is not positive")
+        points = _read(arrays, "knn_points", "f", None, _FEATURES)
+        vocabulary = Vocabulary(
+            _read_lines(arrays, "bayes_stems"),
+            [line.split() for line in _read_lines(arrays, "bayes_forms")],
+        )
+        if not vocabulary.stems:
+            raise ValueError("the array bayes_stems is empty")
+        return cls(
+            transform,
+            LogisticRegression(settings.regularization).restore(
+                _read(arrays, "logistic", "f", 1 + _FEATURES)
+            ),
+            KNearestNeighbors(settings.n_neighbors, settings.metric, settings.weights).fit(
+                points, _read(arrays, "knn_labels", "b", len(points))
+            ),
+            DecisionTree().restore(_read(arrays, "tree", "V", None), _FEATURES),
+            PrunedTree().restore(_read(arrays, "pruned_tree", "V", None), _FEATURES),
+            NaiveBayes().restore(_read(arrays, "bayes", "f", 1 + len(vocabulary.stems))),
+            vocabulary,
+        )
+
+
+def _read(arrays: Arrays, key: str, kind: str, *shape: int | None) -> NDArray[Any]:
+    """The array `key`, if it has this kind of dtype and this shape, where None is any length."""
+    try:
+        array = np.asarray(arrays[key])
+    except KeyError:
+        raise ValueError(f"the array {key} is missing") from None
+    if (
+        array.dtype.kind != kind
+        or array.ndim != len(shape)
+        or any(wanted not in (None, size) for wanted, size in zip(shape, array.shape, strict=True))
+    ):
+        raise ValueError(f"the array {key} has the wrong type or shape")
+    if kind == "f" and not np.isfinite(array).all():
+        raise ValueError(f"the array {key} holds NaN or infinity")
+    return array
+
+
+def _read_settings(arrays: Arrays) -> _Settings:
+    try:
+        settings = msgspec.json.decode(
+            _read(arrays, "settings", "u", None).tobytes(), type=_Settings
+        )
+    except msgspec.DecodeError as error:
+        raise ValueError(f"the array settings is unreadable: {error}") from None
+    if settings.format != FORMAT:
+        raise ValueError(f"the classifiers have format {settings.format}, not {FORMAT}")
+    return settings
+
+
+def _pack_lines(lines: Sequence[str]) -> NDArray[np.uint8]:
+    return np.frombuffer("\n".join(lines).encode(), dtype=np.uint8)
+
+
+def _read_lines(arrays: Arrays, key: str) -> list[str]:
+    return _read(arrays, key, "u", None).tobytes().decode().splitlines()

@@ -1,0 +1,1 @@
+"""Splits a model's points among the words, links and fields behind them."""

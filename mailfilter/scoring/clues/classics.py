@@ -1,0 +1,149 @@
+"""Splits each classic classifier's log-odds into a base and named parts that add up to it."""
+
+import collections
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from mailfilter.featurize.spambase import CHARACTERS, WORDS, spambase_features
+from mailfilter.featurize.words import words
+from mailfilter.models import DecisionTree
+from mailfilter.models.base import Floats
+from mailfilter.scoring.classics.ensemble import VOTERS, Classics
+from mailfilter.scoring.clues.breakdown import Parts
+from mailfilter.scoring.clues.names import quoted
+
+COUNTED = (*WORDS, *CHARACTERS)  # the features that are percentages; capital runs follow
+_CAPITALS = ("mean run of capitals", "longest run of capitals", "number of capitals")
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One message, or one row of Spambase, as the classifiers see it."""
+
+    classics: Classics
+    features: Floats
+    text: str
+
+    @classmethod
+    def of_text(cls, classics: Classics, text: str) -> Self:
+        return cls(classics, spambase_features(text), text)
+
+    @classmethod
+    def of_row(cls, classics: Classics, features: Floats) -> Self:
+        present = np.flatnonzero(features[: len(WORDS)])
+        return cls(classics, features, " ".join(WORDS[column] for column in present))
+
+    def log_odds(self, name: str) -> float:
+        presence = self.classics.presence(self.text) if name in ("bayes", "vote") else None
+        return float(self.classics.log_odds_of_rows(name, self.features[np.newaxis], presence)[0])
+
+    def tree(self, name: str) -> DecisionTree:
+        return self.classics.tree if name == "tree" else self.classics.pruned_tree
+
+    def transformed(self) -> tuple[Floats, Floats]:
+        """This message and an empty one, as logistic regression and kNN see them."""
+        ours, empty = self.classics.transform.transform([self.features, spambase_features("")])
+        return ours, empty
+
+    def logistic_terms(self) -> Floats:
+        """What each feature adds to the log-odds of an empty message."""
+        ours, empty = self.transformed()
+        terms: Floats = self.classics.logistic.coef_[0] * (ours - empty)
+        return terms
+
+    def stems(self) -> dict[int, str]:
+        """The vocabulary's columns that the text holds, each with the first word behind it."""
+        found: dict[int, str] = {}
+        for word in dict.fromkeys(words(self.text)):
+            for column in self.classics.vocabulary.columns(word):
+                found.setdefault(column, word)
+        return found
+
+
+def feature_name(column: int) -> str:
+    return quoted(COUNTED[column]) if column < len(COUNTED) else _CAPITALS[column - len(COUNTED)]
+
+
+def amount(column: int, value: float) -> str:
+    """A feature's value, in its unit."""
+    digits = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{digits}%" if column < len(COUNTED) else digits
+
+
+def classic_points(reading: Reading, name: str) -> Parts:
+    if name == "logistic":
+        return _logistic(reading)
+    if name == "knn":
+        return _neighbours(reading)
+    if name == "bayes":
+        return _bayes(reading)
+    return _vote(reading) if name == "vote" else _path(reading, reading.tree(name))
+
+
+def _clue(reading: Reading, column: int) -> str:
+    name, value = feature_name(column), reading.features[column]
+    if column >= len(COUNTED):
+        return f"{name}: {amount(column, value)}"
+    return name if value else f"no {name}"
+
+
+def _logistic(reading: Reading) -> Parts:
+    base = reading.classics.logistic.log_odds([reading.transformed()[1]])[0]
+    terms = enumerate(reading.logistic_terms().tolist())
+    return float(base), {_clue(reading, column): term for column, term in terms if term}
+
+
+def _bayes(reading: Reading) -> Parts:
+    bayes, points = reading.classics.bayes, collections.defaultdict[str, float](float)
+    for column, word in reading.stems().items():
+        points[quoted(word)] += float(bayes.coef_[0, column])
+    return float(bayes.intercept_[0]), points
+
+
+def _path(reading: Reading, tree: DecisionTree) -> Parts:
+    """Each test is worth the change in log-odds from its node to the next."""
+    [path] = tree.paths([reading.features])
+    points = collections.defaultdict[str, float](float)
+    for node, child in pairwise(path):
+        name = _clue(reading, node.feature)
+        if node.feature < len(COUNTED) and 0 < reading.features[node.feature] <= node.threshold:
+            name = f"only a little {name}"
+        points[name] += child.log_odds - node.log_odds
+    return path[0].log_odds, points
+
+
+def _neighbours(reading: Reading) -> Parts:
+    """The log-odds are log((spam + ½) / (ham + ½)), which splits into a part for each class."""
+    knn = reading.classics.knn
+    [rows] = knn.kneighbors([reading.transformed()[0]])[1]
+    spam = int(knn.is_spam_[rows].sum())
+    ham, of_all = len(rows) - spam, f"of the {len(rows)} most similar messages"
+    for_spam = math.log(2 * spam + 1)
+    return 0.0, {
+        f"spam: {spam} {of_all}": for_spam,
+        f"ham: {ham} {of_all}": reading.log_odds("knn") - for_spam,
+    }
+
+
+def _vote(reading: Reading) -> Parts:
+    """A voter's part is in proportion to its probability's distance from ½, and so are its clues.
+
+    tanh(x / 2) is twice that distance, and the vote's distance is the mean of the voters'.
+    """
+    total = _distance_per_point(reading.log_odds("vote")) * len(VOTERS)
+    base, points = 0.0, collections.defaultdict[str, float](float)
+    for voter in VOTERS:
+        scale = _distance_per_point(reading.log_odds(voter)) / total
+        voter_base, voter_points = classic_points(reading, voter)
+        base += scale * voter_base
+        for text, value in voter_points.items():
+            points[text] += scale * value
+    return base, points
+
+
+def _distance_per_point(log_odds: float) -> float:
+    return math.tanh(log_odds / 2) / log_odds  # `Classics` never gives 0: a tie goes to ham

@@ -1,0 +1,1 @@
+"""Corrections, as they change a score."""

@@ -1,0 +1,1 @@
+"""The text model, as it scores a message."""

@@ -1,0 +1,1 @@
+"""Fits the classic classifiers, on a table or on mail."""

@@ -1,0 +1,1 @@
+"""Turns corrections into overlays."""

@@ -1,0 +1,1 @@
+"""Fits the text model and sets its threshold."""
