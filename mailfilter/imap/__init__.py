@@ -5,5 +5,5 @@ change means; `lessons`, `importer` and `mover` then do what the journal says is
 be repeated, so a crash between any two loses nothing. A `watcher` decides when an account's passes
 run, and the `supervisor` gives each account a thread.
 
-Commands go down through `account`, `fetcher` and `link`, which copes with the server's limits.
+Commands go down through `account`, `fetcher` and `connection`, within the server's limits.
 """

@@ -14,9 +14,8 @@ from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import MailfilterError, describe
 from mailfilter.history.recorder import Recorder
-from mailfilter.imap.client.connection import check_settings
-from mailfilter.imap.control import ACCOUNT_IN_LOG, Stop, log
-from mailfilter.imap.signals import Signals
+from mailfilter.imap.client.login import check_settings
+from mailfilter.imap.control import ACCOUNT_IN_LOG, Signals, Stop, log
 from mailfilter.imap.watcher import Watcher
 
 _STOP_SECONDS = 3  # for logging out; a thread that is stuck or training is left to the exit

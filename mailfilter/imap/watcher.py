@@ -12,8 +12,8 @@ from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError, MailfilterError, TryAgainError
 from mailfilter.history.recorder import Recorder
-from mailfilter.imap.client.connection import check_settings, connected
-from mailfilter.imap.client.link import PATIENCE_SECONDS
+from mailfilter.imap.client.connection import PATIENCE_SECONDS
+from mailfilter.imap.client.login import check_settings, connected
 from mailfilter.imap.client.refusals import DroppedError, backoff
 from mailfilter.imap.control import ACCOUNT_IN_LOG, Control, log
 from mailfilter.imap.job import Job

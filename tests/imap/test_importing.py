@@ -6,8 +6,8 @@ import time
 import pytest
 
 from mailfilter.api import Filter as Checker
+from mailfilter.imap import allowance
 from mailfilter.imap.client import account as account_module
-from mailfilter.imap.client import allowance
 from mailfilter.imap.sync import importer, lessons
 from tests.imap.accounts import SPECIAL_USE, ham, imap_server, spam, sure_spam
 from tests.peers.imap_relay import Relay

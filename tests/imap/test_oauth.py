@@ -12,7 +12,7 @@ import urllib.request
 import pytest
 
 from mailfilter.cli import main
-from mailfilter.imap.oauth import login
+from mailfilter.imap.oauth import consent
 from tests.imap.accounts import ham, sure_spam
 from tests.peers.base import wait_for
 from tests.peers.token_server import CLIENT_ID, USER_CODE, TokenServer
@@ -75,7 +75,7 @@ def token_file(sorter):
 
 def test_the_device_flow(issuer, unstarted, log_in, monkeypatch):
     pauses = []
-    monkeypatch.setattr(login.time, "sleep", pauses.append)
+    monkeypatch.setattr(consent.time, "sleep", pauses.append)
     issuer.upsets = [(400, {"error": code}) for code in ("authorization_pending", "slow_down")]
     unstarted.state.mkdir()
     unstarted.state.chmod(0o2770)  # shared with a group, which tokens are not
@@ -106,8 +106,8 @@ def test_the_redirect_flow(issuer, unstarted, log_in, monkeypatch, way):
     unstarted.set(provider="gmail", client_secret="s", device_url=None)
     unstarted.set(authorize_url=f"{issuer.url}/authorize")
     said, (terminal, keyboard) = [], os.pipe()
-    monkeypatch.setattr(login, "_say", said.append)
-    monkeypatch.setattr(login, "CONSENT_SECONDS", 30)
+    monkeypatch.setattr(consent, "_say", said.append)
+    monkeypatch.setattr(consent, "CONSENT_SECONDS", 30)
 
     def user():
         link = wait_for(lambda: next((text for text in said if text.startswith("https:")), None))

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from imapclient.exceptions import IMAPClientError
 
+from mailfilter.imap import job
 from mailfilter.imap.client import account as account_module
 from mailfilter.imap.client import refusals
-from mailfilter.imap.sync import importer, troubles
+from mailfilter.imap.sync import importer
 from tests.imap.accounts import ham, sure_spam
 from tests.peers.imap_relay import DROP, DROP_AFTER, THROTTLED
 
@@ -66,8 +67,8 @@ def test_only_a_message_that_fails_while_others_succeed_is_skipped_and_not_for_g
 
 
 def test_a_message_that_is_set_aside_rests_longer_each_time(monkeypatch):
-    kept, place, now = troubles.Troubles(), ("INBOX", 1, 1), 0
-    monkeypatch.setattr(troubles.time, "monotonic", lambda: now)
+    kept, place, now = job.FetchFailures(), ("INBOX", 1, 1), 0
+    monkeypatch.setattr(job.time, "monotonic", lambda: now)
     for rest, is_news in [(60, True), (120, False)]:
         assert kept.set_aside(place, is_to_blame=True) == is_news
         now += rest - 1

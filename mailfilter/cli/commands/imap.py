@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.login:
         _log_in(arguments)
         return os.EX_OK
-    from mailfilter.imap.signals import Signals
+    from mailfilter.imap.control import Signals
 
     with Signals() as signals:
         from mailfilter.imap.supervisor import Supervisor
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _log_in(arguments: argparse.Namespace) -> None:
-    from mailfilter.imap.oauth.login import log_in
+    from mailfilter.imap.client.login import authorize
 
     if arguments.once or arguments.dry_run:
         raise UsageError("--login goes with neither --once nor --dry-run")
@@ -52,7 +52,7 @@ def _log_in(arguments: argparse.Namespace) -> None:
     accounts = [account for account in accounts if account.client_id] or accounts[:1]
     if len(accounts) > 1:
         raise UsageError(f"say with --account which to log in to: {_names(accounts)}")
-    log_in(config, accounts[0])
+    authorize(config, accounts[0])
 
 
 def _chosen(arguments: argparse.Namespace) -> tuple[Config, list[AccountSettings]]:

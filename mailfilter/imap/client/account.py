@@ -10,11 +10,12 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
 from imapclient import DELETED
 
 from mailfilter.errors import TryAgainError, describe
+from mailfilter.imap.client.connection import Connection, CutShortError
 from mailfilter.imap.client.fetcher import Fetcher
-from mailfilter.imap.client.link import CutShortError, Link
 from mailfilter.imap.client.refusals import BusyError, DroppedError, RefusedError
 from mailfilter.imap.client.summary import (
     MOVED_KEYWORD,
@@ -26,7 +27,6 @@ from mailfilter.imap.client.summary import (
     summary_of,
 )
 from mailfilter.imap.control import log
-from mailfilter.imap.sync.journal import Position
 
 MAX_MESSAGE_BYTES = 4 << 20  # only this much of a longer message is read
 MAX_HEADER_BYTES = 32 << 10
@@ -34,6 +34,14 @@ BATCH_MESSAGES = 100
 BATCH_SUMMARIES = 500
 _BATCH_BYTES = 16 << 20
 _SEARCH_WINDOW = 50_000  # imaplib refuses an answer that is longer than 1 MB
+
+
+class Position(msgspec.Struct, frozen=True, array_like=True):
+    """How far a folder has been read."""
+
+    folder: str
+    validity: int
+    next_uid: int
 
 
 class Download(NamedTuple):
@@ -45,24 +53,26 @@ class Download(NamedTuple):
 class Account:
     """`count` and `modseq` are the open folder's. Without CONDSTORE (RFC 7162) `modseq` is 0."""
 
-    def __init__(self, link: Link) -> None:
-        self.link, self._client = link, link.client
+    def __init__(self, connection: Connection) -> None:
+        self.connection, self._client = connection, connection.client
         self._opened, self.count, self.modseq = Position("", 0, 0), 0, 0
         self._takes_keyword = False
-        if link.has("CONDSTORE"):
+        if connection.has("CONDSTORE"):
             with contextlib.suppress(RefusedError):  # asking once switches it on
-                link.ask(lambda: self._client.folder_status("INBOX", ["HIGHESTMODSEQ"]))
+                connection.ask(lambda: self._client.folder_status("INBOX", ["HIGHESTMODSEQ"]))
 
     def position(self, folder: str) -> Position:
         items = ["UIDVALIDITY", "UIDNEXT"]
-        status = self.link.ask(lambda: self._client.folder_status(folder, items), folder)
+        status = self.connection.ask(lambda: self._client.folder_status(folder, items), folder)
         return Position(folder, status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 0))
 
     def open(self, folder: str, *, writable: bool = False) -> Position:
-        status = self.link.ask(lambda: self._client.select_folder(folder, not writable), folder)
+        status = self.connection.ask(
+            lambda: self._client.select_folder(folder, not writable), folder
+        )
         self._opened = Position(folder, status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 0))
         self.count = status.get(b"EXISTS", 0)
-        self.modseq = status.get(b"HIGHESTMODSEQ", 0) if self.link.has("CONDSTORE") else 0
+        self.modseq = status.get(b"HIGHESTMODSEQ", 0) if self.connection.has("CONDSTORE") else 0
         allowed = {b"\\*", MOVED_KEYWORD.encode()}
         self._takes_keyword = not allowed.isdisjoint(status.get(b"PERMANENTFLAGS", ()))
         return self._opened
@@ -84,7 +94,9 @@ class Account:
         while True:
             with contextlib.suppress(CutShortError):
                 searches = [[criterion, "UID", window] for window in self._windows(first)]
-                answers = [self.link.ask(functools.partial(self._search, s)) for s in searches]
+                answers = [
+                    self.connection.ask(functools.partial(self._search, s)) for s in searches
+                ]
                 # N:* always takes in the last message.
                 return sorted({uid for answer in answers for uid in answer if uid >= first})
 
@@ -92,7 +104,7 @@ class Account:
         """What an answer leaves out is asked for again, in case it was cut short in silence."""
         missing = set(uids)
         while True:
-            answers = self.link.in_batches(
+            answers = self.connection.in_batches(
                 sorted(missing),
                 BATCH_SUMMARIES,
                 lambda batch: self._search(["UNDELETED", "UID", _set(batch)]),
@@ -110,7 +122,7 @@ class Account:
                     if summary := summary_of(fetched):
                         found[uid] = summary
                 except Exception as error:
-                    self.link.job.troubles.set_aside(self.place(uid), is_to_blame=True)
+                    self.connection.job.fetch_failures.set_aside(self.place(uid), is_to_blame=True)
                     log("unreadable", folder=self._opened.folder, uid=uid, cause=describe(error))
         return found
 
@@ -131,12 +143,12 @@ class Account:
     def place(self, uid: int) -> tuple[str, int, int]:
         return self._opened.folder, self._opened.validity, uid
 
-    # Changes, to at most `link.limit` messages of the open folder.
+    # Changes, to at most `connection.limit` messages of the open folder.
 
     def mark_as_ours(self, uids: Sequence[int]) -> None:
         if self._takes_keyword:
             with contextlib.suppress(RefusedError, BusyError, CutShortError):
-                self.link.ask(lambda: self._add_flag(uids, MOVED_KEYWORD), tries=3)
+                self.connection.ask(lambda: self._add_flag(uids, MOVED_KEYWORD), tries=3)
 
     def move(self, uids: Sequence[int], target: str) -> None:
         self._change(lambda: self._client.move(uids, target), target)
@@ -149,13 +161,13 @@ class Account:
 
     def expunge(self, uids: Sequence[int]) -> None:
         """Without UIDPLUS they stay, marked: a plain EXPUNGE would take the user's mail too."""
-        if self.link.has("UIDPLUS"):
-            list(self.link.in_batches(uids, BATCH_MESSAGES, self._client.uid_expunge))
+        if self.connection.has("UIDPLUS"):
+            list(self.connection.in_batches(uids, BATCH_MESSAGES, self._client.uid_expunge))
 
     def _change(self, command: Callable[[], object], subject: str = "") -> None:
         """Never repeated blindly: a struggling server may have done part of what it refuses."""
         try:
-            self.link.ask(command, subject, tries=1)
+            self.connection.ask(command, subject, tries=1)
         except (BusyError, CutShortError) as error:
             raise DroppedError(str(error)) from error
 
@@ -167,18 +179,20 @@ class Account:
 
     def _windows(self, first: int) -> list[str]:
         """Ranges of UIDs, since sequence numbers shift when mail is expunged."""
-        size, end = min(_SEARCH_WINDOW, self.link.limit), self._opened.next_uid
+        size, end = min(_SEARCH_WINDOW, self.connection.limit), self._opened.next_uid
         if not self.count or 0 < end <= first:
             return []
         steps = range(0) if 0 < end <= first + size else range(size + 1, self.count + 1, size)
-        answers = self.link.in_batches(steps, BATCH_SUMMARIES, lambda at: self._search([_set(at)]))
+        answers = self.connection.in_batches(
+            steps, BATCH_SUMMARIES, lambda at: self._search([_set(at)])
+        )
         cuts = sorted(uid for answer in answers for uid in answer if uid > first)
         bounds = itertools.pairwise([first, *cuts, end])
         return [f"{low}:{high - 1 if high else '*'}" for low, high in bounds]
 
     def _fetch(self, uids: Sequence[int], items: Sequence[str]) -> dict[int, Fetched]:
         folder = self._opened.folder, self._opened.validity
-        return Fetcher(self.link, folder, self.count, items).fetch(uids)
+        return Fetcher(self.connection, folder, self.count, items).fetch(uids)
 
 
 def capped(size: int) -> int:

@@ -1,189 +1,106 @@
-"""Opens a verified connection and logs in.
+"""Sends commands at a pace and of a size that the server takes.
 
-What trying again cannot cure, such as a wrong password or certificate, raises ConfigError. Any
-other failure of the network or the server, at any time inside `connected`, raises TryAgainError.
+Every error leaves as one of those in `refusals`. A result that the server has cut short
+(RFC 9738) is never returned, since what is missing from it would look deleted.
 """
 
-import contextlib
-import ipaddress
 import re
-import socket
-import ssl
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from imapclient import IMAPClient
-from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
+from imapclient.exceptions import IMAPClientError
 
-from mailfilter.config.imap import AccountSettings
-from mailfilter.errors import ConfigError, TryAgainError
-from mailfilter.imap.client.link import Link
-from mailfilter.imap.client.refusals import failure_of, is_busy, login_may_pass, suggested_delay
-from mailfilter.imap.client.secret import read_secret, require_source
-from mailfilter.imap.client.tls import tls_context, untrusted
+from mailfilter.errors import TryAgainError
+from mailfilter.imap.client.refusals import BusyError, backoff, failure_of, suggested_delay
+from mailfilter.imap.control import log
 from mailfilter.imap.job import Job
-from mailfilter.imap.oauth.tokens import Tokens, login_advice
 
-_TIMEOUT_SECONDS = 120
-_LOGOUT_SECONDS = 2
+PATIENCE_SECONDS = 60  # a longer wait is not spent connected
+_TRIES = 6
 
-# A secret, and the call that logs in with it.
-_Attempt = tuple[str, Callable[[IMAPClient], object]]
+T = TypeVar("T")
 
 
-def check_settings(settings: AccountSettings) -> None:
-    """Raises ConfigError for whatever can be found wrong without the server."""
-    if not (settings.host and settings.username):
-        raise ConfigError(
-            "name the account: set `host` and `username` under [imap] in --config; "
-            "`provider` can stand for `host`"
-        )
-    if settings.tls == "none" and settings.host != "localhost":
-        _require_loopback(settings.host)
-    preset = settings.preset
-    if settings.client_id:
-        if not (settings.token_url and settings.scope):
-            raise ConfigError(
-                "`client_id` is for Gmail and Microsoft, or needs token_url and scope"
-            )
-    elif preset and preset.login == "oauth2" and settings.auth == "password":
-        raise ConfigError(f"{settings.host} takes no password. {preset.advice}")
-    else:
-        require_source(settings)
-    tls_context(settings)
+class CutShortError(TryAgainError):
+    """The command took in too many messages. `Connection.limit` is lower now."""
 
 
-@contextlib.contextmanager
-def connected(job: Job) -> Iterator[IMAPClient]:
-    settings = job.settings
-    port = settings.port or (993 if settings.tls == "implicit" else 143)
-    server = f"{settings.host}:{port}"
-    with contextlib.ExitStack() as stack:
+class Connection:
+    def __init__(self, client: IMAPClient, job: Job) -> None:
+        self.client, self.job = client, job
+        self._refusals = 0  # in a row
+        self._resume_at = 0.0
+        for capability in self.ask(client.capabilities):
+            if match := re.fullmatch(rb"(?:MESSAGE|SAVE)LIMIT=([1-9]\d{0,9})", capability):
+                job.message_limit = min(job.message_limit, int(match[1]))
 
-        def connect() -> IMAPClient:
-            stack.close()
-            return stack.enter_context(_opened(settings, port))
+    @property
+    def limit(self) -> int:
+        return self.job.message_limit
 
-        try:
-            client = _logged_in(job, server, connect)
-        except ssl.SSLCertVerificationError as error:
-            raise untrusted(server, error) from error
-        except (OSError, IMAPClientError) as error:
-            if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
-                raise ConfigError(f'{server} does not speak TLS; try tls = "starttls"') from error
-            job.allowance.stay_away(suggested_delay(str(error)))
-            raise TryAgainError(f"{server}: {failure_of(error)}") from error
-        try:
-            yield client
-        except (OSError, IMAPClientError) as error:  # in IDLE, or from our own disk
-            raise TryAgainError(f"{server}: {failure_of(error)}") from error
+    def has(self, capability: str) -> bool:
+        return bool(self.client.has_capability(capability))
 
+    def ask(self, command: Callable[[], T], subject: str = "", tries: int = _TRIES) -> T:
+        """While the server is busy, it waits and asks again."""
+        while True:
+            self._pause()
+            try:
+                result = command()
+            except (OSError, IMAPClientError) as error:
+                self._require_whole()
+                failure = failure_of(error, subject)
+                is_busy = isinstance(failure, BusyError)
+                self.job.allowance.stay_away(suggested_delay(str(error)))
+                if is_busy:
+                    log("throttled", cause=failure, retry_seconds=f"{self.slow_down():.1f}")
+                if not (is_busy and (tries := tries - 1)):
+                    raise failure from error
+            else:
+                self._refusals = 0
+                self._require_whole()
+                return result
 
-@contextlib.contextmanager
-def idling(link: Link) -> Iterator[None]:
-    client = link.client
-    link.ask(client.idle, tries=1)
-    try:
-        yield
-    except BaseException:  # we are stopping, and a dead server must not hold that up
-        client.socket().settimeout(_LOGOUT_SECONDS)
-        with contextlib.suppress(OSError, IMAPClientError):
-            client.idle_done()
-        raise
-    client.idle_done()
+    def in_batches(
+        self, items: Sequence[int], most: int, command: Callable[[Sequence[int]], T]
+    ) -> Iterator[T]:
+        """For a command that can safely be repeated."""
+        start = 0
+        while batch := items[start : start + min(most, self.limit)]:
+            try:
+                result = self.ask(lambda: command(batch))
+            except CutShortError:
+                continue
+            start += len(batch)
+            yield result
 
+    def slow_down(self) -> float:
+        """Puts off the next command, and returns by how many seconds."""
+        delay = backoff(self._refusals)
+        self._refusals += 1
+        self._resume_at = time.monotonic() + delay
+        return max(delay, self.job.allowance.seconds_to_stay_away())
 
-@contextlib.contextmanager
-def _opened(settings: AccountSettings, port: int) -> Iterator[IMAPClient]:
-    context, implicit = tls_context(settings), settings.tls == "implicit"
-    client = IMAPClient(
-        settings.host, port, ssl=implicit, ssl_context=context, timeout=_TIMEOUT_SECONDS
-    )
-    try:
-        client.normalise_times = False
-        # IMAPClient sends a SEARCH in two writes, and the second would wait for an ACK.
-        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if settings.tls == "starttls":
-            if not client.has_capability("STARTTLS") or b"PREAUTH" in client.welcome.split():
-                server = f"{settings.host}:{port}"
-                raise ConfigError(f"{server} does not offer STARTTLS; no password was sent")
-            client.starttls(context)
-        elif settings.tls == "none":
-            _require_loopback(client.socket().getpeername()[0])
-        yield client
-    finally:
-        _log_out(client)
+    def _pause(self) -> None:
+        self.job.control.check()
+        asked = self.job.allowance.seconds_to_stay_away()
+        if (seconds := max(asked, self._resume_at - time.monotonic())) > PATIENCE_SECONDS:
+            # No BusyError, which a caller might lay at the door of one message or folder.
+            raise TryAgainError(f"the server is throttling us; trying again in {seconds:.0f} s")
+        self.job.control.sleep(seconds)
 
-
-def _logged_in(job: Job, server: str, connect: Callable[[], IMAPClient]) -> IMAPClient:
-    """Each attempt has a connection of its own, since a server may hang up after a refusal."""
-    client, answer, may_pass = connect(), "", False
-    for number, (secret, log_in) in enumerate(_attempts(job, client)):
-        client = connect() if number else client
-        try:
-            log_in(client)
-        except LoginError as error:
-            words = str(error).replace(secret, "...")
-            # IMAPClient reports even a dropped connection as a LoginError.
-            if login_may_pass(words) or isinstance(error.__context__, IMAPClientAbortError):
-                answer, may_pass = words, True
-            elif not may_pass:
-                answer = words
-            if is_busy(words):
-                job.allowance.stay_away(suggested_delay(words))
-                break
-        else:
-            return client
-    if may_pass:
-        raise TryAgainError(f"{server} cannot log us in now: {answer}")
-    settings, advice = job.settings, ""
-    if settings.client_id:
-        advice = f". Check that the account has IMAP switched on, or {login_advice(settings)}"
-    elif settings.preset and settings.auth == "password":
-        advice = f". {settings.preset.advice}"
-    raise ConfigError(f"{server} refused the login of {settings.username}: {answer}{advice}")
-
-
-def _attempts(job: Job, offering: IMAPClient) -> Iterator[_Attempt]:
-    settings, user = job.settings, str(job.settings.username)
-    if settings.client_id:
-        tokens = Tokens(job)
-        yield _xoauth2(user, token := tokens.access_token())
-        yield _xoauth2(user, tokens.access_token(rejected=token))  # it may have ended early
-        return
-    secret = read_secret(settings, job.control.check)
-    if settings.auth == "xoauth2":
-        yield _xoauth2(user, secret)
-        return
-    has_plain, is_ascii = offering.has_capability("AUTH=PLAIN"), (user + secret).isascii()
-    has_login = is_ascii and not offering.has_capability("LOGINDISABLED")
-    if not (has_plain or is_ascii):
-        raise ConfigError(f"{settings.host} lacks AUTH=PLAIN, so name and password must be ASCII")
-    if has_plain:
-        yield secret, lambda client: client.plain_login(user, secret)
-    if has_login or not has_plain:  # some servers offer PLAIN and take only this
-        # imaplib quotes only the password, and Exchange has names such as DOMAIN\user.
-        quoted = '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", user))
-        yield secret, lambda client: client.login(quoted, secret)
-
-
-def _xoauth2(user: str, token: str) -> _Attempt:
-    # A refusal comes as a second challenge, which wants an empty answer.
-    answers = iter([f"user={user}\x01auth=Bearer {token}\x01\x01"])
-    return token, lambda client: client.sasl_login("XOAUTH2", lambda _: next(answers, ""))
-
-
-def _log_out(client: IMAPClient) -> None:
-    """Without CLOSE, which would expunge."""
-    try:
-        client.socket().settimeout(_LOGOUT_SECONDS)
-        client.logout()
-    except (OSError, IMAPClientError):
-        with contextlib.suppress(OSError):
-            client.shutdown()
-
-
-def _require_loopback(address: str) -> None:
-    with contextlib.suppress(ValueError):
-        if ipaddress.ip_address(address).is_loopback:
+    def _require_whole(self) -> None:
+        # imaplib keeps response codes, and IMAPClient has no way to ask for them.
+        codes = self.client._imap.untagged_responses.pop("MESSAGELIMIT", None)
+        if codes is None:
             return
-    raise ConfigError(f'tls = "none" would send the password in clear to {address}')
+        if self.limit == 1:
+            raise TryAgainError("the server cuts short even a command on one message")
+        stated = re.match(rb"[1-9]\d{0,9}", codes[-1] or b"")
+        halved = min(self.limit, 1 << 16) // 2
+        self.job.message_limit = (
+            int(stated[0]) if stated and int(stated[0]) < self.limit else halved
+        )
+        raise CutShortError(f"the server takes {self.limit} messages at a time")

@@ -8,8 +8,8 @@ failing while others, fetched between its tries, succeed. If they fail too, Busy
 import random
 from collections.abc import Sequence
 
-from mailfilter.imap.client.allowance import REPLY_BYTES
-from mailfilter.imap.client.link import CutShortError, Link
+from mailfilter.imap.allowance import REPLY_BYTES
+from mailfilter.imap.client.connection import Connection, CutShortError
 from mailfilter.imap.client.refusals import (
     BusyError,
     DroppedError,
@@ -19,7 +19,7 @@ from mailfilter.imap.client.refusals import (
 )
 from mailfilter.imap.client.summary import Fetched, section
 from mailfilter.imap.control import log
-from mailfilter.imap.sync.troubles import Place
+from mailfilter.imap.job import Place
 
 _FAILURES_TOGETHER, _FAILURES_IN_ALL = 2, 4
 _WITNESSES = 3
@@ -28,19 +28,19 @@ _SAMPLE = 20
 
 class Fetcher:
     def __init__(
-        self, link: Link, folder: tuple[str, int], count: int, items: Sequence[str]
+        self, connection: Connection, folder: tuple[str, int], count: int, items: Sequence[str]
     ) -> None:
         """`folder` is its name and UIDVALIDITY, and `count` how many messages it holds."""
-        self._link, self._folder, self._count, self._items = link, folder, count, items
-        self._troubles = link.job.troubles
+        self._connection, self._folder, self._count, self._items = connection, folder, count, items
+        self._fetch_failures = connection.job.fetch_failures
 
     def fetch(self, uids: Sequence[int]) -> dict[int, Fetched]:
         """Less those that have gone or are set aside."""
         found: dict[int, Fetched] = {}
-        wanted = [uid for uid in uids if not self._troubles.is_resting(self._place(uid))]
+        wanted = [uid for uid in uids if not self._fetch_failures.is_resting(self._place(uid))]
         while wanted:
             together = [uid for uid in wanted if self._failures(uid) < _FAILURES_TOGETHER]
-            batch = together[: self._link.limit] or wanted[:1]
+            batch = together[: self._connection.limit] or wanted[:1]
             fetched = self._try(batch, 2) if together or self._deserves_a_try(batch[0]) else {}
             if fetched is not None:
                 found |= fetched
@@ -51,51 +51,51 @@ class Fetcher:
 
     def _try(self, uids: list[int], tries: int) -> dict[int, Fetched] | None:
         """None if it failed."""
-        link, places = self._link, list(map(self._place, uids))
+        connection, places = self._connection, list(map(self._place, uids))
         try:
-            answer = link.ask(lambda: self._command(uids), tries=tries)
+            answer = connection.ask(lambda: self._command(uids), tries=tries)
         except CutShortError:
             return None
         except DroppedError as error:
             if not (isinstance(error, ExpiredError) or is_busy(str(error))):
-                self._troubles.note_failure(places, error)
+                self._fetch_failures.note_failure(places, error)
             raise
         except (RefusedError, BusyError) as error:
-            self._troubles.note_failure(places, error)
+            self._fetch_failures.note_failure(places, error)
             if isinstance(error, RefusedError):
-                link.slow_down()
+                connection.slow_down()
             return None
-        self._troubles.clear(places)
+        self._fetch_failures.clear(places)
         parts = [part for item in answer.values() for part in item.values()]
         size = sum(len(part) for part in parts if isinstance(part, bytes))
-        link.job.allowance.spend(size + REPLY_BYTES * len(answer))
+        connection.job.allowance.spend(size + REPLY_BYTES * len(answer))
         # News of a changed flag comes in the same form, without content.
         return {uid: item for uid, item in answer.items() if section(item, b"BODY[") is not None}
 
     def _command(self, uids: list[int]) -> dict[int, Fetched]:
         try:
-            answer: dict[int, Fetched] = self._link.client.fetch(uids, self._items)
+            answer: dict[int, Fetched] = self._connection.client.fetch(uids, self._items)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise RefusedError(f"an answer that cannot be read: {type(error).__name__}") from error
         return answer
 
     def _deserves_a_try(self, uid: int) -> bool:
         """Sets it aside if not."""
-        cause, others_work = self._troubles.last_cause, self._others_work(uid)
+        cause, others_work = self._fetch_failures.last_cause, self._others_work(uid)
         if self._failures(uid) < _FAILURES_IN_ALL:
             return True
-        if self._troubles.set_aside(self._place(uid), is_to_blame=others_work):
-            self._link.job.has_advanced = True
+        if self._fetch_failures.set_aside(self._place(uid), is_to_blame=others_work):
+            self._connection.job.has_advanced = True
             event = "unreadable" if others_work else "postponed"
             log(event, folder=self._folder[0], uid=uid, cause=cause)
         return False
 
     def _others_work(self, suspect: int) -> bool:
         """False if the folder has too few other messages to tell."""
-        link = self._link
+        connection = self._connection
         numbers = random.sample(range(1, self._count + 1), min(self._count, _SAMPLE))
-        answers = link.in_batches(
-            numbers, _SAMPLE, lambda batch: link.client.search([",".join(map(str, batch))])
+        answers = connection.in_batches(
+            numbers, _SAMPLE, lambda batch: connection.client.search([",".join(map(str, batch))])
         )
         others = [uid for answer in answers for uid in answer if uid != suspect]
         # One that has failed alone may hang up on us again, each time that it is called.
@@ -104,11 +104,11 @@ class Fetcher:
         if any(self._try([uid], 1) for uid in witnesses):
             return True
         if len(witnesses) == _WITNESSES:
-            raise BusyError(f"the server gives out no mail: {self._troubles.last_cause}")
+            raise BusyError(f"the server gives out no mail: {self._fetch_failures.last_cause}")
         return False
 
     def _place(self, uid: int) -> Place:
         return (*self._folder, uid)
 
     def _failures(self, uid: int) -> int:
-        return self._troubles.failures[self._place(uid)]
+        return self._fetch_failures.counts[self._place(uid)]

@@ -10,9 +10,9 @@ import re
 from imapclient.exceptions import IMAPClientAbortError
 
 from mailfilter.errors import TryAgainError, describe
+from mailfilter.imap.allowance import MAX_SUGGESTED_SECONDS
 
 FIRST_DELAY_SECONDS, _MAX_DELAY_SECONDS = 1.0, 300
-MAX_SUGGESTED_SECONDS = 86_400
 
 _BUSY = re.compile(
     r"\[(UNAVAILABLE|INUSE|LIMIT|OVERQUOTA)\]|throttl|unavailable|too many|temporar|rate limit"

@@ -16,7 +16,7 @@ import msgspec
 
 from mailfilter.config.imap import AccountSettings
 from mailfilter.errors import ConfigError, TryAgainError, describe, one_line
-from mailfilter.imap.client.tls import tls_context, untrusted
+from mailfilter.imap.tls import tls_context, untrusted
 
 _TIMEOUT_SECONDS = 30
 _MAX_ANSWER_BYTES = 1 << 20

@@ -6,9 +6,9 @@ Only headers are fetched, within the day's allowance, and the ledger keeps only 
 from mailfilter.errors import describe
 from mailfilter.featurize.message import read_message
 from mailfilter.imap.client import account as commands
+from mailfilter.imap.client.account import Position
 from mailfilter.imap.control import log
 from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import Position
 from mailfilter.imap.sync.reader import past
 from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.opening import open_ledger
@@ -36,7 +36,7 @@ def _read(desk: Desk, folder: str) -> None:
     ):
         if not job.dry_run:
             headers = account.headers(batch)
-            if job.troubles.postponed().intersection(map(account.place, batch)):
+            if job.fetch_failures.postponed().intersection(map(account.place, batch)):
                 break
             _remember(desk, folder, headers)
         del waiting[: len(batch)]

@@ -10,14 +10,15 @@ import time
 
 from mailfilter.featurize.mime.fields import read_header
 from mailfilter.featurize.sender.origin import address_in
+from mailfilter.imap.allowance import REPLY_BYTES
 from mailfilter.imap.client import account as commands
-from mailfilter.imap.client.allowance import REPLY_BYTES
+from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.folders import Folders
 from mailfilter.imap.client.summary import MAX_SUMMARY_BYTES, Summary
 from mailfilter.imap.control import log
 from mailfilter.imap.sync import origins
 from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import BEEN_IN_JUNK, Backlog, Copy, Listing, Position, Stage
+from mailfilter.imap.sync.journal import BEEN_IN_JUNK, Backlog, Copy, Listing, Stage
 from mailfilter.imap.sync.lessons import entries_of
 from mailfilter.imap.sync.planning import describe_import, plan_import
 from mailfilter.ledger.opening import open_ledger
@@ -220,7 +221,7 @@ class Importer:
         return fitting
 
     def _was_postponed(self, position: Position, uids: list[int]) -> bool:
-        postponed = self._job.troubles.postponed()
+        postponed = self._job.fetch_failures.postponed()
         return any((position.folder, position.validity, uid) in postponed for uid in uids)
 
     def _is_own(self, raw: bytes) -> bool:

@@ -14,6 +14,7 @@ from typing import Literal
 import msgspec
 
 from mailfilter.errors import DataError
+from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.summary import Summary
 from mailfilter.state import files
 from mailfilter.state.folder import DamagedError, Stored, read_stored
@@ -32,14 +33,6 @@ Stage = Literal[
 ]
 IN_JUNK: tuple[Stage, ...] = ("old_spam", "junked", "junk")
 BEEN_IN_JUNK: tuple[Stage, ...] = (*IN_JUNK, "moving", "gone")
-
-
-class Position(msgspec.Struct, frozen=True, array_like=True):
-    """How far a folder has been read."""
-
-    folder: str
-    validity: int
-    next_uid: int
 
 
 class Copy(msgspec.Struct, frozen=True, array_like=True, gc=False):

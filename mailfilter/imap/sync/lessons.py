@@ -12,12 +12,12 @@ import msgspec
 from mailfilter.errors import describe
 from mailfilter.history.corrections import note_learned
 from mailfilter.history.records import Side
-from mailfilter.imap.client.account import Download
+from mailfilter.imap.client.account import Download, Position
 from mailfilter.imap.client.folders import INBOX, Folders
 from mailfilter.imap.control import log
 from mailfilter.imap.job import Job
 from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import Position, Sighting
+from mailfilter.imap.sync.journal import Sighting
 from mailfilter.ledger.intake import entry_of
 from mailfilter.ledger.messages import Entry
 from mailfilter.training.learner import Learner

@@ -74,7 +74,7 @@ class Mover:
         journal.mark((journal.inbox.copies[uid].key for uid in uids), "moving")
         self._desk.save()
         account.mark_as_ours(uids)
-        if account.link.has("MOVE"):
+        if account.connection.has("MOVE"):
             account.move(uids, journal.junk.position.folder)
         else:
             account.copy(uids, journal.junk.position.folder)
@@ -116,7 +116,7 @@ class Mover:
             if copy.key not in junk_keys:
                 if not self._may_be_among_the_unread():
                     journal.mark([copy.key], "new")
-            elif in_junk[copy] and not (account.link.has("MOVE") or self._job.dry_run):
+            elif in_junk[copy] and not (account.connection.has("MOVE") or self._job.dry_run):
                 in_junk[copy] -= 1
                 copied.append(uid)
             else:  # the copy in Junk may not be ours, so both stay
@@ -130,12 +130,14 @@ class Mover:
 
     def _may_be_among_the_unread(self) -> bool:
         """While the server withholds part of Junk, copying again could make a duplicate."""
-        junk, postponed = self._journal.junk, self._job.troubles.postponed()
+        junk, postponed = self._journal.junk, self._job.fetch_failures.postponed()
         folder = junk.position.folder, junk.position.validity
         return any((*folder, uid) in postponed for uid in junk.unread)
 
     def _batches(self, uids: list[int]) -> list[list[int]]:
-        return list(commands.batches(uids, min(commands.BATCH_MESSAGES, self._account.link.limit)))
+        return list(
+            commands.batches(uids, min(commands.BATCH_MESSAGES, self._account.connection.limit))
+        )
 
 
 def _is_spam(scan: Scan) -> bool:

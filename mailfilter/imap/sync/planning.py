@@ -2,10 +2,11 @@
 
 from typing import Literal
 
+from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.folders import Folders
 from mailfilter.imap.control import log
 from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import Backlog, Position
+from mailfilter.imap.sync.journal import Backlog
 
 
 def plan_import(desk: Desk, folders: Folders) -> list[Backlog]:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from mailfilter.errors import TryAgainError
 from mailfilter.imap.client import account as commands
+from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.summary import MAX_SUMMARY_BYTES, Summary
 from mailfilter.imap.control import log
 from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import Copy, Listing, Position, ReadAhead
+from mailfilter.imap.sync.journal import Copy, Listing, ReadAhead
 
 _SAVE_SECONDS = 5
 

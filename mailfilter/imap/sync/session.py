@@ -8,9 +8,9 @@ from imapclient import IMAPClient
 from mailfilter.errors import TryAgainError
 from mailfilter.history.recorder import Recorder
 from mailfilter.imap.client.account import Account
-from mailfilter.imap.client.connection import idling
+from mailfilter.imap.client.connection import Connection
 from mailfilter.imap.client.folders import INBOX, Folders, sort_folders
-from mailfilter.imap.client.link import Link
+from mailfilter.imap.client.login import idling
 from mailfilter.imap.client.refusals import RefusedError
 from mailfilter.imap.control import log
 from mailfilter.imap.job import Job
@@ -31,9 +31,9 @@ class Session:
     def __init__(
         self, job: Job, client: IMAPClient, file: JournalFile, journal: Journal, recorder: Recorder
     ) -> None:
-        self._job, self._link = job, Link(client, job)
+        self._job, self._connection = job, Connection(client, job)
         self._desk = desk = Desk(
-            job, Account(self._link), journal, functools.partial(file.save, journal)
+            job, Account(self._connection), journal, functools.partial(file.save, journal)
         )
         self._reader = Reader(desk)
         self._survey, self._lessons = Survey(desk, self._reader), Lessons(desk)
@@ -59,31 +59,31 @@ class Session:
 
     def require_complete(self) -> None:
         """Raises TryAgainError if the server has kept us from part of the work."""
-        troubles = self._job.troubles
+        failures = self._job.fetch_failures
         if self.refused_move:
             raise self.refused_move
-        if postponed := troubles.postponed():
+        if postponed := failures.postponed():
             count = len(postponed)
             raise TryAgainError(
-                f"the server would not give out {count} message(s): {troubles.last_cause}"
+                f"the server would not give out {count} message(s): {failures.last_cause}"
             )
         if self._importer.is_held_up:
             raise TryAgainError("the server is holding up the import; the next run goes on with it")
 
     def wait_for_mail(self) -> None:
-        client, control = self._link.client, self._job.control
-        if not self._link.has("IDLE"):
+        client, control = self._connection.client, self._job.control
+        if not self._connection.has("IDLE"):
             self._announce("watching", by="polling")
             control.wait(self._job.settings.poll_seconds)
         elif not self._reader.has_changed(INBOX):
-            with idling(self._link):
+            with idling(self._connection):
                 self._announce("watching", by="IDLE")
                 # Whatever the server says is a reason to look, so it need not be read here.
                 control.wait(self._job.settings.poll_seconds, client.socket())
 
     def _folders(self) -> Folders:
         settings = self._job.settings
-        listing = self._link.ask(self._link.client.list_folders)
+        listing = self._connection.ask(self._connection.client.list_folders)
         junk_so_far = self._desk.journal.junk.position.folder
         folders = sort_folders(listing, settings, self._foreign, junk_so_far)
         self._announce(
@@ -97,9 +97,9 @@ class Session:
         return folders
 
     def _foreign_prefixes(self) -> tuple[str, ...]:
-        if self._link.has("NAMESPACE"):
+        if self._connection.has("NAMESPACE"):
             with contextlib.suppress(RefusedError):
-                _, others, shared = self._link.ask(self._link.client.namespace)
+                _, others, shared = self._connection.ask(self._connection.client.namespace)
                 return tuple(prefix for prefix, _ in (*(others or ()), *(shared or ())) if prefix)
         return ()
 

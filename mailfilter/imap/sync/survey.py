@@ -6,19 +6,13 @@ reading a folder's summaries again. If it fails, the journal in memory must be t
 
 import time
 
+from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.folders import INBOX, Folders
 from mailfilter.imap.client.summary import Summary
 from mailfilter.imap.control import log
 from mailfilter.imap.sync import origins
 from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import (
-    BEEN_IN_JUNK,
-    IN_JUNK,
-    Beginning,
-    Listing,
-    Position,
-    Sighting,
-)
+from mailfilter.imap.sync.journal import BEEN_IN_JUNK, IN_JUNK, Beginning, Listing, Sighting
 from mailfilter.imap.sync.reader import Reader, Reading, past
 
 MAX_SWEPT = 5_000  # of another folder's arrivals, at one look

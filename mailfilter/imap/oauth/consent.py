@@ -1,4 +1,4 @@
-"""`mailfilter imap --login`: gets the user's consent, stores the tokens and tries them.
+"""Gets the user's consent, and with it the first tokens.
 
 It uses the device flow (RFC 8628) where the settings have its address, and otherwise a redirect to
 loopback with PKCE (RFC 8252). It starts no browser, since the host may be a server.
@@ -23,13 +23,8 @@ from oauthlib.oauth2 import (
 )
 
 from mailfilter.config.imap import AccountSettings
-from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError, TryAgainError, one_line
-from mailfilter.imap.client.connection import check_settings, connected
-from mailfilter.imap.control import Control
-from mailfilter.imap.job import Job
 from mailfilter.imap.oauth.token_server import DeclinedError, Grant, post, request_grant
-from mailfilter.imap.oauth.tokens import Tokens
 
 SLOW_DOWN_SECONDS = 5  # RFC 8628, 3.5
 CONSENT_SECONDS = 900
@@ -43,23 +38,13 @@ class _DeviceCode(msgspec.Struct):
     interval: float = 5
 
 
-def log_in(config: Config, settings: AccountSettings) -> None:
-    if not settings.client_id:
-        raise ConfigError(
-            "--login is for OAuth2: set the account's `client_id` (docs/providers.md)"
-        )
-    check_settings(settings)
+def ask_consent(settings: AccountSettings) -> Grant:
     if not (settings.device_url or settings.authorize_url):
         raise ConfigError("--login needs `device_url` or `authorize_url` beside `token_url`")
-    with contextlib.closing(Control()) as control:
-        job = Job(config, settings, control, dry_run=False)
-        try:
-            grant = _by_device(settings) if settings.device_url else _by_redirect(settings)
-        except DeclinedError as error:
-            raise ConfigError(f"the login was declined: {error}") from None
-        Tokens(job).store(grant)
-        with connected(job):  # the browser may have been logged in as someone else
-            _say(f"Logged in as {settings.name}. If `mailfilter imap` is running, reload it.")
+    try:
+        return _by_device(settings) if settings.device_url else _by_redirect(settings)
+    except DeclinedError as error:
+        raise ConfigError(f"the login was declined: {error}") from None
 
 
 def _by_device(settings: AccountSettings) -> Grant:

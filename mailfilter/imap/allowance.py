@@ -13,11 +13,11 @@ from pathlib import Path
 
 import msgspec
 
-from mailfilter.imap.client.refusals import MAX_SUGGESTED_SECONDS
 from mailfilter.state import files
 from mailfilter.state.folder import DamagedError, Stored, read_stored
 
 REPLY_BYTES = 300  # what the protocol wraps around one message
+MAX_SUGGESTED_SECONDS = 86_400  # the longest that a server can ask us to stay away
 _HOUR = 3600
 
 

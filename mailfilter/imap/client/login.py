@@ -1,0 +1,204 @@
+"""Opens a verified connection and logs in.
+
+What trying again cannot cure, such as a wrong password or certificate, raises ConfigError. Any
+other failure of the network or the server, at any time inside `connected`, raises TryAgainError.
+"""
+
+import contextlib
+import ipaddress
+import re
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
+
+from mailfilter.config.imap import AccountSettings
+from mailfilter.config.settings import Config
+from mailfilter.errors import ConfigError, TryAgainError
+from mailfilter.imap.client.connection import Connection
+from mailfilter.imap.client.refusals import failure_of, is_busy, login_may_pass, suggested_delay
+from mailfilter.imap.client.secret import read_secret, require_source
+from mailfilter.imap.control import Control
+from mailfilter.imap.job import Job
+from mailfilter.imap.oauth.consent import ask_consent
+from mailfilter.imap.oauth.tokens import Tokens, login_advice
+from mailfilter.imap.tls import tls_context, untrusted
+
+_TIMEOUT_SECONDS = 120
+_LOGOUT_SECONDS = 2
+
+# A secret, and the call that logs in with it.
+_Attempt = tuple[str, Callable[[IMAPClient], object]]
+
+
+def check_settings(settings: AccountSettings) -> None:
+    """Raises ConfigError for whatever can be found wrong without the server."""
+    if not (settings.host and settings.username):
+        raise ConfigError(
+            "name the account: set `host` and `username` under [imap] in --config; "
+            "`provider` can stand for `host`"
+        )
+    if settings.tls == "none" and settings.host != "localhost":
+        _require_loopback(settings.host)
+    preset = settings.preset
+    if settings.client_id:
+        if not (settings.token_url and settings.scope):
+            raise ConfigError(
+                "`client_id` is for Gmail and Microsoft, or needs token_url and scope"
+            )
+    elif preset and preset.login == "oauth2" and settings.auth == "password":
+        raise ConfigError(f"{settings.host} takes no password. {preset.advice}")
+    else:
+        require_source(settings)
+    tls_context(settings)
+
+
+def authorize(config: Config, settings: AccountSettings) -> None:
+    """`mailfilter imap --login`: stores an account's first OAuth2 tokens, and tries them."""
+    if not settings.client_id:
+        raise ConfigError("--login is for OAuth2: set the account's `client_id` (docs/imap.md)")
+    check_settings(settings)
+    with contextlib.closing(Control()) as control:
+        job = Job(config, settings, control, dry_run=False)
+        Tokens(job).store(ask_consent(settings))
+        with connected(job):  # the browser may have been logged in as someone else
+            print(f"Logged in as {settings.name}. If `mailfilter imap` is running, reload it.")
+
+
+@contextlib.contextmanager
+def connected(job: Job) -> Iterator[IMAPClient]:
+    settings = job.settings
+    port = settings.port or (993 if settings.tls == "implicit" else 143)
+    server = f"{settings.host}:{port}"
+    with contextlib.ExitStack() as stack:
+
+        def connect() -> IMAPClient:
+            stack.close()
+            return stack.enter_context(_opened(settings, port))
+
+        try:
+            client = _logged_in(job, server, connect)
+        except ssl.SSLCertVerificationError as error:
+            raise untrusted(server, error) from error
+        except (OSError, IMAPClientError) as error:
+            if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
+                raise ConfigError(f'{server} does not speak TLS; try tls = "starttls"') from error
+            job.allowance.stay_away(suggested_delay(str(error)))
+            raise TryAgainError(f"{server}: {failure_of(error)}") from error
+        try:
+            yield client
+        except (OSError, IMAPClientError) as error:  # in IDLE, or from our own disk
+            raise TryAgainError(f"{server}: {failure_of(error)}") from error
+
+
+@contextlib.contextmanager
+def idling(connection: Connection) -> Iterator[None]:
+    client = connection.client
+    connection.ask(client.idle, tries=1)
+    try:
+        yield
+    except BaseException:  # we are stopping, and a dead server must not hold that up
+        client.socket().settimeout(_LOGOUT_SECONDS)
+        with contextlib.suppress(OSError, IMAPClientError):
+            client.idle_done()
+        raise
+    client.idle_done()
+
+
+@contextlib.contextmanager
+def _opened(settings: AccountSettings, port: int) -> Iterator[IMAPClient]:
+    context, implicit = tls_context(settings), settings.tls == "implicit"
+    client = IMAPClient(
+        settings.host, port, ssl=implicit, ssl_context=context, timeout=_TIMEOUT_SECONDS
+    )
+    try:
+        client.normalise_times = False
+        # IMAPClient sends a SEARCH in two writes, and the second would wait for an ACK.
+        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if settings.tls == "starttls":
+            if not client.has_capability("STARTTLS") or b"PREAUTH" in client.welcome.split():
+                server = f"{settings.host}:{port}"
+                raise ConfigError(f"{server} does not offer STARTTLS; no password was sent")
+            client.starttls(context)
+        elif settings.tls == "none":
+            _require_loopback(client.socket().getpeername()[0])
+        yield client
+    finally:
+        _log_out(client)
+
+
+def _logged_in(job: Job, server: str, connect: Callable[[], IMAPClient]) -> IMAPClient:
+    """Each attempt has a connection of its own, since a server may hang up after a refusal."""
+    client, answer, may_pass = connect(), "", False
+    for number, (secret, log_in) in enumerate(_attempts(job, client)):
+        client = connect() if number else client
+        try:
+            log_in(client)
+        except LoginError as error:
+            words = str(error).replace(secret, "...")
+            # IMAPClient reports even a dropped connection as a LoginError.
+            if login_may_pass(words) or isinstance(error.__context__, IMAPClientAbortError):
+                answer, may_pass = words, True
+            elif not may_pass:
+                answer = words
+            if is_busy(words):
+                job.allowance.stay_away(suggested_delay(words))
+                break
+        else:
+            return client
+    if may_pass:
+        raise TryAgainError(f"{server} cannot log us in now: {answer}")
+    settings, advice = job.settings, ""
+    if settings.client_id:
+        advice = f". Check that the account has IMAP switched on, or {login_advice(settings)}"
+    elif settings.preset and settings.auth == "password":
+        advice = f". {settings.preset.advice}"
+    raise ConfigError(f"{server} refused the login of {settings.username}: {answer}{advice}")
+
+
+def _attempts(job: Job, offering: IMAPClient) -> Iterator[_Attempt]:
+    settings, user = job.settings, str(job.settings.username)
+    if settings.client_id:
+        tokens = Tokens(job)
+        yield _xoauth2(user, token := tokens.access_token())
+        yield _xoauth2(user, tokens.access_token(rejected=token))  # it may have ended early
+        return
+    secret = read_secret(settings, job.control.check)
+    if settings.auth == "xoauth2":
+        yield _xoauth2(user, secret)
+        return
+    has_plain, is_ascii = offering.has_capability("AUTH=PLAIN"), (user + secret).isascii()
+    has_login = is_ascii and not offering.has_capability("LOGINDISABLED")
+    if not (has_plain or is_ascii):
+        raise ConfigError(f"{settings.host} lacks AUTH=PLAIN, so name and password must be ASCII")
+    if has_plain:
+        yield secret, lambda client: client.plain_login(user, secret)
+    if has_login or not has_plain:  # some servers offer PLAIN and take only this
+        # imaplib quotes only the password, and Exchange has names such as DOMAIN\user.
+        quoted = '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", user))
+        yield secret, lambda client: client.login(quoted, secret)
+
+
+def _xoauth2(user: str, token: str) -> _Attempt:
+    # A refusal comes as a second challenge, which wants an empty answer.
+    answers = iter([f"user={user}\x01auth=Bearer {token}\x01\x01"])
+    return token, lambda client: client.sasl_login("XOAUTH2", lambda _: next(answers, ""))
+
+
+def _log_out(client: IMAPClient) -> None:
+    """Without CLOSE, which would expunge."""
+    try:
+        client.socket().settimeout(_LOGOUT_SECONDS)
+        client.logout()
+    except (OSError, IMAPClientError):
+        with contextlib.suppress(OSError):
+            client.shutdown()
+
+
+def _require_loopback(address: str) -> None:
+    with contextlib.suppress(ValueError):
+        if ipaddress.ip_address(address).is_loopback:
+            return
+    raise ConfigError(f'tls = "none" would send the password in clear to {address}')
