@@ -8,18 +8,21 @@ import msgspec
 from mailfilter.featurize.budget import Budget, varied
 from mailfilter.featurize.contents import MAX_BODY_CHARACTERS, MAX_LISTED, Contents, subject_of
 from mailfilter.featurize.documents.attachments import Attachment, extension
+from mailfilter.featurize.lazy import lazy
 from mailfilter.featurize.letters import plain_letters
 from mailfilter.featurize.links import Link
 from mailfilter.featurize.mime.decoding import visible
 from mailfilter.featurize.mime.fields import Bytes, header_start
 from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
+from mailfilter.featurize.sender.origin import Origin, read_origin
+from mailfilter.featurize.sender.route import Hop, read_route
 
 _MAX_NAME = 200
 _MAX_ATTACHMENTS = 50
 _MAX_MIXED_WORDS = 20
 
 
-class Message(msgspec.Struct):
+class Message(msgspec.Struct, dict=True):
     """`subject`, `body` and `text` are public; the rest is internal."""
 
     subject: str
@@ -40,6 +43,14 @@ class Message(msgspec.Struct):
             if self.subject and self.body
             else (self.subject or self.body)
         )
+
+    @lazy
+    def origin(self) -> Origin:
+        return read_origin(self)
+
+    @lazy
+    def route(self) -> list[Hop]:
+        return read_route(self.fields)
 
     def field(self, name: str) -> str:
         """The undecoded value of the first field with this lower-case name, or ""."""

@@ -8,6 +8,7 @@ from mailfilter import Envelope
 from mailfilter.config.site import SiteSettings
 from mailfilter.envelope import as_delivered, completed, is_outgoing, is_outside, login_in_trace
 from mailfilter.featurize import read_message
+from mailfilter.featurize.tokens.route import route_lines
 from tests.support import letter
 
 SITE = SiteSettings(domains=("example.org",), networks=("192.0.2.0/24",))
@@ -152,3 +153,29 @@ def test_the_short_cuts_for_ipv4_agree_with_the_library(text):
     else:
         assert arrival(given=Envelope(ip=text))[0].ip == str(address)
         assert is_outside(text, SITE) == is_outside(f"::ffff:{text}", SITE)
+
+
+@pytest.mark.parametrize("inner", ["100.64.3.9", "2603:10b6:208:23a::12", "2603:10a6:20b:4::7"])
+def test_checks_and_features_name_the_same_client_behind_an_inner_hop(inner):
+    message = read_message(traced(f"from relay ({inner}) by store", OUTSIDE))
+    assert completed(Envelope(), message, SITE).ip == "203.0.113.9"
+    assert route_lines(message) == ["received:from mail.example.net [203.0.113.9]"]
+
+
+EXIM = "Received: from a ([203.0.113.9]) by mx with esmtp (Exim 4.96)\n"
+FORGED = "X-Envelope-From: <bank@example.com>\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "sender"),
+    [
+        (f"X-Envelope-From: <a@example.net>\nX-Envelope-To: b@x\n{EXIM}{FORGED}", "a@example.net"),
+        (f"X-Envelope-From: <a@example.net>\n{EXIM}Return-Path: <b@x>\n", "a@example.net"),
+        (f"X-Envelope-To: b@x\n{EXIM}{FORGED}Return-Path: <b@x>\n", ""),
+        (f"Return-Path: <>\n{EXIM}{FORGED}", ""),
+        (EXIM + FORGED, None),
+        (FORGED, None),
+    ],
+)
+def test_exims_envelope_counts_only_where_no_sender_can_write(header, sender):
+    assert completed(Envelope(), read_message(header.encode() + letter()), SITE).mail_from == sender

@@ -1,58 +1,86 @@
-"""Who a message claims to come from, and whether its other parts agree.
+"""Who a message claims to come from. This is the only reading of From.
 
 Everything here is a claim: no signature is checked and no name is looked up.
 """
 
+from collections.abc import Sequence
+from typing import Protocol
+
 import msgspec
 
-from mailfilter.featurize.message import Message
-from mailfilter.featurize.mime.decoding import decode_field
+from mailfilter.featurize.mime.decoding import decode_field, visible
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.addresses import canonical_address, domain_of, split_field
 from mailfilter.featurize.sender.domains import registered_domain
 
 _MAX_FIELD = 1_000
-_QUOTED = lazy_pattern(r'"(?:[^"\\]|\\.)*+"(?!@)|\([^()]*+\)')
-_ADDRESS = lazy_pattern(r"(?<![^\s<>,;:])([^\s<>,;:@]*+)@([^\s<>,;:@\"()]++)")
+_MAX_ADDRESSES = 4
 _DOMAIN = lazy_pattern(r"@([^\s<>,;:\"()]++)")
-_BRACKETED = lazy_pattern(r"<([^<>@]*+@[^<>]*+)>")
 _SIGNER = lazy_pattern(r"(?:^|;)\s*+d=([\w.-]++)")
 _LINK_HOST = lazy_pattern(r"://(?:[^/@\s]*+@)?([\w.-]++)")
 
 
+class _Link(Protocol):
+    @property
+    def url(self) -> str: ...
+
+
+class _Mail(Protocol):
+    @property
+    def fields(self) -> Sequence[tuple[str, str]]: ...
+    @property
+    def links(self) -> Sequence[_Link]: ...
+
+
 class Origin(msgspec.Struct):
-    address: str
+    """A reader may be shown any of `addresses`, so with several, none can be trusted."""
+
+    addresses: list[str]  # of every From field, in canonical form; "" for a field without one
+    address: str  # the first of them
+    as_written: str  # the same, with its domain in the sender's own letters
     name: str
     domain: str
-    organisation: str
+    organisation: str  # the registered part of `domain`
     signers: set[str]
     link_hosts: set[str]
 
 
-def read_origin(message: Message) -> Origin:
-    author = message.field("from")[:_MAX_FIELD]
-    address = address_in(author)
-    domain = address.rpartition("@")[2]
+def read_origin(message: _Mail) -> Origin:
+    """`Message.origin` keeps the result."""
+    values = _first_and_last([value for name, value in message.fields if name == "from"])
+    names, written = [], []
+    for name, found in map(split_field, values):
+        names.append(_display_name(name))
+        written += dict.fromkeys(found or [""])
+    written = _first_and_last(written)
+    first = next(filter(None, written), "")
+    address = canonical_address(first)
     signatures = [value[:_MAX_FIELD] for name, value in message.fields if name == "dkim-signature"]
     return Origin(
+        list(map(canonical_address, written)),
         address,
-        decode_field(author.rpartition("<")[0] or author.partition("(")[2]),
-        domain,
-        registered_domain(domain),
-        {registered_domain(found[1].lower()) for s in signatures if (found := _SIGNER.search(s))},
+        first,
+        " ".join(filter(None, names)),
+        domain_of(address),
+        registered_domain(domain_of(address)),
+        {registered_domain(d[1].lower()) for one in signatures if (d := _SIGNER.search(one))},
         set(_LINK_HOST.findall(" ".join([link.url for link in message.links]).lower())),
     )
 
 
-def address_in(value: str) -> str:
-    """The first address of a field, in lower case. One in a display name does not count."""
-    if '"' in value or "(" in value:
-        value = _QUOTED.sub(" ", value[:_MAX_FIELD])
-    bracketed = _BRACKETED.search(value, 0, _MAX_FIELD)
-    found = _ADDRESS.search(bracketed[1] if bracketed else value, 0, _MAX_FIELD)
-    return found[0].lower() if found else ""
-
-
 def domain_in(value: str) -> str:
-    """The domain of a field's last address. Quicker than `address_in`, and easier to mislead."""
+    """What follows the last @ in a field such as Message-ID."""
     found = _DOMAIN.match(value, value.rfind("@")) if "@" in value else None
     return found[1].lower() if found else ""
+
+
+def _display_name(text: str) -> str:
+    name = text.strip(" \t,;")[:_MAX_FIELD]
+    if name[:1] + name[-1:] in ('""', "()"):
+        name = name[1:-1].replace('\\"', '"')
+    name = decode_field(name)
+    return (name if name.isascii() else visible(name)).strip()
+
+
+def _first_and_last(items: list[str]) -> list[str]:
+    return items if len(items) <= _MAX_ADDRESSES else [*items[: _MAX_ADDRESSES - 1], items[-1]]

@@ -95,7 +95,7 @@ def tokenize(message: Message, origin: Origin) -> Tokens:
     bounce_address = first.get("return-path", "").strip("<> ").lower()
     route = [f"return-path:{bounce_address}"] if bounce_address else []
     route += [f"{name}:{first[name]}" for name in _ROUTE_FIELDS if name in first]
-    route += route_lines([value for name, value in known if name == "received"])
+    route += route_lines(message)
     subject, body = untagged(message.subject), message.body
     text = f"{subject} {body[:MAX_WORD_CHARACTERS]}"
     words = spaced_words(text)

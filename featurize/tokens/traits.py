@@ -9,16 +9,13 @@ from collections.abc import Callable
 
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.addresses import address_in, domain_of
 from mailfilter.featurize.sender.domains import is_top_level_domain, registered_domain
-from mailfilter.featurize.sender.origin import Origin, address_in
+from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.origin import Origin
 
 _TEXT_LENGTHS = (0, 1, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 _GREETING_CHARACTERS, _QUOTING_CHARACTERS = 150, 3_000
-_FREE_MAIL_NAMES = (
-    "126 163 aol gmail gmx googlemail hotmail icloud live mail me msn outlook proton protonmail "
-    "qq sina web yahoo yandex ymail zoho"
-)
-_FREE_MAIL = frozenset(_FREE_MAIL_NAMES.split())
 _OLD_ENDINGS = frozenset(("com", "edu", "gov", "int", "mil", "net", "org"))
 _NAME_WORD = lazy_pattern(r"\w+")
 _PROGRAM = lazy_pattern(r"[^\d(/]{,12}")
@@ -101,7 +98,7 @@ def authorship(message: Message, origin: Origin, subject: str, first: dict[str, 
         f"sender's name shaped {_shape(name, 8)}",
         f"sender's domain shaped {_shape(brand, 4)}",
         f"sender's domain of {min(len(brand) // 3, 6) * 3}+ letters",
-        f"from {'free mail' if brand in _FREE_MAIL else 'a private domain'}, {thread}",
+        f"from {'free mail' if is_free_mail(origin.domain) else 'a private domain'}, {thread}",
         f"{'Re:' if subject[:3].lower() == 're:' else 'a new subject'} {thread}",
         f"subject shaped {_shape(subject, 5)}",
         f"subject shaped ...{_shape(subject[-1:], 1)}",
@@ -113,7 +110,7 @@ def authorship(message: Message, origin: Origin, subject: str, first: dict[str, 
     if subject.isupper():
         tokens.append("subject in capitals")
     if replies := "reply-to" in first and address_in(first["reply-to"]):
-        is_free = replies.rpartition("@")[2].partition(".")[0] in _FREE_MAIL
+        is_free = is_free_mail(domain_of(replies))
         other = "free mail" if is_free else "another address"
         tokens.append(f"replies go to {'the sender' if replies == origin.address else other}")
     if message.body.find("\n>", 0, _QUOTING_CHARACTERS) >= 0:

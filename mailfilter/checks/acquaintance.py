@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.points import found
-from mailfilter.lookups.authors import authors
 from mailfilter.verdict import Finding
 
 _FORGERIES = ("OWN_DOMAIN_SPOOF", "NAME_SPOOF", "LOOKALIKE_DOMAIN")
@@ -18,7 +17,7 @@ def check(case: Case) -> Iterator[Finding]:
     if any(f.name in _FORGERIES and f.points >= _CLEAR_SIGN for f in case.findings):
         return
     # As authentication reads them. With two, a reader may be shown the one that was not checked.
-    if len(addresses := authors(message)) != 1:
+    if len(addresses := message.origin.addresses) != 1:
         return
     if known.knows(addresses[0]):
         yield found("KNOWN_CORRESPONDENT", "the site has written to this sender")

@@ -16,7 +16,6 @@ from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.lazy import lazy
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.fields import Bytes
-from mailfilter.featurize.sender.origin import Origin, read_origin
 from mailfilter.featurize.tokens.hashing import Features, hashed_features
 from mailfilter.lookups.auth.authentication import UNKNOWN, Authentication, authenticate
 from mailfilter.lookups.results import NO_LOOKUPS
@@ -74,10 +73,6 @@ class Case:
         return self._first.overlays if self._first else self.models.overlays(self.owner)
 
     @lazy
-    def origin(self) -> Origin:
-        return read_origin(self.message)
-
-    @lazy
     def identity(self) -> bytes:
         return message_identity(self.raw)
 
@@ -100,7 +95,7 @@ class Case:
     def features(self, version: int) -> Features:
         """Each model and overlay is read with the features that it was fitted on."""
         if version not in self._features:
-            self._features[version] = hashed_features(self.message, version, self.origin)
+            self._features[version] = hashed_features(self.message, version, self.message.origin)
         return self._features[version]
 
     @property

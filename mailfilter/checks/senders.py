@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from mailfilter.checks.case import Case
 from mailfilter.checks.points import found
 from mailfilter.config.senders import SenderSettings
+from mailfilter.featurize.sender.addresses import canonical_address, domain_of
 from mailfilter.featurize.sender.domains import ascii_domain
-from mailfilter.lookups.authors import authors, canonical_address, domain_of
 from mailfilter.verdict import Finding
 
 
@@ -17,7 +17,7 @@ def check(case: Case) -> Iterator[Finding]:
     if not (settings.allow or settings.allow_authenticated or settings.block) or case.is_outgoing:
         return
     allow, allow_authenticated, block = _lists(settings)
-    addresses = authors(case.message)
+    addresses = case.message.origin.addresses
     # With two authors, a reader may be shown the one that is not allowed.
     single = len(addresses) == 1
     for address in addresses:

@@ -93,7 +93,7 @@ def envelope_from(arguments: argparse.Namespace) -> "Envelope":
 
 
 def _ip(text: str) -> str | None:
-    from mailfilter.envelope import parse_ip
+    from mailfilter.featurize.sender.networks import parse_ip
 
     if text and parse_ip(text) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not an IP address")

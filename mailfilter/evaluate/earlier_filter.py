@@ -3,7 +3,6 @@
 The fields are taken on trust: they only ever go into a comparison, never into a model.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,13 +10,11 @@ import numpy as np
 
 from mailfilter.featurize.mime.fields import header_start, read_header
 from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
+from mailfilter.featurize.sender.other_filter import other_verdict
 from mailfilter.models.base import Bools
 
 # "ours" means that mailfilter tagged it, which removes any earlier verdict.
 Mark = Literal["spam", "ham", "ours", "none"]
-
-_VERDICT_FIELDS = ("x-spam-status", "x-spam-flag", "x-spam")
-_ANSWER = re.compile(r"(yes|true)\b|(?:no|false)\b", re.IGNORECASE)
 
 
 def mark_of(raw: bytes) -> Mark:
@@ -27,10 +24,7 @@ def mark_of(raw: bytes) -> Mark:
     checker = next((value for name, value in fields if name == "x-spam-checker-version"), "")
     if checker.lower().startswith("mailfilter"):
         return "ours"
-    for name, value in fields:
-        if name in _VERDICT_FIELDS and (answer := _ANSWER.match(value)):
-            return "spam" if answer[1] else "ham"
-    return "none"
+    return other_verdict(fields) or "none"
 
 
 def judged_by_it(marks: Sequence[Mark], labels: Bools) -> tuple[Bools, bool]:

@@ -3,8 +3,6 @@
 Every text here may come from a sender. It is printable and short, and otherwise not to be trusted.
 """
 
-import itertools
-import re
 import sys
 import time
 from typing import Literal, NamedTuple
@@ -17,7 +15,7 @@ from mailfilter.engine import Scan
 from mailfilter.envelope import NO_ENVELOPE, Envelope
 from mailfilter.errors import DataError, one_line
 from mailfilter.featurize.mime.decoding import decode_field
-from mailfilter.featurize.sender.origin import address_in
+from mailfilter.featurize.sender.other_filter import other_verdict
 from mailfilter.ledger.extract import Extract, pack, unpack
 from mailfilter.ledger.messages import Entry
 from mailfilter.state.folder import SITE, owner_of
@@ -34,9 +32,6 @@ Mark = Literal["ham", "spam", "dismissed"]
 
 _MAX_TEXT = 320
 _COMPRESSOR = zstd.ZstdCompressor(1)  # it has a lock of its own, and each call ends its frame
-# rspamd's own summary says True only of mail that it rejects, so any other field outranks it.
-_OTHERS_FIELDS = (("x-spam-status", "x-spam-flag", "x-spam"), ("x-spamd-result",))
-_OTHERS_ANSWER = re.compile(r"(?:default: )?(?:(yes|true)|no|false)\b", re.IGNORECASE)
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -144,12 +139,12 @@ def kept_of(
         score=outcome.score,
         findings=outcome.findings,
         message_id=message_id_of(case),
-        sender=_plain(_utf8(address_in(message.field("from")))),
-        sender_name=_plain(case.origin.name.strip(' "')),
+        sender=_plain(message.origin.as_written),
+        sender_name=_plain(message.origin.name),
         subject=_plain(message.subject),
         user=_plain(case.owner),
         outgoing=case.is_outgoing,
-        other_verdict=_other_verdict(case),
+        other_verdict=other_verdict(message.fields) if config.actions.runs_beside_another else None,
         identity=case.identity,
     )
     extract = pack(Extract(message, case.envelope, case.facts), level=0)
@@ -158,15 +153,6 @@ def kept_of(
 
 def message_id_of(case: Case) -> str:
     return _plain(decode_field(case.message.field("message-id")[:_MAX_TEXT]).strip())
-
-
-def _other_verdict(case: Case) -> Side | None:
-    """A sender can write these fields too, so they go into a comparison and nowhere else."""
-    if case.config.actions.runs_beside_another:
-        for names, (name, value) in itertools.product(_OTHERS_FIELDS, case.message.fields):
-            if name in names and (answer := _OTHERS_ANSWER.match(value)):
-                return "spam" if answer[1] else "ham"
-    return None
 
 
 def _plain_envelope(envelope: Envelope) -> Envelope:
@@ -182,7 +168,3 @@ def _plain_envelope(envelope: Envelope) -> Envelope:
 
 def _plain(text: str) -> str:
     return text if len(text) <= _MAX_TEXT and text.isprintable() else one_line(text, _MAX_TEXT)
-
-
-def _utf8(value: str) -> str:
-    return value.encode("latin-1", "replace").decode(errors="replace")

@@ -5,7 +5,6 @@ Only digests are kept, at most MAX_DIGESTS of them; those used longest ago go fi
 
 import time
 from collections.abc import Iterable
-from email.utils import getaddresses
 from pathlib import Path
 
 import msgspec
@@ -13,9 +12,8 @@ import numpy as np
 
 from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.sender.origin import address_in
+from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.ledger.messages import Ledger
-from mailfilter.lookups.authors import canonical_address
 from mailfilter.state import files
 from mailfilter.state.acquaintance import (
     DIGEST_TYPE,
@@ -29,7 +27,6 @@ from mailfilter.state.folder import State
 MAX_DIGESTS = 500_000
 _KEPT_SHARE = 0.9  # leaves room, since each trim makes every host copy the table afresh
 _MAX_RECIPIENTS = 100
-_MAX_FIELD_CHARACTERS = 10_000
 _PUT = """INSERT INTO mailfilter_acquaintance VALUES (?, ?, ?, ?)
     ON CONFLICT (owner, digest) DO UPDATE SET seen = excluded.seen"""
 
@@ -38,17 +35,14 @@ def sent_digests(message: Message, site: SiteSettings, recipients: Iterable[str]
     """What one sent message teaches. `recipients` are the envelope's, if it is known."""
     if _is_automatic(message):  # an absence notice answers spam too
         return set()
-    author = address_in(message.field("from"))
-    addresses = list(recipients) or [
-        address.encode("latin-1", "replace").decode(errors="replace")
-        for name in ("to", "cc", "bcc")
-        for _, address in getaddresses([message.field(name)[:_MAX_FIELD_CHARACTERS]])
-    ]
+    author = message.origin.address
+    listed = recipients or map(message.field, ("to", "cc", "bcc"))
+    addresses = [address for field in listed for address in addresses_in(field)]
     digests = set(id_digests(message.field("message-id")))
-    for address in map(address_in, addresses[:_MAX_RECIPIENTS]):
+    for address in addresses[:_MAX_RECIPIENTS]:
         # Our own addresses are the ones that spam forges most.
-        if address and address != author and not site.owns(address.rpartition("@")[2]):
-            digests.update(address_digests(canonical_address(address)))
+        if address != author and not site.owns(address.rpartition("@")[2]):
+            digests.update(address_digests(address))
     return digests
 
 

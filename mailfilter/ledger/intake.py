@@ -13,7 +13,7 @@ from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.message import Message, read_message
 from mailfilter.featurize.mime.fields import header_start
 from mailfilter.featurize.mime.structure import Walker
-from mailfilter.featurize.sender.origin import address_in
+from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.headers import without_subject_tag
 from mailfilter.ledger.arrival import arrival_time
 from mailfilter.ledger.extract import Extract, pack

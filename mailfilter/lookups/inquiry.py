@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from mailfilter.config.dns import DnsList
 from mailfilter.config.settings import Config
 from mailfilter.config.site import SiteSettings
-from mailfilter.envelope import Envelope, is_outside, parse_ip
+from mailfilter.envelope import Envelope, is_outside
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.lookups.auth import dmarc, spf
-from mailfilter.lookups.authors import authors, domain_of
 from mailfilter.lookups.dns import lists
 from mailfilter.lookups.dns.resolver import Questions, Resolver
 from mailfilter.lookups.dns.wire import Question, Records
@@ -42,7 +43,7 @@ class Answers(NamedTuple):
 class Inquiry:
     def __init__(self, raw: Bytes, message: Message, envelope: Envelope, config: Config) -> None:
         self._envelope, self._client = envelope, _client(envelope, config.site)
-        self._authors = [domain_of(address) for address in authors(message)]
+        self._authors = [domain_of(address) for address in message.origin.addresses]
         self._author_domains = [domain for domain in dict.fromkeys(self._authors) if "." in domain]
         self._percentile = zlib.crc32(message.field("message-id").encode(errors="replace")) % 100
         self._signatures: Signatures | None = None

@@ -11,8 +11,8 @@ import re
 from typing import NamedTuple
 
 from mailfilter.config.servers import ProxySettings
-from mailfilter.envelope import IpAddress
 from mailfilter.errors import ConfigError
+from mailfilter.featurize.sender.networks import IpAddress
 from mailfilter.serve.listening import Address
 
 _Network = ipaddress.IPv4Network | ipaddress.IPv6Network

@@ -52,7 +52,9 @@ def lesson_of(case: Case, now: float) -> Sent | Label | None:
     if (is_spam := label_of(case)) is None or _is_personal(case):
         return None
     extract = pack(Extract(case.message, case.envelope, case.facts))
-    return Label(case.origin.address, Entry(case.identity, is_spam, now, "automatic", extract))
+    return Label(
+        case.message.origin.address, Entry(case.identity, is_spam, now, "automatic", extract)
+    )
 
 
 def _is_personal(case: Case) -> bool:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from flask import Flask, abort, g, redirect, request, url_for
 from werkzeug import Response
 
-from mailfilter.envelope import parse_ip
+from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.web.console import console
 
 SESSION_COOKIE = "mailfilter_session"

@@ -12,8 +12,8 @@ from typing import Any
 from waitress.server import create_server
 
 from mailfilter.config.web import WebSettings
-from mailfilter.envelope import parse_ip
 from mailfilter.errors import ConfigError
+from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.serve.listening import Address, listening
 from mailfilter.serve.log import log
 from mailfilter.training.follower import follow

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from mailfilter.envelope import parse_ip
+from mailfilter.featurize.sender.networks import parse_ip
 
 FREE_TRIES = 5
 SHARED_TRIES, SHARED_SECONDS = 50, 3600

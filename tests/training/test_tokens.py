@@ -50,7 +50,8 @@ def test_what_a_sender_claims_is_no_feature(claim):
 
 def test_a_host_named_spam_counts_and_a_filters_trace_does_not():
     hop = "from antispam.example.com ([192.0.2.7]) by mx"
-    assert route_lines([hop, "by a with SpamAssassin", "by b (qmail-scanner SA:1(9/5))"]) == [
+    hops = (hop, "by a with SpamAssassin", "by b (qmail-scanner SA:1(9/5))")
+    assert route_lines(read_message(letter(extra="".join(f"Received: {h}\n" for h in hops)))) == [
         "received:from antispam.example.com [192.0.2.7]"
     ]
 

@@ -1,7 +1,7 @@
 """Brands that phishing often borrows, and the registered domains that they really use.
 
 Model-written, from general knowledge: no domain was looked up. "name.*" stands for name.com and
-the name under each of COUNTRY_SUFFIXES. The first domain's name is guarded against look-alikes.
+the name under a country's suffix. The first domain's name is guarded against look-alikes.
 A domain where customers get mailboxes or subdomains, such as onmicrosoft.com, is no brand's.
 """
 
@@ -145,13 +145,6 @@ BRANDS = {
     "Canada Revenue Agency": "cra-arc.gc.ca canada.ca",
 }
 
-# Every co.XX and com.XX counts too. Left out are suffixes that are sold worldwide or as
-# misspellings of .com: co, cm, io, me, tk...
-COUNTRY_SUFFIXES = """
-    ae at be bg ca ch cl cn cz de dk ee eg es eu fi fr gr hk hr hu ie in it jp kr lt lu lv mx nl no
-    pe ph pl pt ro sa se sg si sk tw
-"""
-
 # Brands' domains that their customers send from: no imitation, and no proof of the brand either.
 FOR_CUSTOMERS = """
     onmicrosoft.com amazonses.com googlegroups.com yahoogroups.com myshopify.com appleid.com
@@ -161,19 +154,6 @@ FOR_CUSTOMERS = """
 WITH_TENANTS = """
     zendesk.com freshdesk.com freshservice.com atlassian.net salesforce.com force.com amazonaws.com
     googleusercontent.com secureserver.net shopifyemail.com mailchimpapp.com
-"""
-
-# Anyone can have an address at these.
-FREE_MAIL = """
-    gmail.com googlemail.com outlook.* hotmail.* live.* msn.com yahoo.* ymail.com rocketmail.com
-    aol.* aim.com icloud.com me.com mac.com proton.me protonmail.com protonmail.ch pm.me tuta.com
-    tuta.io tutanota.com tutamail.com gmx.* gmx.net gmx.us web.de t-online.de freenet.de mail.com
-    email.com usa.com consultant.com accountant.com financier.com post.com dr.com europe.com
-    execs.com zoho.com zohomail.* fastmail.com mailfence.com yandex.* yandex.ru ya.ru mail.ru bk.ru
-    inbox.ru list.ru rambler.ru inbox.lv ukr.net qq.com foxmail.com 163.com 126.com yeah.net
-    sina.com aliyun.com naver.com daum.net hanmail.net rediffmail.com libero.it virgilio.it
-    laposte.net orange.fr free.fr wp.pl o2.pl onet.pl interia.pl seznam.cz uol.com.br bol.com.br
-    comcast.net att.net verizon.net btinternet.com
 """
 
 # Services that put their own address in place of a link's, to count clicks or to scan the page.

@@ -10,13 +10,13 @@ from mailfilter.checks.impersonation import brand_table
 from mailfilter.checks.impersonation.identities import (
     REDIRECTORS,
     Identity,
-    is_free_mail,
-    listed_forms,
 )
 from mailfilter.checks.impersonation.likeness import Guarded, Imitation
 from mailfilter.checks.impersonation.words import words_of
 from mailfilter.config.site import SiteSettings
-from mailfilter.featurize.sender.domains import ascii_domain, registered_domain, unicode_domain
+from mailfilter.featurize.sender.addresses import canonical_address, without_tag
+from mailfilter.featurize.sender.domains import registered_domain, unicode_domain
+from mailfilter.featurize.sender.free_mail import is_free_mail, listed_forms
 from mailfilter.featurize.sender.lookalikes import skeleton
 
 _RESERVED = ("example.com", "example.net", "example.org")  # RFC 2606: no forger can have them
@@ -30,7 +30,7 @@ class Directory:
     def __init__(self, site: SiteSettings) -> None:
         own = tuple(map(registered_domain, site.domains))
         self.people = [
-            (name, words_of(name), frozenset(map(canonical_address, addresses)))
+            (name, words_of(name), frozenset(map(without_tag, map(canonical_address, addresses))))
             for name, addresses in site.protected_names.items()
         ]
         self._owners: dict[str, Identity] = {}
@@ -81,12 +81,6 @@ class Directory:
 @functools.lru_cache(maxsize=4)
 def directory_of(site: SiteSettings) -> Directory:
     return Directory(site)
-
-
-def canonical_address(address: str) -> str:
-    """In lower case, with an ASCII domain and without a +tag."""
-    local, _, domain = address.lower().rpartition("@")
-    return f"{local.partition('+')[0]}@{ascii_domain(domain)}"
 
 
 def _spelling(name: str) -> str:

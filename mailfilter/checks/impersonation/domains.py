@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from mailfilter.checks.impersonation.identities import is_free_mail
 from mailfilter.checks.impersonation.likeness import Imitation
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.featurize.sender.domains import unicode_domain
+from mailfilter.featurize.sender.free_mail import is_free_mail
 
 _MAX_HOSTS = 40
 _MIN_DISTINCTIVE = 8  # letters: a shorter name's misspelling is often another firm's name

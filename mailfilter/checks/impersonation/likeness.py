@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from mailfilter.checks.impersonation.identities import Identity, is_country
+from mailfilter.checks.impersonation.identities import Identity
 from mailfilter.checks.impersonation.words import is_official
 from mailfilter.featurize.sender.domains import unicode_domain
+from mailfilter.featurize.sender.free_mail import is_country
 from mailfilter.featurize.sender.lookalikes import is_misspelling, is_one_edit, skeleton
 
 Likeness = Literal["same look", "embedded", "misspelt", "with a role", "near", "other suffix"]

@@ -7,11 +7,12 @@ and the link does not look tracked.
 import re
 from collections.abc import Iterator
 
-from mailfilter.checks.impersonation.identities import REDIRECTORS, is_free_mail
+from mailfilter.checks.impersonation.identities import REDIRECTORS
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.featurize.links import Link
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import is_top_level_domain, registered_domain
+from mailfilter.featurize.sender.free_mail import is_free_mail
 
 _SHOWN = lazy_pattern(r"(?<![\w@.-])(https?://|www\.)?((?:[\w-]++\.)++[\w-]++)(?!@)(/\S*)?", re.I)
 _BEFORE_AT = r"(?i)https?://([\w-]++(?:\.[\w-]++)++)[^/?#@\\]*+@"

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from mailfilter.checks.impersonation.directory import canonical_address
-from mailfilter.checks.impersonation.identities import Identity, is_free_mail
+from mailfilter.checks.impersonation.identities import Identity
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.checks.impersonation.words import MAX_NAME, is_official, words_of
+from mailfilter.featurize.sender.addresses import canonical_address, without_tag
 from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.featurize.sender.lookalikes import is_one_edit, skeleton
 
 _ADDRESS = r"(?<![\w.+-])[\w.+-]++ ?@ ?([\w-]++(?:\.[\w-]++)++)"
@@ -45,7 +46,7 @@ def _people(sender: Sender, words: list[str]) -> Iterator[Sign]:
         is_exact = _spells(words, parts)
         if not (is_exact or _nearly_spells(words, parts)):
             continue
-        if canonical_address(sender.address) in addresses and not sender.failed:
+        if without_tag(sender.address) in addresses and not sender.failed:
             continue
         detail = f"{name} is a protected name, and this came from {sender.address or 'nowhere'}"
         if sender.is_list_post or _is_notice(sender, addresses):
@@ -66,7 +67,7 @@ def _is_notice(sender: Sender, addresses: frozenset[str]) -> bool:
         or sender.message.links
         or sender.message.attachments
         or _VIA in words_of(sender.name)
-        or canonical_address(sender.reply_to) in addresses
+        or without_tag(sender.reply_to) in addresses
         or sender.takes_no_answer
     )
 
@@ -153,7 +154,7 @@ def _leads_only_to(brand: Identity, sender: Sender) -> bool:
 
 def _addresses(sender: Sender) -> Iterator[Sign]:
     for shown in re.finditer(_ADDRESS, sender.name[:MAX_NAME]):
-        address, domain = shown[0].replace(" ", "").lower(), registered_domain(shown[1])
+        address, domain = canonical_address(shown[0].replace(" ", "")), registered_domain(shown[1])
         if address == sender.address or (domain == sender.domain and not sender.is_free):
             continue
         owner = sender.directory.owner(domain)

@@ -4,17 +4,16 @@ from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.envelope import is_outside
+from mailfilter.featurize.sender.addresses import address_in, domain_of
 from mailfilter.featurize.sender.domains import registered_domain
-from mailfilter.featurize.sender.origin import address_in
 from mailfilter.lookups.auth.reported import MICROSOFT
-from mailfilter.lookups.authors import authors, domain_of
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
     case, site = sender.case, sender.case.config.site
     if not site.domains:
         return
-    claimed = next(filter(site.owns, _from_domains(sender)), None)
+    claimed = next(filter(site.owns, map(domain_of, case.message.origin.addresses)), None)
     if claimed is None or case.authentication.passed or _stayed_in_tenant(sender):
         return
     ip, authentication = case.envelope.ip, case.authentication
@@ -48,11 +47,3 @@ def _proven_agent(sender: Sender) -> str | None:
     owner = sender.directory.owner(domain)
     is_proven = domain in sender.case.authentication.domains
     return owner.name if owner and is_proven and not owner.is_site else None
-
-
-def _from_domains(sender: Sender) -> list[str]:
-    """A reader may be shown any of several From addresses."""
-    count = sum([value.count("@") for name, value in sender.message.fields if name == "from"])
-    if sender.address and count == 1:
-        return [sender.host]
-    return [domain_of(address) for address in authors(sender.message)]

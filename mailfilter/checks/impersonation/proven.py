@@ -9,15 +9,15 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation import brand_table
 from mailfilter.checks.impersonation.directory import directory_of
 from mailfilter.checks.points import found
+from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import registered_domain
-from mailfilter.lookups.authors import authors, domain_of
 from mailfilter.verdict import Finding
 
 _WITH_TENANTS = frozenset(brand_table.WITH_TENANTS.split())
 
 
 def discount(case: Case) -> Iterator[Finding]:
-    if not case.authentication.passed or len(addresses := authors(case.message)) != 1:
+    if not case.authentication.passed or len(addresses := case.message.origin.addresses) != 1:
         return
     site, host = case.config.site, domain_of(addresses[0])
     owner, domain = directory_of(site).owner(host), registered_domain(host)

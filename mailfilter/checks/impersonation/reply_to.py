@@ -5,14 +5,14 @@ Small firms, contact forms and booking services all do this, so alone it counts 
 
 from collections.abc import Iterator
 
-from mailfilter.checks.impersonation.directory import canonical_address
 from mailfilter.checks.impersonation.sender import Sender, Sign
+from mailfilter.featurize.sender.addresses import without_tag
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
     if not (sender.reply_to and sender.replies_go_elsewhere()):
         return
-    address = canonical_address(sender.reply_to)
+    address = without_tag(sender.reply_to)
     if sender.case.acquaintance.knows(sender.reply_to) or any(
         address in own for _, _, own in sender.directory.people
     ):

@@ -7,15 +7,15 @@ import re
 from typing import NamedTuple
 
 from mailfilter.checks.case import Case
-from mailfilter.checks.impersonation.directory import canonical_address, directory_of
-from mailfilter.checks.impersonation.identities import is_free_mail
+from mailfilter.checks.impersonation.directory import directory_of
 from mailfilter.checks.impersonation.words import MAX_NAME, words_of
-from mailfilter.envelope import is_outside, parse_ip
+from mailfilter.envelope import is_outside
 from mailfilter.featurize.lazy import lazy
-from mailfilter.featurize.mime.decoding import decode_field, visible
+from mailfilter.featurize.sender.addresses import address_in, without_tag
 from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
+from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.featurize.sender.lookalikes import skeleton
-from mailfilter.featurize.sender.origin import address_in
+from mailfilter.featurize.sender.networks import parse_ip
 
 _BULK_FIELDS = ("list-unsubscribe", "list-id", "feedback-id")
 _ROBOT = r"no.?reply|not.?reply|notif|mailer|bounce|invit|calendar"
@@ -29,16 +29,13 @@ class Sign(NamedTuple):
 
 class Sender:
     def __init__(self, case: Case) -> None:
-        self.case, self.message, origin = case, case.message, case.origin
+        self.case, self.message, origin = case, case.message, case.message.origin
         self.directory = directory_of(case.config.site)
-        self.address = _decoded(origin.address)
-        self.host = ascii_domain(self.address.rpartition("@")[2])
-        self.domain = registered_domain(self.host)
-        name = origin.name if self.address else decode_field(self.message.field("from")[:MAX_NAME])
-        self.name = name if name.isascii() else visible(name)
+        self.address, self.name = origin.address, origin.name
+        self.host, self.domain = origin.domain, origin.organisation
         self.owner = self.directory.owner(self.domain)
         self.is_free = is_free_mail(self.domain)
-        self.reply_to = _decoded(address_in(field)) if (field := self.field("reply-to")) else ""
+        self.reply_to = address_in(field) if (field := self.field("reply-to")) else ""
         self.reply_host = ascii_domain(self.reply_to.rpartition("@")[2])
 
     def field(self, name: str) -> str:
@@ -99,8 +96,8 @@ class Sender:
 
     def replies_go_elsewhere(self, *expected: str) -> bool:
         """Whether Reply-To is a free mailbox other than From and the `expected` ones."""
-        return is_free_mail(self.reply_host) and canonical_address(self.reply_to) not in (
-            canonical_address(self.address),
+        return is_free_mail(self.reply_host) and without_tag(self.reply_to) not in (
+            without_tag(self.address),
             *expected,
         )
 
@@ -109,13 +106,3 @@ class Sender:
         service = words_of(" ".join(re.split(_ON_BEHALF, self.name[:MAX_NAME])[1:]))
         label = skeleton(self.domain.partition(".")[0])
         return any("".join(service).startswith(label) or word == label for word in service)
-
-
-def _decoded(address: str) -> str:
-    """Fields hold a character for each byte."""
-    if address.isascii():
-        return address
-    try:
-        return address.encode("latin-1").decode()
-    except UnicodeError:
-        return address

@@ -2,7 +2,7 @@
 
 from mailfilter.cli.output.phrases import expectation
 from mailfilter.errors import DataError, one_line
-from mailfilter.featurize.sender.origin import address_in
+from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.ledger.extract import unpack
 from mailfilter.ledger.messages import Ledger
 from mailfilter.scoring.text.tuning import ENOUGH_HAM

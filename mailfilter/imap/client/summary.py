@@ -11,19 +11,19 @@ from typing import Any
 import msgspec
 
 from mailfilter.featurize.mime.fields import read_header
+from mailfilter.featurize.sender.other_filter import VERDICT_FIELDS, other_verdict
 
 MOVED_KEYWORD = "mailfilter-moved"
 MAX_SUMMARY_BYTES = 8192 + 512
 
 _KEY_FIELDS = ("received", "from", "to", "cc", "date", "message-id", "subject")
-_VERDICT_FIELDS = ("x-spam", "x-spam-flag", "x-spam-status")
 _KEY_BYTES = 16
 
 SUMMARY_ITEMS = (
     "FLAGS",
     "INTERNALDATE",
     "RFC822.SIZE",
-    f"BODY.PEEK[HEADER.FIELDS ({' '.join(_KEY_FIELDS + _VERDICT_FIELDS)})]<0.8192>",
+    f"BODY.PEEK[HEADER.FIELDS ({' '.join(_KEY_FIELDS + VERDICT_FIELDS)})]<0.8192>",
     "BODY.PEEK[TEXT]<0.512>",
 )
 
@@ -51,7 +51,6 @@ def summary_of(fetched: Fetched) -> Summary | None:
     fields, _ = read_header(header, 0, len(header))
     named = sorted(f"{name}:{value}" for name, value in fields if name in _KEY_FIELDS)
     content = "\0".join([*named, ""]).encode("latin-1") + (text or b"")
-    verdicts = (value.strip().lower() for name, value in fields if name in _VERDICT_FIELDS)
     return Summary(
         hashlib.sha256(b"".join(content.split())).digest()[:_KEY_BYTES],
         fetched.get(b"RFC822.SIZE") or 0,
@@ -62,7 +61,7 @@ def summary_of(fetched: Fetched) -> Summary | None:
             for flag in fetched.get(b"FLAGS") or ()
             if isinstance(flag, bytes)
         ),
-        any(verdict.startswith(("yes", "true")) for verdict in verdicts),
+        other_verdict(fields) == "spam",
     )
 
 

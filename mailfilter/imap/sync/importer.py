@@ -9,7 +9,7 @@ import random
 import time
 
 from mailfilter.featurize.mime.fields import read_header
-from mailfilter.featurize.sender.origin import address_in
+from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.imap.allowance import REPLY_BYTES
 from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.account import Position

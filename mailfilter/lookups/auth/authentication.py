@@ -11,9 +11,9 @@ import msgspec
 
 from mailfilter.config.settings import Config
 from mailfilter.featurize.message import Message
+from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.lookups.auth.reported import trusted_results
-from mailfilter.lookups.authors import authors, domain_of
 from mailfilter.lookups.results import NO_LOOKUPS, Lookups, Policy, Result
 
 State = Literal["passed", "failed", "unproven", "unknown"]
@@ -57,7 +57,7 @@ UNKNOWN = Authentication()
 def authenticate(message: Message, config: Config, lookups: Lookups) -> Authentication:
     if not (lookups.results or config.senders.trusted_servers):
         return UNKNOWN
-    domains = [domain_of(address) for address in authors(message)]
+    domains = [domain_of(address) for address in message.origin.addresses]
     own = conclude(lookups.results, domains)
     if own.state == "unproven" and not any(result.method == "spf" for result in own.results):
         own = Authentication("unknown", own.results)  # we did not see the client

@@ -9,8 +9,9 @@ import time
 
 from mailfilter.config.settings import Config
 from mailfilter.engine import Scan
-from mailfilter.envelope import Envelope, parse_ip
+from mailfilter.envelope import Envelope
 from mailfilter.errors import describe
+from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.serve.access import Clients
 from mailfilter.serve.aftermath import Passage, addresses
 from mailfilter.serve.listening import Address

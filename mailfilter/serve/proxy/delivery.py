@@ -15,9 +15,10 @@ from dataclasses import dataclass, field
 import msgspec
 
 from mailfilter.engine import Engine, Scan
-from mailfilter.envelope import Envelope, login_in_trace, parse_ip
+from mailfilter.envelope import Envelope, login_in_trace
 from mailfilter.errors import describe
 from mailfilter.featurize.mime.fields import header_end, header_start
+from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.serve.aftermath import Passage, addresses
 from mailfilter.serve.proxy.commands import Path, Refusal, Reply, xforward_value
 from mailfilter.serve.proxy.conversation import LOCAL_ERROR

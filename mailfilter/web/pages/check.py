@@ -7,8 +7,9 @@ import msgspec
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from mailfilter.envelope import Envelope, parse_ip
+from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError
+from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.history.corrections import note_learned
 from mailfilter.history.records import Side
 from mailfilter.serve.log import log
