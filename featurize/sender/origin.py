@@ -48,7 +48,7 @@ class Origin(msgspec.Struct):
 def read_origin(message: _Mail) -> Origin:
     """`Message.origin` keeps the result."""
     values = _first_and_last([value for name, value in message.fields if name == "from"])
-    names, written = [], []
+    names, written = [], list[str]()
     for name, found in map(split_field, values):
         names.append(_display_name(name))
         written += dict.fromkeys(found or [""])
