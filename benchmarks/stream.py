@@ -20,7 +20,7 @@ from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.ledger.intake import entry_of
 from mailfilter.training import apprentice
-from mailfilter.training.learner import Learner
+from mailfilter.training.labels import teach
 
 DAY = 500
 MODES = {"every label": None, "all errors corrected": 1.0, "a third of misses corrected": 1 / 3}
@@ -55,8 +55,7 @@ def ours(days: list[Labelled], share: float | None, state: Path) -> tuple[Scored
             entry_of(path.name, path.read_bytes(), is_spam, engine.examine)
             for path, is_spam in corrected(day, scored[-len(day) :], share)
         ]
-        with Learner(config) as learner:
-            learner.learn(replace(entry, arrived=now) for entry in entries)
+        teach(config, (replace(entry, arrived=now) for entry in entries))
         refused += not train(state)
     return scored[len(days[0]) :], refused
 

@@ -42,7 +42,7 @@ def add_users(state: Path, training: Labelled) -> None:
             drawn = generator.sample(entries, ROWS_EACH)
             if user not in HONEST:
                 drawn = [msgspec.structs.replace(e, is_spam=not e.is_spam) for e in drawn]
-            ledger.add(f"user{user}", drawn, explicit=True)
+            ledger.add(f"user{user}", drawn, "correction")
     measure([MAILFILTER, "ledger", "sync", "--state", state])
 
 

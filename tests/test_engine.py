@@ -73,7 +73,7 @@ def test_the_ledger_keeps_the_envelope(tmp_path, state):
 
 def test_a_row_that_raises_is_named_and_stops_neither_learn_nor_train(trained, state, capfd):
     with open_ledger(Config(state=str(state))) as ledger:
-        ledger.add("", [Entry(b"x" * 16, True, 0, "odd.eml", b"\x01junk")], explicit=True)
+        ledger.add("", [Entry(b"x" * 16, True, 0, "odd.eml", b"\x01junk")], "correction")
     assert main(["learn", "--spam", str(trained / "ham0/0000.eml")]) == 0
     assert Filter().check((trained / "ham0/0000.eml").read_bytes()).is_spam
     assert main(["train", "--workers", "1"]) == 0

@@ -17,7 +17,7 @@ from mailfilter.ledger.messages import Entry
 from mailfilter.mailboxes.queued import FOLDER, read_lesson, set_aside, users, waiting
 from mailfilter.state import files
 from mailfilter.state.folder import owner_of
-from mailfilter.training.learner import Learner
+from mailfilter.training.labels import teach
 
 _BATCH = 1000
 
@@ -66,8 +66,7 @@ def erase_queued(config: Config, owner: str) -> int:
 
 
 def _learn(config: Config, owner: str, entries: list[Entry]) -> None:
-    with Learner(config, owner) as learner:
-        learner.learn(entries)
+    teach(config, entries, owner)
     final = {entry.identity: entry.is_spam for entry in entries}
     note_learned(config, [one for one, is_spam in final.items() if is_spam], "spam", owner)
     note_learned(config, [one for one, is_spam in final.items() if not is_spam], "ham", owner)

@@ -9,7 +9,7 @@ from mailfilter.history.records import Side
 from mailfilter.history.store import open_history
 from mailfilter.ledger.messages import Change
 from mailfilter.state.folder import owner_of
-from mailfilter.training.learner import Forgetting, Learner
+from mailfilter.training.labels import Forgetting, forget, teach
 
 
 def correct(
@@ -19,8 +19,7 @@ def correct(
     owner = owner_of(user, config.aliases)
     with open_history(config) as history:
         entry = history.get(scan_id).entry(side == "spam")
-        with Learner(config, owner) as learner:
-            changes = learner.learn([entry])
+        changes = teach(config, [entry], owner)
         history.mark_copies([entry.identity], side, owner)
         history.mark(scan_id, side, owner)
     return changes
@@ -34,8 +33,7 @@ def undo(config: Config, scan_id: int, user: str | None = None) -> collections.C
             history.mark(scan_id, None)
             return collections.Counter()
         owner = owner_of(user, config.aliases) if user else kept.record.marked_for
-        with Learner(config, owner) as learner:
-            results = learner.forget([kept.entry(False)])
+        results = forget(config, [kept.entry(False).identity], owner)
         history.mark_copies([kept.record.identity], None, owner)
     return results
 

@@ -63,7 +63,7 @@ def remember(ledger: Ledger, state: State, owner: str, digests: Iterable[int]) -
 
 def refresh_copy(ledger: Ledger, state: State, *, afresh: bool = False) -> None:
     """Adds the new rows to the file that scoring reads. If any have gone, it is made anew."""
-    if not ledger.is_current_format:
+    if not ledger.database.has_table("mailfilter_acquaintance"):  # format 1, not yet written to
         return
     with files.locked(state.folder / "acquaintance.lock"), ledger.database.reading():
         rows, revision = _count(ledger), ledger.revision()

@@ -3,36 +3,30 @@
 Models are not copied: `train` rebuilds them from the ledger.
 """
 
+from collections.abc import Sequence
+
 from mailfilter.errors import DataError
 from mailfilter.ledger.messages import Ledger
-
-_COLUMNS = "revision, owner, identity, is_spam, explicit, arrived, added, source, extract, imported"
-_PLACEHOLDERS = ", ".join("?" for _ in _COLUMNS.split(","))
-_BATCH = 500
+from mailfilter.ledger.tables import Tables, copy_rows, stored_formats
 
 
-def copy_ledger(source: Ledger, target: Ledger, *, replace: bool) -> int:
+def copy_ledger(source: Ledger, target: Ledger, others: Sequence[Tables], *, replace: bool) -> int:
     """Returns the number of learned messages. `source` is read as of one moment."""
     reader, writer = source.database, target.database
     with reader.reading(), target.writing():
-        if target.owners() and not replace:
+        if unknown := stored_formats(reader).keys() - {tables.name for tables in others}:
+            raise DataError(f"{reader.name} holds tables of a later release: {min(unknown)}")
+        if not replace and (target.owners() or any(one.has_rows(writer) for one in others)):
             raise DataError(f"{writer.name} already holds mail; pass --replace to discard that")
-        for table in ("messages", "owners", "acquaintance"):
-            writer.query(f"DELETE FROM mailfilter_{table}")
-        select = f"SELECT {_COLUMNS} FROM mailfilter_messages WHERE revision > ? ORDER BY 1 LIMIT ?"
-        insert = f"INSERT INTO mailfilter_messages ({_COLUMNS}) VALUES ({_PLACEHOLDERS})"
-        copied = last = 0
-        while rows := reader.query(select, last, _BATCH):
-            writer.query_many(insert, rows)
-            copied += sum(row[3] is not None for row in rows)
-            last = rows[-1][0]
+        for table in ("mailfilter_messages", "mailfilter_owners", "mailfilter_acquaintance"):
+            writer.query(f"DELETE FROM {table}")
+            if reader.has_table(table):
+                copy_rows(reader, writer, table)
+        for tables in others:
+            tables.copy(reader, writer)
         # Past both counters, so that hosts following the target see that everything changed.
         revision = max(source.revision(), target.revision()) + 1
         writer.query("UPDATE mailfilter_meta SET revision = ?", revision)
-        if source.is_current_format:
-            known = reader.query("SELECT owner, digest, seen FROM mailfilter_acquaintance")
-            insert = "INSERT INTO mailfilter_acquaintance VALUES (?, ?, ?, ?)"
-            writer.query_many(insert, [(*row, revision) for row in known])
-        owners = [(owner, revision) for owner in source.owners()]
-        writer.query_many("INSERT INTO mailfilter_owners VALUES (?, ?)", owners)
-    return copied
+        writer.query("UPDATE mailfilter_owners SET revision = ?", revision)
+        writer.query("UPDATE mailfilter_acquaintance SET added = ?", revision)
+        return int(writer.query("SELECT COUNT(is_spam) FROM mailfilter_messages")[0][0])

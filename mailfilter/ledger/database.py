@@ -28,6 +28,9 @@ class Database(Protocol):
     def query(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
     def query_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
     def has_table(self, name: str) -> bool: ...
+    def stream(self, sql: str, *values: object) -> Iterator[dict[str, Any]]:
+        """Rows by column name, read as they are taken. Run no other query until they end."""
+
     def writing(self) -> contextlib.AbstractContextManager[None]:
         """A transaction. Writers take turns, so they commit in the order in which they began."""
 
@@ -60,6 +63,12 @@ class Sqlite:
     def query_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self._translated():
             self._connection.executemany(sql, rows)
+
+    def stream(self, sql: str, *values: object) -> Iterator[dict[str, Any]]:
+        with self._translated():
+            cursor = self._connection.execute(sql, values)
+            names = [column[0] for column in cursor.description]
+            yield from (dict(zip(names, row, strict=True)) for row in cursor)
 
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))

@@ -7,6 +7,7 @@ takes the next number from one counter, so revisions rise in commit order.
 import collections
 import contextlib
 import itertools
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, Self
 
@@ -21,15 +22,16 @@ _BATCH = 250
 # The `explicit` column. A label yields to one of the same rank or higher.
 _AUTOMATIC, _IMPORTED, _EXPLICIT = -1, 0, 1
 
-_ROW_COLUMNS = "identity, is_spam, explicit, arrived, revision, source"
-_PUT = """INSERT INTO mailfilter_messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)
+_PUT = """INSERT INTO mailfilter_messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)
     ON CONFLICT (owner, identity) DO UPDATE SET is_spam = excluded.is_spam,
     explicit = excluded.explicit, revision = excluded.revision, source = excluded.source,
-    extract = excluded.extract,
+    extract = excluded.extract, labelled = excluded.labelled,
     imported = CASE WHEN excluded.explicit = 1 AND mailfilter_messages.explicit = 0
         THEN mailfilter_messages.is_spam ELSE mailfilter_messages.imported END"""
 
-Change = Literal["new", "relabelled", "confirmed", "known", "overruled"]
+Kind = Literal["correction", "import", "automatic"]
+Change = Literal["new", "relabelled", "confirmed", "known", "overruled", "dropped"]
+_RANKS: dict[Kind, int] = {"correction": _EXPLICIT, "import": _IMPORTED, "automatic": _AUTOMATIC}
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -42,7 +44,7 @@ class Entry(msgspec.Struct, frozen=True):
     extract: bytes
 
 
-class Row(msgspec.Struct, frozen=True, gc=False):
+class Row(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """What is known of a message, less its extract, which `revision` is the key to."""
 
     owner: str
@@ -53,6 +55,7 @@ class Row(msgspec.Struct, frozen=True, gc=False):
     revision: int
     source: str
     automatic: bool = False
+    labelled: float = 0.0  # when the label was given
 
 
 class Ledger:
@@ -70,26 +73,18 @@ class Ledger:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
-    @property
-    def is_current_format(self) -> bool:
-        if self._format < FORMAT:
-            self._format = format_of(self.database)
-        return self._format == FORMAT
-
     def writing(self) -> contextlib.AbstractContextManager[None]:
         if self._format < FORMAT:
             self._upgrade()
         return self.database.writing()
 
-    def add(
-        self, owner: str, entries: Iterable[Entry], *, explicit: bool
-    ) -> collections.Counter[Change]:
-        """An explicit label replaces any other; an imported one replaces only an imported one."""
+    def add(self, owner: str, entries: Iterable[Entry], kind: Kind) -> collections.Counter[Change]:
+        """For `training.labels.teach`. A label replaces one of its own kind or of a weaker one."""
         changes: collections.Counter[Change] = collections.Counter()
         remaining = iter(entries)
         while batch := list(itertools.islice(remaining, _BATCH)):
             with self.writing():
-                changes.update(self._add_batch(owner, batch, _EXPLICIT if explicit else _IMPORTED))
+                changes.update(self._add_batch(owner, batch, _RANKS[kind]))
                 if owner != SITE:  # the filter's own label yields to any user's
                     self._drop_automatic(f"identity {_among(batch)}", *(e.identity for e in batch))
         return changes
@@ -144,25 +139,19 @@ class Ledger:
 
     def rows(self, owner: str, *, explicit_only: bool = False) -> list[Row]:
         """Automatic and imported labels by arrival, then corrections in the order made."""
-        found = self.database.query(
-            f"""SELECT {_ROW_COLUMNS} FROM mailfilter_messages
-            WHERE owner = ? AND explicit >= ? AND is_spam IS NOT NULL
-            ORDER BY explicit = 1, CASE explicit WHEN 1 THEN 0 ELSE arrived END, revision""",
-            *(owner, _EXPLICIT if explicit_only else _AUTOMATIC),
-        )
-        return [
-            Row(
-                owner,
-                identity,
-                bool(is_spam),
-                rank == _EXPLICIT,
-                arrived,
-                revision,
-                source,
-                rank == _AUTOMATIC,
-            )
-            for identity, is_spam, rank, arrived, revision, source in found
-        ]
+        order = "explicit = 1, CASE explicit WHEN 1 THEN 0 ELSE arrived END, revision"
+        rank = _EXPLICIT if explicit_only else _AUTOMATIC
+        return self._rows(f"owner = ? AND explicit >= ? ORDER BY {order}", owner, rank)
+
+    def corrections(self, identities: Iterable[bytes] | None, since: float = 0) -> list[Row]:
+        """Every owner's, in the order made: of these messages, or with None of any."""
+        if identities is None:
+            found = [row for one in self.owners() for row in self.rows(one, explicit_only=True)]
+        else:
+            found, remaining = [], iter(set(identities))
+            while batch := list(itertools.islice(remaining, _BATCH)):
+                found += self._rows(f"explicit = 1 AND identity {_among(batch)}", *batch)
+        return sorted((row for row in found if row.labelled >= since), key=lambda row: row.revision)
 
     def extracts(self, rows: Sequence[Row]) -> Iterator[tuple[Row, bytes]]:
         """In order, less any row that has changed since. Short queries let writers in between."""
@@ -197,6 +186,16 @@ class Ledger:
         """The revision of each owner's latest change."""
         return dict(self.database.query("SELECT owner, revision FROM mailfilter_owners"))
 
+    def _rows(self, condition: str, *values: object) -> list[Row]:
+        labelled = "COALESCE(labelled, arrived)" if self._format == FORMAT else "arrived"
+        found = self.database.query(
+            f"""SELECT owner, identity, is_spam = 1, explicit = 1, arrived, revision, source,
+            explicit = -1, {labelled} FROM mailfilter_messages
+            WHERE is_spam IS NOT NULL AND {condition}""",
+            *values,
+        )
+        return msgspec.convert(found, list[Row], strict=False)  # SQLite's truth values are numbers
+
     def _upgrade(self) -> None:
         upgrade(self.database)
         self._format = FORMAT
@@ -228,7 +227,8 @@ class Ledger:
                 revision += 1
                 label = known[entry.identity] = int(entry.is_spam), rank
                 times = entry.arrived, revision, revision
-                puts.append((owner, entry.identity, *label, *times, entry.source, entry.extract))
+                kept = entry.source, entry.extract, time.time()
+                puts.append((owner, entry.identity, *label, *times, *kept))
         if puts:
             self.database.query_many(_PUT, puts)
             self._advance(owner, revision)

@@ -9,6 +9,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.rows import dict_row
 
 from mailfilter.errors import ConfigError, DataError, TryAgainError
 
@@ -52,6 +53,11 @@ class Postgresql:
     def query_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self._translated():
             self._connection.cursor().executemany(sql.replace("?", "%s"), rows)
+
+    def stream(self, sql: str, *values: object) -> Iterator[dict[str, Any]]:
+        with self._translated():
+            cursor = self._connection.cursor(row_factory=dict_row)
+            yield from cursor.stream(sql.replace("?", "%s"), values, binary=True)
 
     def has_table(self, name: str) -> bool:
         # Not to_regclass, whose cache can miss a table that another host has just made.

@@ -83,9 +83,7 @@ def test_an_old_model_is_a_warning_once_there_is_more_to_learn(doctor, trained, 
     monkeypatch.setattr(time, "time", lambda: later)
     assert doctor()[0] == 0
     with open_ledger(load_config()) as ledger:
-        ledger.add(
-            "", [Entry(bytes([n]) * 16, True, 0, "", b"") for n in range(60)], explicit=False
-        )
+        ledger.add("", [Entry(bytes([n]) * 16, True, 0, "", b"") for n in range(60)], "import")
     status, said = doctor()
     assert (status, "trained 30 days ago" in said) == (1, True)
 

@@ -13,7 +13,7 @@ from mailfilter.imap.client.account import Account
 from mailfilter.imap.sync import retraining
 from mailfilter.imap.sync.journal import JournalFile
 from mailfilter.policy import DELIVER
-from mailfilter.training.learner import Learner
+from mailfilter.training.store import Store
 from mailfilter.verdict import Unscanned, Verdict
 from tests.imap.accounts import ham, imap_server, spam, sure_spam
 from tests.peers.imap_relay import Relay
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("untrained", "uncorrected")
 
 STEPS = [
     (JournalFile, "save"),
-    (Learner, "learn"),
+    (Store, "refresh"),
     *((IMAPClient, name) for name in ("add_flags", "copy", "move", "uid_expunge")),
 ]
 

@@ -29,42 +29,42 @@ def labels(ledger, owner=""):
 
 
 def test_imports_add_and_relabel(ledger):
-    assert ledger.add("", [entry(2), entry(1), entry(1)], explicit=False) == {"new": 2, "known": 1}
-    assert ledger.add("", [entry(2, True)], explicit=False) == {"relabelled": 1}
+    assert ledger.add("", [entry(2), entry(1), entry(1)], "import") == {"new": 2, "known": 1}
+    assert ledger.add("", [entry(2, True)], "import") == {"relabelled": 1}
     assert labels(ledger) == [(1, False), (2, True)]
     assert [extract for _, extract in ledger.extracts(ledger.rows(""))] == [b"\x001", b"\x002"]
 
 
 def test_an_explicit_label_or_forgetting_outranks_a_rescan(ledger):
-    ledger.add("", [entry(1), entry(2), entry(3)], explicit=False)
-    changes = ledger.add("", [entry(1, True), entry(2)], explicit=True)
+    ledger.add("", [entry(1), entry(2), entry(3)], "import")
+    changes = ledger.add("", [entry(1, True), entry(2)], "correction")
     assert changes == {"relabelled": 1, "confirmed": 1}
     assert ledger.forget("", entry(3).identity) == 3
     assert ledger.forget("", entry(3).identity) is None
-    assert ledger.add("", [entry(1), entry(2, True), entry(3)], explicit=False) == {"overruled": 3}
+    assert ledger.add("", [entry(1), entry(2, True), entry(3)], "import") == {"overruled": 3}
     assert labels(ledger) == [(1, True), (2, False)]
-    assert ledger.add("", [entry(3)], explicit=True) == {"new": 1}
+    assert ledger.add("", [entry(3)], "correction") == {"new": 1}
 
 
 def test_learning_twice_changes_nothing(ledger):
-    ledger.add("", [entry(1)], explicit=True)
+    ledger.add("", [entry(1)], "correction")
     revision = ledger.revision()
-    assert ledger.add("", [entry(1)], explicit=True) == {"known": 1}
+    assert ledger.add("", [entry(1)], "correction") == {"known": 1}
     assert ledger.revision() == revision
 
 
 def test_owners_are_apart_and_their_names_are_only_text(ledger):
     name = "x'); DROP TABLE mailfilter_messages; -- ? %s"
-    ledger.add(name, [entry(1, True)], explicit=True)
-    ledger.add("", [entry(1)], explicit=True)
+    ledger.add(name, [entry(1, True)], "correction")
+    ledger.add("", [entry(1)], "correction")
     assert (ledger.counts(name), ledger.counts("")) == ((0, 1), (1, 0))
     assert ledger.erase(name) == 1
     assert (list(ledger.owners()), labels(ledger)) == ([""], [(1, False)])
 
 
 def test_retention_drops_the_oldest_imports_of_the_larger_class(ledger):
-    ledger.add("", [entry(0, True), *map(entry, range(2, 10))], explicit=False)
-    ledger.add("", [entry(1)], explicit=True)
+    ledger.add("", [entry(0, True), *map(entry, range(2, 10))], "import")
+    ledger.add("", [entry(1)], "correction")
     assert ledger.trim("", 10) == 0
     assert ledger.trim("", 4) == 6
     assert labels(ledger) == [(0, True), (8, False), (9, False), (1, False)]
@@ -77,7 +77,7 @@ def test_a_late_commit_cannot_be_overtaken(ledger, location):
     def second_writer():
         with ledger_at(location) as other:
             started.set()
-            other.add("quick", [entry(2)], explicit=True)
+            other.add("quick", [entry(2)], "correction")
 
     thread = threading.Thread(target=second_writer)
     with ledger.database.writing():
@@ -113,8 +113,8 @@ def test_a_killed_import_leaves_the_last_good_state(ledger, tmp_path):
 
 
 def test_backup_and_restore(ledger, tmp_path):
-    ledger.add("", [entry(1), entry(2, True), entry(3)], explicit=False)
-    ledger.add("ann", [entry(4, True)], explicit=True)
+    ledger.add("", [entry(1), entry(2, True), entry(3)], "import")
+    ledger.add("ann", [entry(4, True)], "correction")
     ledger.forget("", entry(3).identity)
     everything = "SELECT * FROM mailfilter_messages ORDER BY revision"
     before, backup = ledger.database.query(everything), tmp_path / "backup.sqlite"
@@ -127,7 +127,7 @@ def test_backup_and_restore(ledger, tmp_path):
     assert (missing.returncode, len(labels(ledger))) == (66, 2)
     run("ledger", "copy", "--from", backup, "--replace")
     assert ledger.database.query(everything) == before
-    assert ledger.add("ann", [entry(5)], explicit=True) == {"new": 1}
+    assert ledger.add("ann", [entry(5)], "correction") == {"new": 1}
 
 
 def test_a_users_data_can_be_exported_and_erased(location, state):

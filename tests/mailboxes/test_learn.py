@@ -11,7 +11,7 @@ from mailfilter.errors import TryAgainError
 from mailfilter.evaluate import letters
 from mailfilter.history.store import open_history
 from mailfilter.ledger.intake import Mailbox
-from mailfilter.training.learner import Learner
+from mailfilter.ledger.messages import Ledger
 from tests.history.scans import scanned
 from tests.mailboxes.stores import OUTLOOK_MSG, about, folder_with, learned, mbox_of
 from tests.support import letter
@@ -111,7 +111,7 @@ def test_the_queue_keeps_its_lessons_until_they_are_learned(command, state, monk
         raise TryAgainError("the ledger is locked")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "learn", busy)
+        patch.setattr(Ledger, "add", busy)
         ended = command("learn", "--queued")
     assert (ended.status, "2.failed: not a lesson" in ended.err) == (75, True)
     assert command("learn", "--queued").out == "Learned 3 queued messages.\n"

@@ -139,9 +139,9 @@ def test_labels_are_bounded_by_sender_domain_and_day(config):
 def test_a_label_yields_to_every_other_and_is_dropped_first(config):
     learn(config, [label(n) for n in range(5)])
     with open_ledger(config) as ledger:
-        ledger.add("", [label(0, is_spam=False).entry], explicit=False)
-        ledger.add("", [label(1, is_spam=False).entry], explicit=True)
-        ledger.add("ben", [label(2, is_spam=False).entry], explicit=True)
+        ledger.add("", [label(0, is_spam=False).entry], "import")
+        ledger.add("", [label(1, is_spam=False).entry], "correction")
+        ledger.add("ben", [label(2, is_spam=False).entry], "correction")
         ledger.forget("", label(3).entry.identity)
         assert not ledger.uncover_import("", label(1).entry.identity)
         learn(config, [label(0), label(1), label(3)])

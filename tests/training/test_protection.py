@@ -14,7 +14,7 @@ from mailfilter.ledger.intake import entry_of
 from mailfilter.training import apprentice
 from mailfilter.training.automatic import label_of
 from mailfilter.training.corrections import lessons
-from mailfilter.training.learner import Learner
+from mailfilter.training.labels import teach
 from mailfilter.training.text.sample import public_sample
 from tests.mail import HAM_WORDS, command, folder_of, invented, mailboxes
 from tests.support import ROOT, letter
@@ -91,8 +91,7 @@ def test_junking_forgeries_is_not_held_against_the_real_sender(name, trained):
     def examine(raw, message):
         return *engine.examine(raw, message)[:2], [Finding(name, 2.5)]
 
-    with Learner(load_config()) as learner:
-        learner.learn(entry_of("-", raw, True, examine) for raw in forged)
+    teach(load_config(), [entry_of("-", raw, True, examine) for raw in forged])
     assert Filter().check(real).score == pytest.approx(before, abs=0.01)
     assert Filter().check(forged[0]).is_spam
     command("train")

@@ -77,14 +77,14 @@ def _from_paths(config: "Config", arguments: argparse.Namespace) -> int:
     from mailfilter.history.corrections import note_learned
     from mailfilter.ledger.intake import Corrections, Mailbox
     from mailfilter.mailboxes.paths import STDIN, require_paths
-    from mailfilter.training.learner import Learner
+    from mailfilter.training.labels import forget, teach
 
     require_paths(arguments.paths)
     mailboxes = [Mailbox(path, arguments.spam) for path in arguments.paths or [STDIN]]
     examine = functools.partial(Engine(config).examine, envelope=envelope_from(arguments))
     intake = Corrections(mailboxes, examine, attached=arguments.attached, forgets=arguments.forget)
-    with Learner(config, arguments.user) as learner:
-        results = learner.forget(intake) if arguments.forget else learner.learn(intake)
+    identities, user = (entry.identity for entry in intake), arguments.user
+    results = forget(config, identities, user) if arguments.forget else teach(config, intake, user)
     side = None if arguments.forget else _side(arguments)
     note_learned(config, intake.identities, side, arguments.user)
     _print(results.items(), _side(arguments))

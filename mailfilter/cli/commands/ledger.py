@@ -2,10 +2,28 @@
 
 import argparse
 import os
+import signal
 import sys
 
+import msgspec
+
+from mailfilter.cli.learn_queued import erase_queued
 from mailfilter.cli.options import add_state_options, add_user_option, config_from
+from mailfilter.cli.output.phrases import plural
 from mailfilter.errors import UsageError
+from mailfilter.history.store import open_history
+from mailfilter.ledger.acquaintance import refresh_copy
+from mailfilter.ledger.backup import copy_ledger
+from mailfilter.ledger.extract import unpack
+from mailfilter.ledger.opening import has_ledger, ledger_at, ledger_location, open_ledger
+from mailfilter.ledger.tables import Tables
+from mailfilter.serve.log import log
+from mailfilter.state.folder import State, owner_of
+from mailfilter.training.follower import Follower, follow
+from mailfilter.training.store import Store
+
+# What other packages keep in the ledger's database, for `copy`, `export` and `erase`.
+TABLES: list[Tables] = []
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,30 +55,21 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _copy(arguments: argparse.Namespace) -> None:
-    from mailfilter.cli.output.phrases import plural
-    from mailfilter.ledger.backup import copy_ledger
-    from mailfilter.ledger.opening import ledger_at, ledger_location
-
     in_use = ledger_location(config_from(arguments))
     source, target = arguments.source or in_use, arguments.target or in_use
     if os.path.realpath(source) == os.path.realpath(target):
         raise UsageError("give --from or --to, naming a ledger other than the one in use")
     with ledger_at(source, create=False) as reader, ledger_at(target) as writer:
-        copied = copy_ledger(reader, writer, replace=arguments.replace)
+        copied = copy_ledger(reader, writer, TABLES, replace=arguments.replace)
         print(f"Copied {plural(copied, 'message')} to {writer.database.name}.")
     print("To use that ledger, run `mailfilter train` on it.")
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    import msgspec
-
-    from mailfilter.ledger.extract import unpack
-    from mailfilter.ledger.opening import open_ledger
-    from mailfilter.state.folder import owner_of
-
     config = config_from(arguments)
+    owner = owner_of(arguments.user, config.aliases)
     with open_ledger(config, create=False) as ledger:
-        for row, packed in ledger.extracts(ledger.rows(owner_of(arguments.user, config.aliases))):
+        for row, packed in ledger.extracts(ledger.rows(owner)):
             extract = unpack(packed)
             message = extract.message
             record = {
@@ -78,17 +87,13 @@ def _export(arguments: argparse.Namespace) -> None:
                 "findings": extract.findings,
             }
             sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
+        for tables in TABLES:
+            for table, columns in tables.export(ledger.database, owner):
+                record = {"format": 1, "user": owner, "table": table, "row": columns}
+                sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
 
 
 def _erase(arguments: argparse.Namespace) -> None:
-    from mailfilter.cli.learn_queued import erase_queued
-    from mailfilter.cli.output.phrases import plural
-    from mailfilter.history.store import open_history
-    from mailfilter.ledger.acquaintance import refresh_copy
-    from mailfilter.ledger.opening import has_ledger, open_ledger
-    from mailfilter.state.folder import State, owner_of
-    from mailfilter.training.store import Store
-
     config = config_from(arguments)
     owner = owner_of(arguments.user, config.aliases)
     queued = erase_queued(config, owner)  # first, or a learner could bring them back
@@ -96,6 +101,8 @@ def _erase(arguments: argparse.Namespace) -> None:
         erased, scans = 0, history.erase(owner)
     if has_ledger(config) or not (scans or queued):
         with open_ledger(config, create=False) as ledger:
+            for tables in TABLES:
+                tables.erase(ledger.database, owner)
             erased, state = ledger.erase(owner), State(config.state_folder)
             refresh_copy(ledger, state)
             Store(state, ledger).refresh([owner])
@@ -109,23 +116,12 @@ def _erase(arguments: argparse.Namespace) -> None:
 
 
 def _discard_automatic(arguments: argparse.Namespace) -> None:
-    from mailfilter.cli.output.phrases import plural
-    from mailfilter.ledger.opening import open_ledger
-
     with open_ledger(config_from(arguments), create=False) as ledger:
         discarded = plural(ledger.discard_automatic(), "automatic label")
     print(f"Discarded {discarded}. Run `mailfilter train` to take them out of the model.")
 
 
 def _sync(arguments: argparse.Namespace) -> None:
-    import signal
-
-    from mailfilter.ledger.opening import open_ledger
-    from mailfilter.serve.log import log
-    from mailfilter.state.folder import State
-    from mailfilter.training.follower import Follower, follow
-    from mailfilter.training.store import Store
-
     config = config_from(arguments)
     if arguments.watch:
         if not config.has_shared_ledger:

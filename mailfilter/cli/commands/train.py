@@ -126,6 +126,7 @@ def _import(
     from mailfilter.engine import Engine
     from mailfilter.ledger.acquaintance import remember
     from mailfilter.ledger.intake import Intake
+    from mailfilter.training.labels import teach
 
     sent = read_sent(given.sent, given.sorter, config.site, arguments.workers)
     print_sent(sent)
@@ -142,11 +143,9 @@ def _import(
         print(f"Discarded {plural(store.ledger.erase(owner), 'learned message')}.")
     if given.mailboxes:
         everything = itertools.chain([first] if first else [], entries)
-        print_intake(intake, store.ledger.add(owner, everything, explicit=False))
+        print_intake(intake, teach(config, everything, owner, "import"))
     if sent.digests:
         remember(store.ledger, store.state, owner, sent.digests)
-    if dropped := store.ledger.trim(owner, config.learning.max_messages):
-        print(f"Dropped the oldest {dropped:,}, to keep within learning.max_messages.")
 
 
 def _percentage(text: str) -> float:

@@ -24,6 +24,8 @@ def print_intake(intake: Intake, changes: Mapping[Change, int]) -> None:
     if intake.unreadable:
         counts.append(f"{len(intake.unreadable):,} unreadable")
     print(f"Messages: {', '.join(counts) or 'none'}.")
+    if dropped := changes.get("dropped"):
+        print(f"Dropped the oldest {dropped:,}, to keep within learning.max_messages.")
 
 
 def print_sent(sent: Sent) -> None:

@@ -21,7 +21,7 @@ from mailfilter.imap.sync.desk import Desk
 from mailfilter.imap.sync.journal import BEEN_IN_JUNK, Backlog, Copy, Listing, Stage
 from mailfilter.imap.sync.lessons import entries_of
 from mailfilter.imap.sync.planning import describe_import, plan_import
-from mailfilter.ledger.opening import open_ledger
+from mailfilter.training.labels import teach
 
 _TURN_SECONDS = 30  # then new mail is seen to
 _PROGRESS_SECONDS = 5
@@ -202,8 +202,7 @@ class Importer:
         for batch in self._account.download(position, {uid: sizes[uid] for uid in fitting}):
             received = [d for d in batch if backlog.role != "ham" or not self._is_own(d.raw)]
             entries = entries_of(job, position.folder, received, is_spam=backlog.role == "junk")
-            with open_ledger(job.config) as ledger:
-                ledger.add(job.owner, entries.values(), explicit=False)
+            teach(job.config, entries.values(), job.owner, "import")
             taken, own = taken + len(entries), own + len(batch) - len(received)
         if self._was_postponed(position, fitting):
             return None

@@ -20,7 +20,7 @@ from mailfilter.imap.sync.desk import Desk
 from mailfilter.imap.sync.journal import Sighting
 from mailfilter.ledger.intake import entry_of
 from mailfilter.ledger.messages import Entry
-from mailfilter.training.learner import Learner
+from mailfilter.training.labels import teach
 
 
 class Lessons:
@@ -64,8 +64,7 @@ class Lessons:
         for batch in filter(None, self._account.download(position, sizes)):
             entries = entries_of(job, position.folder, batch, is_spam=side == "spam")
             if entries and not job.dry_run:
-                with Learner(job.config, job.owner) as learner:
-                    learner.learn(entries.values())
+                teach(job.config, entries.values(), job.owner)
                 note_learned(job.config, [e.identity for e in entries.values()], side, job.owner)
             for download in batch:
                 self._journal.mark([keys[download.uid]], "junk" if side == "spam" else "rescued")

@@ -47,7 +47,6 @@ def _train(job: Job, store: Store) -> None:
 
     learning = job.config.learning
     try:
-        store.ledger.trim(job.owner, learning.max_messages)
         if job.owner != SITE:
             store.refresh([job.owner])
             log("trained", user=job.owner)

@@ -15,7 +15,7 @@ from mailfilter.ledger.intake import entry_of
 from mailfilter.serve.spamd.reply import OK
 from mailfilter.serve.spamd.request import Refusal, Request, malformed
 from mailfilter.serve.spool import Spool
-from mailfilter.training.learner import Learner
+from mailfilter.training.labels import forget, teach
 
 
 class Lesson(NamedTuple):
@@ -50,11 +50,10 @@ class Lesson(NamedTuple):
         except DataError as error:
             raise Refusal(os.EX_DATAERR, "That is not a mail message") from error
         try:
-            with Learner(engine.config, self.user) as learner:
-                if self.action == "forget":
-                    changed = not learner.forget([entry])["unknown"]
-                else:
-                    changed = not learner.learn([entry])["known"]
+            if self.action == "forget":
+                changed = not forget(engine.config, [entry.identity], self.user)["unknown"]
+            else:
+                changed = not teach(engine.config, [entry], self.user)["known"]
         except (TryAgainError, OSError) as error:
             raise Refusal(os.EX_TEMPFAIL, "Cannot learn now; try again later") from error
         side = None if self.action == "forget" else self.action

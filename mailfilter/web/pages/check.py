@@ -13,7 +13,7 @@ from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.history.corrections import note_learned
 from mailfilter.history.records import Side
 from mailfilter.serve.log import log
-from mailfilter.training.learner import Learner
+from mailfilter.training.labels import forget, teach
 from mailfilter.web import samples
 from mailfilter.web.console import console, session
 from mailfilter.web.formats import correction_result, sentence
@@ -55,9 +55,8 @@ def correct(key: str) -> ResponseReturnValue:
     config, side = console().config, None if label == "undo" else cast(Side, label)
     if side is None and sample.learned is None:  # it would drop a label that `train` imported
         return redirect(url_for(".result", key=key), 303)
-    with Learner(config, sample.user) as learner:
-        entries = [msgspec.structs.replace(sample.entry, is_spam=side == "spam")]
-        results = learner.learn(entries) if side else learner.forget(entries)
+    entry, user = msgspec.structs.replace(sample.entry, is_spam=side == "spam"), sample.user
+    results = teach(config, [entry], user) if side else forget(config, [entry.identity], user)
     note_learned(config, [sample.entry.identity], side, sample.user)
     sample.learned = side
     session().notice = Notice(correction_result(label, sample.user, results))
