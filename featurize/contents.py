@@ -5,20 +5,25 @@ leaves room for the next. Nothing here raises.
 """
 
 import functools
+import itertools
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mailfilter.featurize.budget import BYTES_A_STEP, Budget
+from mailfilter.featurize.documents import WouldWait, may_wait
 from mailfilter.featurize.documents.attachments import (
     MAX_NAME,
     Attachment,
+    Document,
     extension,
     file_name,
     read_attachment,
 )
+from mailfilter.featurize.documents.formats import MESSAGE_TYPES, START_BYTES, format_of
 from mailfilter.featurize.documents.invitations import shown_properties, unfolded
 from mailfilter.featurize.letters import plain_letters
-from mailfilter.featurize.links import MAX_URL, Link, read_link, written_links
+from mailfilter.featurize.links import MAX_URL, Link, read_link, read_links, written_links
 from mailfilter.featurize.mime.decoding import (
     declared_charset,
     decode_field,
@@ -38,13 +43,22 @@ MAX_SUBJECT_CHARACTERS = 2_000
 MAX_BODY_CHARACTERS = 198_000
 MAX_LISTED = 200  # links, tags and parts
 MAX_EMBEDDED_BYTES = 16 << 20  # searched for images that are pasted into HTML
+_MAX_PASTED = 20  # of those, in one part, that are searched for QR codes
+MAX_FILE_BYTES = 20 << 20  # as it is encoded
+MAX_DECODING_SECONDS = 10.0  # for all of one message's files
 _TEXT_STEPS, _HTML_STEPS, _FILE_STEPS = 15, 80, 30  # however short the part
 
-_MESSAGES = ("message/rfc822", "message/global")
 _SIGNED = ("application/pkcs7-mime", "application/x-pkcs7-mime")
 _CALENDARS = ("text/calendar", "text/x-vcalendar", "application/ics")
+_PASTED = "pasted picture"  # stands for the media type of one inside HTML
 _NOT_SHOWN = ("css", "rfc822-headers", "vcard", "watch-html", "x-amp-html", "x-vcard")
 _EMBEDDED_FILE = lazy_pattern(rb"base64,[A-Za-z0-9+/\r\n]{200}[A-Za-z0-9+/\r\n]*+")
+_PASTED_PICTURE = lazy_pattern(rb"data:image/[\w.+-]++;base64,([A-Za-z0-9+/\r\n]{100,}+)")
+# Where a page sends its reader without a click.
+_REDIRECT = lazy_pattern(
+    r"""(?i)(?:location(?:\.\w++)?\s*+[=(]\s*+["'`]|;\s*+url\s*+=\s*+'?)(https?://[^\s"'`<>]++)"""
+)
+_CODE_LINK = lazy_pattern(r"(?i)(?:https?://|[\w.-]+\.[a-z]{2,}(?![^/?]))\S*+")
 _FLOWED_BREAK = " \n"  # RFC 3676 4.2
 
 
@@ -58,6 +72,16 @@ def _anchor_text(text: str, budget: Budget) -> str:
     if text.isascii() and text.isprintable():
         return " ".join(text.split())
     return plain_letters(" ".join(visible(text).split())[:MAX_URL], budget)[0]
+
+
+def _is_signed(part: Part) -> bool:
+    return part.media_type in _SIGNED or part.parameters.get("name") == "smime.p7m"
+
+
+def _is_shown_in_body(part: Part) -> bool:
+    if part.media_type in MESSAGE_TYPES:
+        return not (part.is_attachment or part.parameters.keys() & {"name", "filename"})
+    return _is_signed(part) or (part.media_type.startswith("text/") and not part.is_attachment)
 
 
 @functools.cache
@@ -75,24 +99,29 @@ class Contents:
         self.tags: set[str] = set()
         self.parts: list[tuple[str, str, str, str]] = []
         self.attachments: list[Attachment] = []
+        self.documents: list[Document] = []
         self._budget = budget
+        self._source = ""  # the document that is being read
+        self._seconds_left = MAX_DECODING_SECONDS
         self._characters_left = MAX_BODY_CHARACTERS
         self._embedded_bytes_left = MAX_EMBEDDED_BYTES
-        self._targets: dict[tuple[str, str, str, str], None] = {}  # `read_link`'s arguments
+        self._targets: dict[tuple[str, str, str, str, str], None] = {}  # for `read_links`
         self._files: list[tuple[Part, str]] = []
 
     def read(self, root: Part) -> str:
-        """The text of the body. The other attributes are complete after this."""
+        """The body's own text. The other attributes are complete after this."""
         self._list(root, is_own=True)
         root.is_attachment = False  # there is nothing for it to be attached to
         body = self._text(root, 0)
-        for part, name in self._files:
+        for part, name in self._files:  # attached mail adds its own files to this list
             if part.media_type in _CALENDARS or (name and extension(name) == "ics"):
                 body = self._with_invitation(body, part)
+            elif not _is_shown_in_body(part):
+                self._read_document(part, name)
         if self._targets:
             self._read_links(self._budget.half())
         for part, name in self._files:
-            is_file = name or part.is_attachment or part.media_type not in _CALENDARS
+            is_file = name or part.is_attachment or part.media_type not in (*_CALENDARS, _PASTED)
             if is_file and self._budget.spend(_FILE_STEPS + len(name), "attachments"):
                 self.attachments.append(read_attachment(part, name, self._budget.half()))
         return body
@@ -117,9 +146,7 @@ class Contents:
             return "\n".join(filter(None, [self._text(c, depth + 1) for c in part.children]))
         kind, _, subtype = part.media_type.partition("/")
         if kind != "text":
-            is_signed = part.media_type in _SIGNED or part.parameters.get("name") == "smime.p7m"
-            is_message = is_signed or part.media_type in _MESSAGES
-            return self._enclosed(part, depth, is_signed) if is_message else ""
+            return self._enclosed(part, depth) if _is_shown_in_body(part) else ""
         if subtype in _NOT_SHOWN or part.is_attachment or part.media_type in _CALENDARS:
             return ""
         budget = self._budget.half()
@@ -142,9 +169,65 @@ class Contents:
             self._find_links(text, budget)
         return text
 
-    def _enclosed(self, part: Part, depth: int, is_signed: bool) -> str:
+    def _read_document(self, part: Part, name: str) -> None:
+        if not self._budget.spend(_FILE_STEPS + START_BYTES // BYTES_A_STEP, "attachments"):
+            return
+        start = decode_transfer(part.content(START_BYTES), part.encoding)
+        if not (kind := format_of(start, name, part.media_type)):
+            return
+        # A long document is no fault of the message's, so running out is only noted.
+        whole, share = self._budget, self._budget.left // 2
+        self._budget = budget = Budget(share)
+        self._source = " ".join(visible(name).split())[-MAX_NAME:] or f"unnamed {kind}"
+        note, links = "", len(self._targets)
+        if kind == "mail":
+            text = self._enclosed(part, 0)
+        else:
+            text, note = (self._page(part), "") if kind == "page" else self._decoded(part, kind)
+            text = text.strip()[: self._characters_left // 2]
+            self._characters_left -= len(text)
+        note = note or ("only partly read" if budget.unread else "")
+        if text or note or len(self._targets) > links:
+            self.documents.append(Document(self._source, kind, text, note))
+        whole.spend(share - budget.left, "attachments")
+        self._budget, self._source = whole, ""
+
+    def _page(self, part: Part) -> str:
+        """An HTML or SVG file."""
+        content = self._content(part, self._budget)[0]
+        page = decode_text(content, part.parameters.get("charset") or declared_charset(content))
+        for target in _REDIRECT.findall(page)[:MAX_LISTED]:
+            self._add_link(target, "anchor")
+        page = page.replace("xlink:href", "href").replace("</text>", " </text>")
+        return self._render(page, self._budget)
+
+    def _decoded(self, part: Part, kind: str) -> tuple[str, str]:
+        """The text of a file that the decoder process reads, and a note."""
+        if part.end - part.start > MAX_FILE_BYTES:
+            return "", "not read: too large"
+        if self._seconds_left <= 0:
+            return "", "not read: the files before it took too long"
+        if not may_wait.get():
+            raise WouldWait
+        from mailfilter.featurize.documents.decoder import decode  # which most mail does without
+
+        started, content = time.monotonic(), part.content(MAX_FILE_BYTES)
+        decoded = decode(kind, decode_transfer(content, part.encoding), self._seconds_left)
+        self._seconds_left -= time.monotonic() - started
+        texts = [decoded.text]
+        for code in map(str.strip, decoded.codes):
+            if _CODE_LINK.fullmatch(code):
+                self._add_link(code, "qr")
+            else:  # such as a ticket or a payment order
+                texts.append(code)
+        for target in decoded.links:
+            self._add_link(target, "anchor")
+        self._find_links(text := visible("\n".join(texts)), self._budget)
+        return text, decoded.note
+
+    def _enclosed(self, part: Part, depth: int) -> str:
         source, start, end, is_whole = part.source, part.start, part.end, True
-        budget = self._budget.half()
+        budget, is_signed = self._budget.half(), _is_signed(part)
         if depth >= MAX_DEPTH or not budget.spend(_HTML_STEPS, "MIME parts"):
             budget.give_up("MIME parts")
             return ""
@@ -173,7 +256,7 @@ class Contents:
             if not budget.spend(_TEXT_STEPS + len(known) // 128, "invitations"):
                 break
             if kind == "link":
-                self._targets[value, "", "anchor", ""] = None
+                self._add_link(value, "anchor")
                 continue
             text = self._render(value, budget) if kind == "html" else visible(value)
             text = text.strip()[: self._characters_left // 2]
@@ -192,12 +275,20 @@ class Contents:
             taken = min(length, self._embedded_bytes_left)
             self._embedded_bytes_left -= taken
             content = decode_transfer(part.content(taken), part.encoding)
+            self._list_pasted_pictures(content)
             content = _EMBEDDED_FILE.sub(b"base64,", content, MAX_LISTED)
         else:
             taken = min(length, allowed)
             content = decode_transfer(part.content(taken), part.encoding)
+            if part.media_type != "text/plain":
+                self._list_pasted_pictures(content)
         budget.spend(min(taken, allowed) // BYTES_A_STEP, "text")
         return content[:allowed], taken == length and len(content) <= allowed
+
+    def _list_pasted_pictures(self, content: bytes) -> None:
+        for found in itertools.islice(_PASTED_PICTURE.finditer(content), _MAX_PASTED):
+            picture = Part(content, *found.span(1), [], "", _PASTED, {}, "base64", False, [])
+            self._files.append((picture, ""))
 
     def _render(self, html: str, budget: Budget) -> str:
         if not budget.spend(_HTML_STEPS, "MIME parts"):
@@ -207,21 +298,26 @@ class Contents:
             self.hidden.append(page.hidden[:MAX_BODY_CHARACTERS])
         base = read_link(page.base, budget=budget).host if page.base and budget.left else ""
         for target, text, kind in page.links:
-            self._targets[target, text, kind, base] = None
+            self._add_link(target, kind, text, base)
         self._find_links(page.unlinked[:MAX_BODY_CHARACTERS], self._budget.half())
-        self.tags |= page.tags
+        if not self._source:
+            self.tags |= page.tags
         return page.text
 
     def _find_links(self, text: str, budget: Budget) -> None:
         for target in written_links(text, budget):
-            self._targets[target, "", "plain", ""] = None
+            self._add_link(target, "plain")
+
+    def _add_link(self, target: str, kind: str, text: str = "", base: str = "") -> None:
+        self._targets[target, text, kind, base, self._source] = None
 
     def _read_links(self, budget: Budget) -> None:
         links: dict[Link, None] = {}
-        for target, text, kind, base in self._targets:
+        for target, text, kind, base, source in self._targets:
             if not budget.spend(8 + len(target) // 12 + len(text) // 8, "links"):
                 break
-            link = read_link(target, text and _anchor_text(text, budget), kind, base, budget)
-            if link.host or kind != "plain":
-                links[link] = None
+            text = text and _anchor_text(text, budget)
+            for link in read_links(target, text, kind, base, source, budget):
+                if link.host or kind != "plain":
+                    links[link] = None
         self.links = list(links)

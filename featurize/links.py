@@ -13,7 +13,7 @@ import msgspec
 from mailfilter.featurize.budget import Budget
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import ascii_domain, is_top_level_domain
-from mailfilter.featurize.wrappers import may_wrap, wrapped_target
+from mailfilter.featurize.wrappers import carried_targets, may_wrap, wrapped_target
 
 MAX_URL = 200  # characters that are kept of a link or its text
 _MAX_READ = 8_000
@@ -58,12 +58,30 @@ class Link(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     url: str  # as written
     host: str = ""  # of the real target, as `ascii_domain` gives it; empty if there is none
     text: str = ""  # what a reader sees of an anchor
-    kind: str = "anchor"  # or "form", "image", or "plain" for an address written in the text
+    # Or "form", "image", "qr", "plain" (written in the text) or "carried" (in a link's query).
+    kind: str = "anchor"
     unwrapped: str = ""  # the real target, where `url` is a known wrapper around it
+    source: str = ""  # the name of the document that holds it; empty for the body
+    carries: str = ""  # the host of the first address in its query
 
     @property
     def target(self) -> str:
         return self.unwrapped or self.url
+
+
+def read_links(
+    url: str, text: str, kind: str, base: str, source: str, budget: Budget
+) -> list[Link]:
+    """The link, and then those that its query carries: it may lead to any of them."""
+    link, carried = read_link(url, text, kind, base, budget), list[Link]()
+    for target in carried_targets(url[:_MAX_READ]) if link.host and "?" in url else ():
+        inner = read_link(target, "", kind if kind == "image" else "carried", "", budget)
+        if inner.host not in ("", link.host):
+            carried.append(inner)
+    if carried:
+        link = msgspec.structs.replace(link, carries=carried[0].host)
+    links = [link, *carried]
+    return [msgspec.structs.replace(one, source=source) for one in links] if source else links
 
 
 def read_link(

@@ -7,7 +7,7 @@ import msgspec
 
 from mailfilter.featurize.budget import Budget, varied
 from mailfilter.featurize.contents import MAX_BODY_CHARACTERS, MAX_LISTED, Contents, subject_of
-from mailfilter.featurize.documents.attachments import Attachment, extension
+from mailfilter.featurize.documents.attachments import Attachment, Document, extension
 from mailfilter.featurize.lazy import lazy
 from mailfilter.featurize.letters import plain_letters
 from mailfilter.featurize.links import Link
@@ -20,13 +20,15 @@ from mailfilter.featurize.sender.route import Hop, read_route
 _MAX_NAME = 200
 _MAX_ATTACHMENTS = 50
 _MAX_MIXED_WORDS = 20
+_MAX_DOCUMENTS = 20
+_COVER_CHARACTERS = 1_000  # of the own text, before a document's: models read only the start
 
 
 class Message(msgspec.Struct, dict=True):
     """`subject`, `body` and `text` are public; the rest is internal."""
 
     subject: str
-    body: str
+    body: str  # its own text, and then that of its documents
     fields: list[tuple[str, str]] = []
     hidden: str = ""
     links: list[Link] = []
@@ -35,6 +37,31 @@ class Message(msgspec.Struct, dict=True):
     attachments: list[Attachment] = []
     mixed_words: list[str] = []  # as written, in letters of several scripts
     unread: str = ""  # what the work budget ran out on, if it did
+    documents: list[Document] = []
+    own_length: int | None = None  # of the body's own text, if there are documents
+
+    @property
+    def own_text(self) -> str:
+        return self.body[: self.own_length]
+
+    def readings(self) -> list["Message"]:
+        """Its own text and links alone, and then with each document.
+
+        A model judges by the worst, so that nothing harmless can be attached as padding.
+        """
+        if not self.documents:
+            return [self]
+        own = self.own_text
+        bodies = [(own, "")] + [
+            (f"{own[:_COVER_CHARACTERS]}\n{document.text}".strip(), document.name)
+            for document in self.documents
+        ]
+        return [
+            msgspec.structs.replace(
+                self, body=body, links=[link for link in self.links if link.source in ("", name)]
+            )
+            for body, name in bodies
+        ]
 
     @property
     def text(self) -> str:
@@ -67,7 +94,12 @@ def read_message(raw: Bytes) -> Message:
     end = min(len(raw), MAX_SCANNED_BYTES)
     root = contents.walker.walk(raw, min(header_start(raw), end), end)
     subject, mixed = plain_letters(subject_of(root), budget)
-    body, more_mixed = plain_letters(contents.read(root)[:MAX_BODY_CHARACTERS], budget)
+    own, more_mixed = plain_letters(contents.read(root)[:MAX_BODY_CHARACTERS], budget)
+    documents = [
+        msgspec.structs.replace(document, text=plain_letters(document.text, Budget(budget.left))[0])
+        for document in varied(contents.documents, _MAX_DOCUMENTS, _kind_of_document)
+    ]
+    body = "\n".join(filter(None, [own, *[document.text for document in documents]]))
     return Message(
         subject,
         body[:MAX_BODY_CHARACTERS],
@@ -79,11 +111,17 @@ def read_message(raw: Bytes) -> Message:
         varied(contents.attachments, _MAX_ATTACHMENTS, _kind_of_attachment),
         list(dict.fromkeys(mixed + more_mixed))[:_MAX_MIXED_WORDS],
         budget.unread,
+        documents,
+        len(own) if documents else None,
     )
 
 
 def _kind_of_link(link: Link) -> tuple[object, ...]:
     return link.host, link.kind, bool(link.text)
+
+
+def _kind_of_document(document: Document) -> tuple[object, ...]:
+    return document.format, bool(document.text), document.note
 
 
 def _kind_of_attachment(attachment: Attachment) -> tuple[object, ...]:

@@ -1,7 +1,8 @@
-"""Takes the target out of a link that Safe Links, Proofpoint or Google has wrapped.
+"""Finds the addresses inside a link.
 
-Only those services' own hosts count: another site may send a reader anywhere, whatever its
-address says. Nothing is fetched, and nothing here raises.
+A link that Safe Links, Proofpoint or Google has wrapped stands for its target alone. Any other site
+may send a reader anywhere, so its link counts beside what it carries.
+Nothing is fetched, and nothing here raises.
 """
 
 import itertools
@@ -26,6 +27,22 @@ _GOOGLE = lazy_pattern(r"/url(?=\?)" + _PARAMETER % "url" + r"|/url(?=\?)" + _PA
 _GOOGLE_AMP = lazy_pattern(r"/amp/(?:s/)?(.++)")
 _REPLACED = lazy_pattern(r"\*(?:\*([\w-]))?", re.ASCII)
 _RUN_LENGTHS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"  # from 2
+_CARRIED = lazy_pattern(
+    r"=(?:((?i:https?(?::|%3a|%253a))?(?i:/|%2f|%252f){2}[^&]++)|(?:a1)?(aHR0c[\w%+/-]++))"
+)
+_MAX_CARRIED = 4
+
+
+def carried_targets(url: str) -> list[str]:
+    """The addresses in its query, plain, escaped or in base64, and in theirs in turn."""
+    targets = [url]
+    for outer in targets:  # which grows
+        for found in _CARRIED.finditer("=" + outer.partition("?")[2]):
+            if len(targets) > _MAX_CARRIED:
+                break
+            target = unquote(found[1]) if found[1] else _from_base64(unquote(found[2]))
+            targets.append(target if "//" in target[:8] else unquote(target))
+    return targets[1:]
 
 
 def may_wrap(host: str) -> bool:
@@ -54,10 +71,14 @@ def wrapped_target(host: str, url: str) -> str:
     return f"https://{unquote(found[1])}" if (found := _GOOGLE_AMP.match(path)) else ""
 
 
+def _from_base64(encoded: str) -> str:
+    encoded = encoded.replace("-", "+").replace("_", "/")
+    return decode_text(decode_transfer(encoded.encode(), "base64"), "utf-8")
+
+
 def _restored(url: str, encoded: str) -> str:
     """Version 3 puts "*" for a character and "**" and a length for a run, and lists them after."""
-    encoded = encoded.replace("-", "+").replace("_", "/")
-    characters = iter(decode_text(decode_transfer(encoded.encode(), "base64"), "utf-8"))
+    characters = iter(_from_base64(encoded))
 
     def restore(mark: re.Match[str]) -> str:
         return "".join(

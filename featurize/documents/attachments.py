@@ -31,8 +31,8 @@ _OVERRIDDEN = lazy_pattern("\u202e([^\u202c]*+)")
 _PROGRAMS = (b"MZ", b"\x7fELF", b"\xcf\xfa\xed\xfe")
 # These are zips too, but no reader sees them as folders.
 _DOCUMENTS = ("docx", "dotx", "epub", "odp", "ods", "odt", "ppsx", "pptx", "xlsx", "xltx")
-_PAGE_TYPES = ("text/html", "application/xhtml+xml", "image/svg+xml")
-_PAGE_EXTENSIONS = ("hta", "htm", "html", "shtm", "shtml", "svg", "xht", "xhtml")
+PAGE_TYPES = ("text/html", "application/xhtml+xml", "image/svg+xml")
+PAGE_EXTENSIONS = ("hta", "htm", "html", "shtm", "shtml", "svg", "xht", "xhtml")
 _PAGE_TRAITS = {
     "password field": r"""type\s*+=\s*+\\?["']?password""",
     "form": r"<form[\s>/]",
@@ -53,6 +53,15 @@ class Attachment(msgspec.Struct, frozen=True, omit_defaults=True):
     media_type: str  # as declared
     members: tuple[str, ...] = ()  # the names inside a zip
     traits: tuple[str, ...] = ()
+
+
+class Document(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What was read in one attached file or picture. Its links bear its name as their source."""
+
+    name: str
+    format: str
+    text: str = ""
+    note: str = ""  # why it was not read, or not all of it
 
 
 def extension(name: str) -> str:
@@ -80,7 +89,7 @@ def read_attachment(part: Part, written: str, budget: Budget) -> Attachment:
         if budget.spend((part.end - begin) // (4 * BYTES_A_STEP), "attachments"):
             end = decode_end(part.source[begin : part.end], part.encoding, END_MARK)
             _read_zip(end, members, traits, budget, is_outer=True)
-    elif ending in _PAGE_EXTENSIONS or part.media_type in _PAGE_TYPES:
+    elif ending in PAGE_EXTENSIONS or part.media_type in PAGE_TYPES:
         content = part.content(min(_PAGE_BYTES, budget.left * BYTES_A_STEP))
         if len(content) < min(_PAGE_BYTES, part.end - part.start):
             budget.give_up("attachments")
@@ -102,9 +111,7 @@ def _read_zip(
         ending = extension(name)
         if entry.is_encrypted:
             traits.append("encrypted")
-        elif opened < _MAX_OPENED and (
-            ending in _PAGE_EXTENSIONS or (is_outer and ending == "zip")
-        ):
+        elif opened < _MAX_OPENED and (ending in PAGE_EXTENSIONS or (is_outer and ending == "zip")):
             opened += 1
             content = start_of(entry, end, _MEMBER_BYTES, budget)
             if ending == "zip":

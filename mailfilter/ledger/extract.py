@@ -1,6 +1,7 @@
 """The part of a message that the ledger keeps: enough to rebuild features, and no attachment.
 
-The first byte is the version. Version 1 held the message alone, with bare links.
+The first byte is the version. Version 1 held the message alone, with bare links. Version 3 adds
+what was read in attached documents.
 """
 
 import zlib
@@ -20,7 +21,8 @@ _MAX_HIDDEN_CHARACTERS = 2_500
 _MAX_KNOWN_FIELDS, _MAX_KNOWN_CHARACTERS = 100, 2_000
 _MAX_OTHER_FIELDS, _MAX_OTHER_CHARACTERS = 40, 200
 _MAX_RECIPIENTS, _MAX_ADDRESS_CHARACTERS = 20, 320
-_VERSION_1, _VERSION_2 = b"\x01", b"\x02"
+_MAX_DOCUMENT_CHARACTERS = 3_000  # each; the features read no more
+_VERSION_1, _VERSION_2, _VERSION_3 = b"\x01", b"\x02", b"\x03"
 
 
 class Extract(msgspec.Struct, frozen=True):
@@ -34,15 +36,15 @@ _DECODER = msgspec.msgpack.Decoder(Extract)
 
 def pack(extract: Extract, level: int = 1) -> bytes:
     capped = Extract(_capped(extract.message), _storable(extract.envelope), extract.findings)
-    return _VERSION_2 + zlib.compress(msgspec.msgpack.encode(capped), level)
+    return _VERSION_3 + zlib.compress(msgspec.msgpack.encode(capped), level)
 
 
 def unpack(packed: bytes) -> Extract:
-    if not packed.startswith((_VERSION_1, _VERSION_2)):
+    if not packed.startswith((_VERSION_1, _VERSION_2, _VERSION_3)):
         raise DataError("the ledger holds an extract in a format that this release cannot read")
     try:
         content = zlib.decompress(packed[1:])
-        if packed.startswith(_VERSION_2):
+        if not packed.startswith(_VERSION_1):
             return _DECODER.decode(content)
         fields = msgspec.msgpack.decode(content, type=dict[str, object])
         urls = msgspec.convert(fields.pop("links", []), list[str])
@@ -67,6 +69,10 @@ def _capped(message: Message) -> Message:
         body=message.body[:MAX_BODY_CHARACTERS],
         hidden=message.hidden[:_MAX_HIDDEN_CHARACTERS],
         fields=fields,
+        documents=[
+            msgspec.structs.replace(document, text=document.text[:_MAX_DOCUMENT_CHARACTERS])
+            for document in message.documents
+        ],
     )
 
 

@@ -14,6 +14,7 @@ from typing import Protocol, TypeVar
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine, Runner, Scan
 from mailfilter.envelope import Envelope
+from mailfilter.featurize.documents import WouldWait, may_wait
 from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.serve.aftermath import Aftermath
 from mailfilter.serve.log import log
@@ -77,10 +78,15 @@ class Service:
         async def run(step: Callable[[], _T]) -> _T:
             started = time.monotonic()
             if size <= MEMORY_BYTES and started >= self._cautious_until:
-                result = step()
-                if (ended := time.monotonic()) - started > _SLOW_SECONDS:
-                    self._cautious_until = ended + _CAUTION_SECONDS
-                return result
+                forbidden = may_wait.set(False)
+                try:
+                    return step()
+                except WouldWait:
+                    pass
+                finally:
+                    may_wait.reset(forbidden)
+                    if (ended := time.monotonic()) - started > _SLOW_SECONDS:
+                        self._cautious_until = ended + _CAUTION_SECONDS
             threads = self._small_scans if size <= MEMORY_BYTES else self._large_scans
             return await asyncio.get_running_loop().run_in_executor(
                 threads, lambda: releasing(raw, step)

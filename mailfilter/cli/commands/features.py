@@ -30,17 +30,24 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         links = [
             {"url": link.url, "host": link.host, "text": link.text, "kind": link.kind}
+            | ({"source": link.source} if link.source else {})
             for link in message.links
         ]
         attachments = list(map(msgspec.structs.asdict, message.attachments))
-        read = {"text": text, "links": links, "attachments": attachments}
+        documents = list(map(msgspec.structs.asdict, message.documents))
+        read = {"text": text, "links": links, "attachments": attachments, "documents": documents}
         print(json.dumps(read | {"spambase": spambase, "stems": found}))
         return os.EX_OK
-    print(*(one_line(line, len(text)) for line in text.splitlines()), sep="\n")
+    lines = f"{message.subject}\n{message.own_text}".strip("\n").splitlines()
+    for document in message.documents:
+        lines += ["", f"In {document.name} ({document.note or document.format}):"]
+        lines += [f"  {line}" for line in document.text.splitlines()]
+    print(*(one_line(line, len(line)) for line in lines), sep="\n")
     if message.links:
         print("\nLinks:")
     for link in message.links:
-        print(" ", one_line(f"{link.kind} to {link.host or 'no host'}: {link.text or link.url}"))
+        kind = f"{link.kind} in {link.source}" if link.source else link.kind
+        print(" ", one_line(f"{kind} to {link.host or 'no host'}: {link.text or link.url}"))
     if message.attachments:
         print("\nAttachments:")
     for file in message.attachments:

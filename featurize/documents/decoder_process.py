@@ -1,0 +1,188 @@
+"""The program that runs native decoders on strangers' files. `decoder` starts it.
+
+Its standard input is a socket. A request is a line with a length and a format, then the file; the
+answer is a line of JSON. It imports nothing of mailfilter, and each library only when a file needs
+it, because `filter` waits for it to start.
+"""
+
+import contextlib
+import ctypes
+import io
+import json
+import re
+import resource
+import select
+import signal
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+MAX_CPU_SECONDS = 2.0  # for one file
+MAX_MEMORY_BYTES = 768 << 20
+MAX_PAGES, MAX_SEARCHED_PAGES = 20, 3  # for text and links; for QR codes
+MAX_PIXELS = 50_000_000
+MAX_CHARACTERS, MAX_LINKS, MAX_LINK_CHARACTERS = 20_000, 200, 4_000
+MAX_PICTURES, MAX_MEMBER_BYTES = 10, 4 << 20  # in an Office file
+_PAGE_SIDE, _PHOTO_SIDE = 1_500, 1_000  # pixels: a code 15 mm wide on A4 can still be read
+_PICTURES = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF")
+
+_TEXT_MEMBER = r"(word/(document|header|footer)|xl/(sharedS|worksheets/sh)|ppt/slides/|content)"
+_BLOCK_END = r"</(?:\w:p|text:[ph]|si|c)>|<(?:\w:br|w:tab|text:s|text:tab|text:line-break)\b[^<>]*>"
+_OFFICE_LINK = (
+    r'<Relationship\b(?=[^<>]*/hyperlink")[^<>]*\bTarget="([^"]+)"'
+    r'|<(?:text|draw):a\b[^<>]*xlink:href="([^"]+)"'
+    r'|HYPERLINK[ (]+(?:"|&quot;)([^"<]+?)(?:"|&quot;)'
+)
+_NOT_SHOWN = r"<(w:instrText|w:delText|wp:\w+|f|v)\b[^<>]*>[^<]*"
+
+Found = Iterator[tuple[str, str]]  # each is a field of `Decoded`, and a value for it
+
+
+def read_pdf(content: bytes) -> Found:
+    import pypdfium2
+    from pypdfium2 import raw
+
+    try:
+        document = pypdfium2.PdfDocument(content)
+    except pypdfium2.PdfiumError as error:
+        if error.err_code not in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise
+        yield "note", "encrypted"
+        return
+    with contextlib.closing(document):
+        if len(document) > MAX_PAGES:
+            yield "note", f"only the first {MAX_PAGES} pages were read"
+        for number in range(min(len(document), MAX_PAGES)):
+            page = document[number]
+            yield "text", page.get_textpage().get_text_bounded()
+            position, link = ctypes.c_int(), raw.FPDF_LINK()
+            while raw.FPDFLink_Enumerate(page, position, link):
+                target = ctypes.create_string_buffer(1 << 16)
+                raw.FPDFAction_GetURIPath(document, raw.FPDFLink_GetAction(link), target, 1 << 16)
+                yield "links", target.value.decode(errors="replace")
+            if number < MAX_SEARCHED_PAGES:  # drawn, since a code may be made of lines or letters
+                drawn = page.render(_PAGE_SIDE / max(page.get_size()), grayscale=True)
+                yield from _codes(drawn.buffer, drawn.stride, drawn.height)
+            page.close()
+
+
+def read_picture(content: bytes) -> Found:
+    from PIL import Image
+
+    Image.MAX_IMAGE_PIXELS = None  # checked below
+    picture: Image.Image = Image.open(io.BytesIO(content), formats=_PICTURES)
+    picture.draft("L", (_PHOTO_SIDE, _PHOTO_SIDE))  # a JPEG is decoded quicker at a smaller size
+    if picture.width * picture.height > MAX_PIXELS:
+        yield "note", "not read: too many pixels"
+        return
+    if picture.has_transparency_data:
+        shown = picture.convert("LA")
+        picture = Image.new("L", shown.size, "white")
+        picture.paste(shown, mask=shown)
+    picture = picture.convert("L")
+    if max(picture.size) < 100:  # a code needs more than one pixel for each dot
+        picture = picture.resize((picture.width * 3, picture.height * 3), Image.Resampling.NEAREST)
+    yield from _codes(picture.tobytes(), *picture.size)
+
+
+def _codes(grey: Any, width: int, height: int) -> Found:
+    import zxingcpp
+
+    pixels = memoryview(grey).cast("B").cast("B", (height, width))
+    for code in zxingcpp.read_barcodes(pixels, zxingcpp.BarcodeFormat.QRCode, try_rotate=False):
+        yield "codes", code.text
+
+
+def read_office(content: bytes) -> Found:
+    """Office Open XML (ECMA-376) and OpenDocument: zips of XML and pictures."""
+    import html
+    import zipfile
+
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    names = sorted(archive.namelist(), key=lambda name: (len(name), name))  # slide2 before slide10
+    if not any(name.endswith(".xml") for name in names):
+        raise ValueError("no document")
+    for name in names:
+        is_text = re.match(rf"{_TEXT_MEMBER}[^/]*\.xml\Z", name)
+        if is_text or name.endswith(".rels"):
+            markup = archive.open(name).read(MAX_MEMBER_BYTES).decode(errors="replace")
+            for targets in re.findall(_OFFICE_LINK, markup):
+                yield "links", html.unescape("".join(targets))
+            if is_text:
+                markup = re.sub(_BLOCK_END, "\n", re.sub(_NOT_SHOWN, "", markup))
+                yield "text", html.unescape(re.sub(r"<[^<>]*>?", "", markup))
+    pictures = [name for name in names if re.search(r"(media|Pictures)/.", name)]
+    for name in pictures[:MAX_PICTURES]:
+        with contextlib.suppress(OSError):  # a drawing or a film
+            yield from read_picture(archive.open(name).read(MAX_MEMBER_BYTES))
+
+
+def read_old_office(content: bytes) -> Found:
+    """.doc, .xls, .ppt and .msg keep text as it is, in one or two bytes a letter."""
+    if "EncryptedPackage".encode("utf-16-le") in content:  # a newer file, under a password
+        yield "note", "encrypted"
+        return
+    content = content[:MAX_MEMBER_BYTES]
+    wide = re.findall(rb"(?:[ -~\xa0-\xff]\0|[\0-\x7f][\x01\x04]){12,}", content)
+    runs = [run.decode("utf-16-le") for run in wide]
+    runs += [run.decode("latin-1") for run in re.findall(rb"[ -~\xc0-\xfe]{12,}", content)]
+    for run in runs:
+        if link := re.search(r'(?:^|HYPERLINK +")(https?://[^\s"]+)', run):
+            yield "links", link[1]
+        elif len(re.findall(r"\b[^\W\d_]{2,} ", run)) > 2 and "<" not in run:  # prose, not a name
+            yield "text", run
+
+
+def read_rtf(content: bytes) -> Found:
+    from striprtf.striprtf import rtf_to_text
+
+    yield "text", rtf_to_text(content[:MAX_MEMBER_BYTES].decode("latin-1"), errors="replace")
+
+
+_READERS = {
+    "pdf": read_pdf,
+    "picture": read_picture,
+    "office": read_office,
+    "old office": read_old_office,
+    "rtf": read_rtf,
+}
+
+
+def answer(kind: str, content: bytes) -> bytes:
+    found: dict[str, list[str]] = {"text": [], "links": [], "codes": [], "note": []}
+    try:
+        for field, value in _READERS[kind](content):
+            found[field].append(value)
+    except ImportError as error:
+        found["note"] = [f"not read: {error}"]
+    except MemoryError:
+        found["note"] = ["not read: it needs too much memory"]
+    except Exception:  # each library has its own; what was found before it still counts
+        found["note"] = ["broken"]
+    lines = (" ".join(line.split()) for text in found["text"] for line in text.splitlines())
+    fields: dict[str, object] = {
+        field: [one[:MAX_LINK_CHARACTERS] for one in dict.fromkeys(found[field]) if one][:MAX_LINKS]
+        for field in ("links", "codes")
+    }
+    fields["text"] = "\n".join(filter(None, lines))[:MAX_CHARACTERS]
+    fields["note"] = "".join(found["note"][:1])
+    return json.dumps(fields, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+
+def serve(idle_seconds: int) -> None:
+    limits = {resource.RLIMIT_AS: MAX_MEMORY_BYTES, resource.RLIMIT_CORE: 0}
+    for limit, value in (limits | {resource.RLIMIT_FSIZE: 0, resource.RLIMIT_NPROC: 0}).items():
+        with contextlib.suppress(ValueError, OSError):  # it is lower already
+            resource.setrlimit(limit, (value, value))
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # a server's workers block some
+    with open(0, "rb") as requests, open(0, "wb", closefd=False) as answers:
+        while select.select([requests], [], [], idle_seconds)[0] and (line := requests.readline()):
+            length, kind = line.decode().strip().split(" ", 1)
+            signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # its signal ends the process
+            answers.write(answer(kind, requests.read(int(length))))
+            answers.flush()
+
+
+if __name__ == "__main__":
+    sys.path[:] = sys.argv[2:]
+    serve(int(sys.argv[1]))
