@@ -89,7 +89,8 @@ def _codes(grey: Any, width: int, height: int) -> Found:
     import zxingcpp
 
     pixels = memoryview(grey).cast("B").cast("B", (height, width))
-    for code in zxingcpp.read_barcodes(pixels, zxingcpp.BarcodeFormat.QRCode, try_rotate=False):
+    formats = zxingcpp.BarcodeFormats(zxingcpp.BarcodeFormat.QRCode)
+    for code in zxingcpp.read_barcodes(pixels, formats, try_rotate=False):
         yield "codes", code.text
 
 
@@ -136,7 +137,8 @@ def read_old_office(content: bytes) -> Found:
 def read_rtf(content: bytes) -> Found:
     from striprtf.striprtf import rtf_to_text
 
-    yield "text", rtf_to_text(content[:MAX_MEMBER_BYTES].decode("latin-1"), errors="replace")
+    markup = content[:MAX_MEMBER_BYTES].decode("latin-1")
+    yield "text", rtf_to_text(markup, errors="replace")  # type: ignore[no-untyped-call]
 
 
 _READERS = {
