@@ -1,19 +1,21 @@
 """From --ham, --spam, --sent and --maildir to mailboxes, checked before any work starts."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from mailfilter.config.settings import Config
 from mailfilter.errors import one_line, warn
+from mailfilter.ledger.intake import Mailbox
+from mailfilter.mailboxes.maildirs import sort_folders, users_of
+from mailfilter.mailboxes.names import Kind, Role
+from mailfilter.mailboxes.paths import require_paths
+from mailfilter.mailboxes.sorting import Sorter
+from mailfilter.state.folder import owner_of
 
-if TYPE_CHECKING:
-    from mailfilter.ledger.intake import Mailbox
-    from mailfilter.mailboxes.names import Kind, Role
-    from mailfilter.mailboxes.sorting import Sorter
-
-_KINDS: "tuple[Kind, ...]" = ("ham", "spam", "sent")
-_LABEL_FLAGS: "dict[str, Role]" = {
+_KINDS: tuple[Kind, ...] = ("ham", "spam", "sent")
+_LABEL_FLAGS: dict[str, Role] = {
     "inbox": "inbox",
     "spam": "spam",
     "sent": "sent",
@@ -22,9 +24,24 @@ _LABEL_FLAGS: "dict[str, Role]" = {
 
 
 class GivenMail(NamedTuple):
-    mailboxes: list["Mailbox"]
+    mailboxes: list[Mailbox]
     sent: list[str]
-    sorter: "Sorter"
+    sorter: Sorter
+    users: Mapping[str, str]  # by path, where it is one of a server's several mailboxes
+
+    def by_owner(self, default: str) -> dict[str, "GivenMail"]:
+        """`default` owns whatever is no one user's. If it is a user, it owns everything."""
+        parts: dict[str, GivenMail] = {}
+
+        def part(path: str) -> GivenMail:
+            owner = default or self.users.get(path, default)
+            return parts.setdefault(owner, GivenMail([], [], self.sorter, {}))
+
+        for mailbox in self.mailboxes:
+            part(mailbox.path).mailboxes.append(mailbox)
+        for path in self.sent:
+            part(path).sent.append(path)
+        return parts or {default: self}
 
 
 def add_label_options(parser: argparse.ArgumentParser) -> None:
@@ -40,20 +57,20 @@ def add_label_options(parser: argparse.ArgumentParser) -> None:
 
 
 def given_mail(
-    arguments: argparse.Namespace, sent: Sequence[str] = (), maildirs: Sequence[str] = ()
+    arguments: argparse.Namespace,
+    config: Config,
+    sent: Sequence[str] = (),
+    maildirs: Sequence[str] = (),
 ) -> GivenMail:
-    from mailfilter.ledger.intake import Mailbox
-    from mailfilter.mailboxes.paths import require_paths
-    from mailfilter.mailboxes.sorting import Sorter
-
     flags = zip(_KINDS, (arguments.ham, arguments.spam, sent), strict=True)
     given = [(path, kind) for kind, paths in flags for path in paths]
     require_paths([*(path for path, _ in given), *maildirs])
-    if maildirs:
-        given += list(_sorted_maildirs(maildirs, [path for path, _ in given]))
-        if all(kind != "spam" for _, kind in given):
-            which = f"{one_line(maildirs[0])} has no" if len(maildirs) == 1 else "No Maildir has a"
-            print(f"{which} Junk or Spam folder; name one with --spam if you have it.")
+    folders = dict.fromkeys(_sorted_maildirs(maildirs, [path for path, _ in given]))
+    given += folders
+    users = users_of([path for path, _ in folders], config.site.domains)
+    if maildirs and all(kind != "spam" for _, kind in given):
+        which = f"{one_line(maildirs[0])} has no" if len(maildirs) == 1 else "No Maildir has a"
+        print(f"{which} Junk or Spam folder; name one with --spam if you have it.")
     given.sort(key=lambda pair: _KINDS.index(pair[1]))
     labels = [
         (label, role)
@@ -63,13 +80,12 @@ def given_mail(
     sorter = Sorter(given, labels)
     sorter.check()
     mailboxes = [Mailbox(path, kind == "spam") for path, kind in given if kind != "sent"]
-    return GivenMail(mailboxes, [path for path, kind in given if kind == "sent"], sorter)
+    owners = {path: owner_of(user, config.aliases) for path, user in users.items()}
+    return GivenMail(mailboxes, [path for path, kind in given if kind == "sent"], sorter, owners)
 
 
-def _sorted_maildirs(maildirs: Sequence[str], paths: list[str]) -> Iterator[tuple[str, "Kind"]]:
+def _sorted_maildirs(maildirs: Sequence[str], paths: list[str]) -> Iterator[tuple[str, Kind]]:
     """A folder among `paths` is left out, since its flag outranks its name."""
-    from mailfilter.mailboxes.maildirs import sort_folders
-
     named = {Path(path).resolve() for path in paths}
     named |= {folder.parent for folder in named if folder.name in ("cur", "new")}
     for maildir in maildirs:
@@ -79,6 +95,9 @@ def _sorted_maildirs(maildirs: Sequence[str], paths: list[str]) -> Iterator[tupl
                 continue
             if kind == "ignored":
                 print(f"ignored {one_line(str(folder))}")
+            elif kind == "doubtful":
+                advice = "its name leaves its mail in doubt; --spam, --ham or --sent takes it"
+                print(f"skipped {one_line(str(folder))}: {advice}")
             else:
                 yield str(folder), kind
         if folders:

@@ -104,6 +104,7 @@ class Intake(Tally):
         for box in self.mailboxes:
             yield from ((box, item) for item in sorter.items(box.path, box.kind))
         self.doubts += sorter.doubts
+        sorter.doubts.clear()  # the next user's mail shares the sorter
 
     def _reason_to_skip(self, item: Item) -> str | None:
         if item.in_mbox and stored_field(item.read(), b"x-imap"):

@@ -30,7 +30,7 @@ _PUT = """INSERT INTO mailfilter_messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NUL
         THEN mailfilter_messages.is_spam ELSE mailfilter_messages.imported END"""
 
 Kind = Literal["correction", "import", "automatic"]
-Change = Literal["new", "relabelled", "confirmed", "known", "overruled", "dropped"]
+Change = Literal["new", "relabelled", "confirmed", "known", "overruled", "dropped", "forwarded"]
 _RANKS: dict[Kind, int] = {"correction": _EXPLICIT, "import": _IMPORTED, "automatic": _AUTOMATIC}
 
 
@@ -100,6 +100,16 @@ class Ledger:
             self._drop_automatic("TRUE")
             self._advance(SITE, self.revision() + 1)
         return count
+
+    def drop_site_copies(self, user: str) -> None:
+        """For a mailbox that was once imported as the site's, and has now been as a user's."""
+        with self.writing():
+            if self.database.query(
+                """DELETE FROM mailfilter_messages WHERE owner = ? AND explicit = 0 AND identity
+                IN (SELECT identity FROM mailfilter_messages WHERE owner = ?) RETURNING 1""",
+                *(SITE, user),
+            ):
+                self._advance(SITE, self.revision() + 1)
 
     def uncover_import(self, owner: str, identity: bytes) -> bool:
         """Takes back a correction, if it was made to an imported message."""

@@ -1,5 +1,8 @@
-"""Sorts a Maildir's folders into ham, spam, sent and ignored, by their names."""
+"""Sorts a Maildir's folders into ham, spam, sent and the rest, and says whose they are."""
 
+import collections
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mailfilter.mailboxes.layout import folder_names, is_maildir
@@ -26,3 +29,30 @@ def sort_folders(maildir: Path) -> dict[Path, Kind]:
             maildirs[folder] = f"{folder.relative_to(maildir)}/cur"
     found = sorted((maildirs | mboxes).items()) if maildirs else []
     return {path: kind_of_folder(folder_names(levels)) for path, levels in found}
+
+
+def users_of(folders: Iterable[str], domains: Sequence[str]) -> dict[str, str]:
+    """The user of each folder that lies in one of several mailboxes side by side, as on a server.
+
+    One person's several accounts are not laid out so, and a lone mailbox has no neighbours.
+    """
+    homes = {folder: home for folder in folders if (home := _home_of(folder, domains))}
+    neighbours = collections.Counter(root for root, _ in set(homes.values()))
+    return {folder: user for folder, (root, user) in homes.items() if neighbours[root] > 1}
+
+
+def _home_of(folder: str, domains: Sequence[str]) -> tuple[str, str] | None:
+    """The folder that holds all the users, and the user.
+
+    It reads USER/Maildir and DOMAIN/USER/Maildir. At one of the site's `domains`, it also reads
+    ADDRESS and DOMAIN/USER alone.
+    """
+    levels, ours = os.path.abspath(folder).lower().split("/"), set(map(str.lower, domains))
+    for at in reversed(range(1, len(levels))):
+        above, name, below = levels[at - 1], levels[at], levels[at + 1 : at + 2]
+        is_ours = above in ours or ("@" in name and name.rpartition("@")[2] in ours)
+        if name.lstrip(".") != "maildir" and (is_ours or below in (["maildir"], [".maildir"])):
+            if "@" not in name and "." in above.strip("."):
+                return "/".join(levels[: at - 1]), f"{name}@{above}"
+            return "/".join(levels[:at]), name
+    return None

@@ -13,7 +13,7 @@ from typing import Literal
 # "discarded" is Trash and Drafts. "aside" is the other folders whose mail has no known label.
 # "rescued" holds wanted mail, even below Junk.
 Role = Literal["inbox", "spam", "sent", "discarded", "aside", "rescued"]
-Kind = Literal["ham", "spam", "sent", "ignored"]
+Kind = Literal["ham", "spam", "sent", "ignored", "doubtful"]
 
 _NAMES: dict[Role, str] = {
     "inbox": """inbox, posteingang, boîte de réception, recibidos, bandeja de entrada,
@@ -52,9 +52,19 @@ _NAMES: dict[Role, str] = {
 }
 _PATTERNS: dict[Role, str] = {
     "spam": r"(junk|spam)([ _-]?(e-?mail|mail|verdacht))?",
-    "sent": r"sent-mail-[a-z]{3}-\d{4}",  # Alpine's monthly folders
     "rescued": r"((learn|train)[ _-]?)?ham|(not?|non|kein)[ _-]?(junk|spam)|false[ _-]?positives?",
 }
+# People collect spam under names of their own. A wrong guess here only costs some wanted mail.
+_DOUBTFUL = re.compile(
+    r"spam|спам|junk|phish|malware|quarant|black.?(hole|list)|betrug|迷惑|垃圾"
+    r"|(?<![a-z])(scam|fraud|virus|infected|blocked|suspicious|unwanted|verdächtig|arnaque"
+    r"|hameçon|indésirable|estafa|truff[ae]|oplichting|sent(?![a-z]))"
+)
+# As in "Sent 2024", "Trash (old)" and "sent-mail-jan-2024".
+_PERIOD = re.compile(
+    r"\d+|(?<![a-z])(old|archived?|backup|q(?=\d)|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may"
+    r"|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)(?![a-z])"
+)
 _IMAP_ESCAPE = re.compile(r"&([A-Za-z0-9+,]+)-")  # modified UTF-7, RFC 3501 5.1.3
 
 
@@ -77,12 +87,25 @@ def role_of(name: str) -> Role | None:
 
 def kind_of_folder(names: Iterable[str]) -> Kind:
     """`names` are the levels of its path. A folder holds what its parents do."""
-    roles = set(map(role_of, names))
+    roles = set(map(_role_or_doubt, names))
     if roles & {"discarded", "aside"} or roles >= {"sent", "spam"}:
         return "ignored"
     if "sent" in roles:
         return "sent"
-    return "spam" if "spam" in roles and "rescued" not in roles else "ham"
+    if "rescued" in roles:
+        return "ham"
+    return "spam" if "spam" in roles else "doubtful" if "doubtful" in roles else "ham"
+
+
+def _role_or_doubt(name: str) -> Role | Literal["doubtful"] | None:
+    if role := role_of(name):
+        return role
+    undated = role_of(_PERIOD.sub("", folded(name)).strip(" _-.()[]"))
+    is_account = "@" in name or name.count(".") > 1  # a level above the folders, on disk
+    # Last year's spam folder may as well hold the false positives that someone collected.
+    if undated == "spam" or (not (undated or is_account) and _DOUBTFUL.search(folded(name))):
+        return "doubtful"
+    return undated
 
 
 @functools.cache

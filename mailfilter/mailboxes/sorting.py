@@ -1,8 +1,9 @@
 """Decides which of a PATH's messages are ham, spam or the user's own.
 
-The flag that named the PATH decides, with two exceptions. Gmail's labels always hold. And a PATH
-given for several kinds is split by its folders' names. `check` raises, before anything is
-learned, where that cannot be done.
+The flag that named the PATH decides, with three exceptions. Gmail's labels always hold. A PATH
+given for several kinds is split by its folders' names. And a PATH of wanted mail loses any folder
+whose name says otherwise, unless it has no other. `check` raises, before anything is learned,
+where that cannot be done.
 """
 
 import collections
@@ -32,6 +33,7 @@ _BY_FOLDER: dict[Kind, str] = {
     "spam": "in a Junk folder",
     "sent": "in a Sent folder; `train --sent` takes such mail",
     "ignored": "in Trash, Drafts or the like",
+    "doubtful": "in a folder whose name leaves its mail in doubt",
 }
 
 
@@ -50,6 +52,7 @@ class Sorter:
                 self._kinds[real].append(kind)
         self._pipes: dict[str, Iterator[Item]] = {}
         self._accounts: set[str] = set()  # real paths that have a Sent folder in them
+        self._with_ham: set[str] = set()  # and those that have a folder of wanted mail
         self.doubts: dict[str, None] = {}  # an ordered set
 
     def check(self) -> None:
@@ -69,13 +72,14 @@ class Sorter:
         kinds, inner = self._kinds[real], self._named_within(path, real)
         is_split, is_first = len(kinds) > 1, wanted == kinds[0]
         is_account = wanted == "sent" and real in self._accounts
+        goes_by_name = is_split or is_account or (wanted == "ham" and real in self._with_ham)
         subfolders = is_split or is_account
         for item in self._pipes.pop(path, None) or find_messages(path, subfolders=subfolders):
             if labels := _labels(item):
                 kind, reasons = kind_of_roles(roles_of(labels, self._labels)), _BY_LABEL
             elif inner and f"{item.source}/".startswith(inner):
                 continue
-            elif is_split or is_account or (wanted == "sent" and _has_role(item.folder)):
+            elif goes_by_name or (wanted == "sent" and _has_role(item.folder)):
                 kind, reasons = _kind_of(item.folder), _BY_FOLDER
             else:
                 kind, reasons = wanted, _BY_FOLDER
@@ -87,6 +91,8 @@ class Sorter:
                 yield item
             elif is_first and kind not in kinds:
                 reason = "not sent mail" if wanted == "sent" else reasons[kind]
+                if kind == "doubtful":
+                    reason += f" ({one_line(item.folder)})"
                 yield item.leaving_out(SkippedError(reason))
 
     def _named_within(self, path: str, real: str) -> tuple[str, ...]:
@@ -101,10 +107,7 @@ class Sorter:
         return tuple(other + end for other in inner for end in "/:")
 
     def _doubt_folder(self, path: str, item: Item, wanted: Kind) -> None:
-        if not item.folder or item.failure is not None:
-            return
-        kind = _kind_of(item.folder)
-        if kind != wanted and _has_role(item.folder):
+        if item.failure is None and _has_role(item.folder) and _kind_of(item.folder) != wanted:
             folder = os.path.join(path, item.folder).rstrip("/")
             advice = "`train --maildir` sorts folders by their names"
             self.doubts[f"{folder}: taken as {wanted}, despite its name; {advice}"] = None
@@ -132,6 +135,8 @@ class Sorter:
             elif item.failure is None:
                 unlabelled += item.in_mbox
                 has_named_folder |= _has_role(item.folder)
+                if _kind_of(item.folder) == "ham":
+                    self._with_ham.add(real)
                 if _kind_of(item.folder) == "sent" and not is_sent_folder:
                     self._accounts.add(real)
         # Any sender can write the field, so a few labels among other mail mean nothing.
@@ -175,7 +180,7 @@ def _kind_of(folder: str) -> Kind:
 
 @functools.lru_cache(maxsize=64)
 def _has_role(folder: str) -> bool:
-    return any(map(role_of, folder_names(folder)))
+    return _kind_of(folder) != "ham" or any(map(role_of, folder_names(folder)))
 
 
 def _is_pipe(path: str) -> bool:

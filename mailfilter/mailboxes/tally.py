@@ -2,7 +2,7 @@
 
 import collections
 
-from mailfilter.errors import DataError
+from mailfilter.errors import DataError, warn
 from mailfilter.mailboxes.items import NotMailError, SkippedError
 
 _MAX_WARNINGS = 10
@@ -22,6 +22,12 @@ class Tally:
             return True
         (self.not_mail if isinstance(error, NotMailError) else self.skipped)[str(error)] += 1
         return False
+
+    def report(self) -> None:
+        for line in self.skipped_lines():
+            print(line)
+        for cause in self.warnings:
+            warn(cause)
 
     @property
     def warnings(self) -> list[str]:

@@ -9,13 +9,24 @@ import numpy as np
 from mailfilter.errors import describe, warn
 from mailfilter.featurize.tokens.hashing import Features, group_mask, group_scales, hashed_features
 from mailfilter.ledger.extract import Extract, unpack
-from mailfilter.ledger.messages import Row
+from mailfilter.ledger.messages import Ledger, Row
 from mailfilter.scoring.corrections.forgery import Borrowed, borrowed
+from mailfilter.state.folder import SITE
+from mailfilter.training.agreement import agreed_rows
 
 T = TypeVar("T")
 
 _TRAITS = group_mask("traits")
 _NAMING_THE_SENDER = ("from", "sender", "return-path", "message-id", "dkim-signature")
+
+
+def site_rows(ledger: Ledger) -> list[Row]:
+    """What the site's model learns from, by arrival: its own mail, and what its users agree on."""
+    rows = {row.identity: row for row in agreed_rows(ledger)}
+    for row in ledger.rows(SITE):
+        if not (row.automatic and row.identity in rows):
+            rows[row.identity] = row
+    return sorted(rows.values(), key=lambda row: (row.arrived, row.revision))
 
 
 def usable(

@@ -141,7 +141,6 @@ def test_maildir_folders_are_sorted_by_name(tmp_path):
     names += [".Junk.NotSpam.2024", ".Spam.Learn-Ham", ".Junk.2025", ".Gel&APY-schte Elemente"]
     for name in [
         *names,
-        ".Spamalot",
         "Nested/Junk E-mail",
         ".Sent Items",
         ".Bulk",
@@ -154,7 +153,7 @@ def test_maildir_folders_are_sorted_by_name(tmp_path):
         for wanted in ("ham", "spam", "sent", "ignored")
     )
     assert sent == [".Sent Items"]
-    assert ham == [".", ".Junk.NotSpam.2024", ".Lists.Garden", ".Spam.Learn-Ham", ".Spamalot"]
+    assert ham == [".", ".Junk.NotSpam.2024", ".Lists.Garden", ".Spam.Learn-Ham"]
     assert spam == [
         ".&BCEEPwQwBDw-",
         ".Bulk",

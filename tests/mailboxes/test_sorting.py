@@ -1,11 +1,16 @@
 """Which of a PATH's messages become ham, spam and sent mail."""
 
+import re
 import unicodedata
 
 import pytest
 
 from mailfilter import Filter
+from mailfilter.config.imap import AccountSettings
+from mailfilter.imap.client.folders import sort_folders
 from mailfilter.mailboxes.gmail import labels_of
+from mailfilter.mailboxes.maildirs import users_of
+from mailfilter.mailboxes.names import kind_of_folder
 from tests.mailboxes.stores import about, emlx_of, folder_with, learned, mbox_of, takeout_of
 
 SORTED = {"wanted": False, "junk": True}
@@ -161,10 +166,53 @@ def test_maildir_sorts_any_tree_by_its_names(name, stored, train):
     assert not is_known("ada@example.com")
 
 
-def test_a_flag_outranks_a_name_with_a_warning(tmp_path, train):
+def test_wanted_mail_loses_a_junk_folder_unless_that_is_all_of_it(tmp_path, train):
     folder = folder_with(tmp_path / "p", {"Inbox": mbox_of(WANTED), "Junk": mbox_of(JUNK, BINNED)})
+    assert "Skipped 2 messages: in a Junk folder" in train("--ham", folder).out
+    assert learned("ben") == {"wanted": False}
+    (folder / "Inbox").unlink()
     assert train("--ham", folder).err.count("Junk: taken as ham, despite its name") == 1
     assert learned("ben") == {"wanted": False, "junk": False, "binned": False}
+
+
+@pytest.mark.parametrize("name", ["Scams", "Phishing", "LearnSpam", "Spam-2025", "Betrug"])
+def test_a_doubtful_folder_is_skipped_and_named(name, stored, train):
+    files = {"cur/1": WANTED, f".{name}/cur/2": JUNK, ".Sent 2024/cur/3": SENT}
+    output = train("--maildir", stored(files)).out
+    assert re.search(f"(?im)^skipped .*{name}", output)
+    assert (learned("ben"), is_known("cy@example.net")) == ({"wanted": False}, True)
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [
+        *((name, "sent") for name in ("Sent 2024", "2023-Sent Items", "Gesendet (old)")),
+        *((name, "ham") for name in ("Presentations", "Coronavirus", "2024", "Old", "Not spam")),
+        *((name, "doubtful") for name in ("Scams/2024", "Junk 2023", "Sent by Ann")),
+        ("Junk/Phishing", "spam"),
+        ("Trash 2024", "ignored"),
+    ],
+)
+def test_a_folder_means_the_same_on_disk_and_over_imap(path, kind):
+    assert kind_of_folder(path.split("/")) == kind
+    found = sort_folders([((), b"/", "Junk"), ((), b"/", path)], AccountSettings())
+    assert (path in found.ham, path in found.sent) == (kind == "ham", kind == "sent")
+    assert (path in found.doubtful) == (kind in ("doubtful", "spam"))
+
+
+@pytest.mark.parametrize(
+    ("folders", "users"),
+    [
+        ("/v/a@x.org/Maildir /v/b@x.org/Maildir/.Junk", "a@x.org b@x.org"),
+        ("/v/x.org/a/Maildir /v/y.org/b/Maildir", "a@x.org b@y.org"),
+        ("/home/a/Maildir /home/b/.maildir", "a b"),
+        ("/v/example.org/a/.Junk /v/example.org/b", "a@example.org b@example.org"),
+        ("/home/a/Maildir /home/a/Maildir/.Junk /home/a/old/Maildir", ""),
+        ("/home/a/Mail/me@x.org/INBOX /home/a/Mail/me@y.org/INBOX", ""),
+    ],
+)
+def test_mailboxes_side_by_side_are_users_own(folders, users):
+    assert list(users_of(folders.split(), ["example.org"]).values()) == users.split()
 
 
 def test_a_folder_with_no_names_to_go_by_is_not_split(tmp_path, train):

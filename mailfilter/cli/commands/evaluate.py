@@ -102,7 +102,8 @@ def _study_mail(arguments: argparse.Namespace) -> "Evaluation":
     from mailfilter.evaluate.letters import MarkedIntake, read_history
     from mailfilter.evaluate.mail_study import study_replay, study_split
 
-    config, given = config_from(arguments), given_mail(arguments)
+    config = config_from(arguments)
+    given = given_mail(arguments, config)
     budget = config.learning.false_positive_percent / 100
     with tempfile.TemporaryDirectory() as nothing_learned:
         examine = Engine(

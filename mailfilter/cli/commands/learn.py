@@ -72,7 +72,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _from_paths(config: "Config", arguments: argparse.Namespace) -> int:
-    from mailfilter.cli.output.intake import print_left_out
     from mailfilter.engine import Engine
     from mailfilter.history.corrections import note_learned
     from mailfilter.ledger.intake import Corrections, Mailbox
@@ -88,7 +87,7 @@ def _from_paths(config: "Config", arguments: argparse.Namespace) -> int:
     side = None if arguments.forget else _side(arguments)
     note_learned(config, intake.identities, side, arguments.user)
     _print(results.items(), _side(arguments))
-    print_left_out(intake)
+    intake.report()
     if not (results or intake.skipped or intake.unreadable):
         raise DataError("found no message in those paths")
     return os.EX_DATAERR if intake.unreadable else os.EX_OK

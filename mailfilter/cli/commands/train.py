@@ -2,12 +2,11 @@
 retrain the classic classifiers from Spambase."""
 
 import argparse
-import itertools
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from mailfilter.cli.given_mail import GivenMail, add_label_options, given_mail
+from mailfilter.cli.given_mail import add_label_options, given_mail
+from mailfilter.cli.importing import import_mail
 from mailfilter.cli.options import (
     add_mail_options,
     add_state_options,
@@ -15,12 +14,8 @@ from mailfilter.cli.options import (
     add_workers_option,
     config_from,
 )
-from mailfilter.cli.output.progress import counted, stage
-from mailfilter.errors import DataError, UsageError
-
-if TYPE_CHECKING:
-    from mailfilter.config.settings import Config
-    from mailfilter.training.store import Store
+from mailfilter.cli.output.progress import stage
+from mailfilter.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,16 +72,16 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("--rollback and --spambase take no mail and no --user")
     config = config_from(arguments)
     owner = owner_of(arguments.user, config.aliases)
-    given = given_mail(arguments, arguments.sent, arguments.maildir)
+    given = given_mail(arguments, config, arguments.sent, arguments.maildir)
     table = read_table(Path(arguments.spambase)) if arguments.spambase else None
 
     with open_ledger(config) as ledger:
         store = Store(State(config.state_folder), ledger)
         if given.sent and not (given.mailboxes or arguments.reset):  # no model depends on it
-            _import(store, config, owner, given, arguments)
+            import_mail(store, config, owner, given, arguments.workers, reset=arguments.reset)
             return os.EX_OK
         if owner:
-            _import(store, config, owner, given, arguments)
+            import_mail(store, config, owner, given, arguments.workers, reset=arguments.reset)
             store.refresh([owner])
             print("Personal model updated: {:,} ham and {:,} spam.".format(*ledger.counts(owner)))
             return os.EX_OK
@@ -97,7 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
                 return os.EX_OK
             outcome, force = None, arguments.force or arguments.reset
             if arguments.spambase is None:
-                _import(store, config, owner, given, arguments)
+                import_mail(store, config, owner, given, arguments.workers, reset=arguments.reset)
                 budget = (arguments.budget or config.learning.false_positive_percent) / 100
                 outcome = trainer.train_on_ledger(
                     store, budget, arguments.workers, stage, force=force
@@ -115,37 +110,6 @@ def run(arguments: argparse.Namespace) -> int:
         print_outcome(outcome, ledger)
     conclude(outcome, force=force)
     return os.EX_OK
-
-
-def _import(
-    store: "Store", config: "Config", owner: str, given: GivenMail, arguments: argparse.Namespace
-) -> None:
-    from mailfilter.cli.output.intake import print_intake, print_sent
-    from mailfilter.cli.output.phrases import plural
-    from mailfilter.cli.sent_mail import read_sent
-    from mailfilter.engine import Engine
-    from mailfilter.ledger.acquaintance import remember
-    from mailfilter.ledger.intake import Intake
-    from mailfilter.training.labels import teach
-
-    sent = read_sent(given.sent, given.sorter, config.site, arguments.workers)
-    print_sent(sent)
-    intake = Intake(
-        given.mailboxes, Engine(config, offline=True).examine, arguments.workers, given.sorter
-    )
-    entries = counted(intake, "reading mail") if given.mailboxes else iter(())
-    first = next(entries, None)  # found out before --reset discards anything
-    has_enough = first is not None or (sent.taken and not (given.mailboxes and arguments.reset))
-    if (given.mailboxes or given.sent) and not has_enough:
-        print_intake(intake, {})
-        raise DataError("found no message to learn from in those paths")
-    if arguments.reset:
-        print(f"Discarded {plural(store.ledger.erase(owner), 'learned message')}.")
-    if given.mailboxes:
-        everything = itertools.chain([first] if first else [], entries)
-        print_intake(intake, teach(config, everything, owner, "import"))
-    if sent.digests:
-        remember(store.ledger, store.state, owner, sent.digests)
 
 
 def _percentage(text: str) -> float:

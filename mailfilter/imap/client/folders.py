@@ -3,13 +3,12 @@
 Raises ConfigError if there is no Junk folder, since we create none.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mailfilter.config.imap import AccountSettings
 from mailfilter.errors import ConfigError
-from mailfilter.mailboxes.names import Role, folded, kind_of_folder, role_of
+from mailfilter.mailboxes.names import kind_of_folder, role_of
 
 INBOX = "INBOX"
 
@@ -17,11 +16,6 @@ _NOT_THERE = {b"\\noselect", b"\\nonexistent"}
 # These show mail that lives elsewhere, as Gmail's All Mail does (RFC 6154, RFC 8457).
 _VIEWS = {b"\\all", b"\\flagged", b"\\important"}
 _NOT_FOR_KEEPING = {b"\\trash", b"\\junk", b"\\sent", b"\\drafts"}
-# People collect spam under names of their own. A wrong guess here only costs us some ham.
-_HINT_OF_SPAM = re.compile(
-    r"spam|спам|junk|phish|malware|quarant|black.?(hole|list)"
-    r"|(?<![a-z])(scam|virus|infected|blocked)"
-)
 
 Listed = tuple[Sequence[bytes], bytes | None, str]  # flags, delimiter, name
 
@@ -32,6 +26,7 @@ class Folders(NamedTuple):
     discarding: list[str]  # Trash and the like: a move there says nothing about a message
     sent: list[str]
     ham: list[str]  # to import, apart from the inbox
+    doubtful: list[str]  # among `discarding`: their names hint at spam
 
 
 class _Folder(NamedTuple):
@@ -57,14 +52,18 @@ def sort_folders(
     named = (junk, settings.trash, settings.sent)
     discarded = [f.path for f in listed if f.flags & _NOT_FOR_KEEPING or f.name in named]
     not_mail = [name.split("/") for name in preset.not_mail] if preset else []
-    folders = Folders(junk, [], [], [], [])
+    folders = Folders(junk, [], [], [], [], [])
     for folder in real:
         if folder.name == junk or _is_within(folder, not_mail):
             continue
-        discards = not _holds_wanted_mail(folder) or _is_within(folder, discarded)
+        kind = kind_of_folder(folder.path)
+        discards = kind != "ham" or _is_within(folder, discarded)
         (folders.discarding if discards else folders.keeping).append(folder.name)
+        if kind in ("spam", "doubtful") and folder.name not in (settings.ham_folders or ()):
+            folders.doubtful.append(folder.name)
     own = [folder for folder in there if not folder.name.startswith(foreign)]
-    folders.sent.extend([settings.sent] if settings.sent else _find(own, b"\\sent", "sent"))
+    sent = (f.name for f in own if b"\\sent" in f.flags or kind_of_folder(f.path) == "sent")
+    folders.sent.extend([settings.sent] if settings.sent else sent)
     if settings.ham_folders is None:
         keeping = set(folders.keeping)
         folders.ham.extend(f.name for f in own if f.name in keeping or b"\\all" in f.flags)
@@ -81,12 +80,6 @@ def _require(key: str, names: Iterable[str], choice: list[_Folder]) -> None:
             raise ConfigError(f"imap.{key}: cannot use {name}; the folders to choose from: {names}")
 
 
-def _holds_wanted_mail(folder: _Folder) -> bool:
-    is_hinted = any(_HINT_OF_SPAM.search(folded(level)) for level in folder.path)
-    is_cleared = "rescued" in map(role_of, folder.path)  # such as "Not spam"
-    return kind_of_folder(folder.path) == "ham" and (is_cleared or not is_hinted)
-
-
 def _is_within(folder: _Folder, roots: list[list[str]]) -> bool:
     return any(folder.path[: len(root)] == root for root in roots)
 
@@ -96,16 +89,13 @@ def _folder(flags: Sequence[bytes], delimiter: bytes | None, name: str) -> _Fold
     return _Folder(name, {flag.lower() for flag in flags}, path)
 
 
-def _find(folders: list[_Folder], use: bytes, role: Role) -> list[str]:
-    return [folder.name for folder in folders if use in folder.flags] or [
-        folder.name
-        for folder in folders
-        if role_of(folder.path[-1]) == role and folder.path[:-1] in ([], [INBOX])
-    ]
-
-
 def _find_junk(folders: list[_Folder], usual: Sequence[str], so_far: str) -> str:
-    found = _find(folders, b"\\junk", "spam") or [f.name for f in folders if f.name in usual]
+    top = [folder for folder in folders if folder.path[:-1] in ([], [INBOX])]
+    found = (
+        [folder.name for folder in folders if b"\\junk" in folder.flags]
+        or [folder.name for folder in top if role_of(folder.path[-1]) == "spam"]
+        or [folder.name for folder in folders if folder.name in usual]
+    )
     if not found:
         raise ConfigError("the account has no Junk folder; create one, or name it in imap.junk")
     # The same one whatever the server's order. Except at Yahoo, Bulk may well hold newsletters.

@@ -93,6 +93,7 @@ class Session:
             junk=folders.junk,
             discarding=",".join(sorted(folders.discarding)),
             sent=",".join(folders.sent) or None,
+            skipped_as_doubtful=",".join(folders.doubtful) or None,
         )
         return folders
 
