@@ -50,8 +50,13 @@ def cpu_seconds(work):
 
 def file_cost(content):
     raw = files.carrying(files.attached("file", content))
-    first = min(cpu_seconds(lambda: read_message(raw)) for _ in range(3))
-    many = cpu_seconds(lambda: [read_message(raw) for _ in range(REPEATS + 1)])
+
+    def read():
+        decoder._blank.clear()
+        read_message(raw)
+
+    first = min(cpu_seconds(read) for _ in range(3))
+    many = cpu_seconds(lambda: [read() for _ in range(REPEATS + 1)])
     return len(content) // 1000, f"{1000 * first:.0f}", f"{1000 * (many - first) / REPEATS:.1f}"
 
 

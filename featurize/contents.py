@@ -212,7 +212,7 @@ class Contents:
         from mailfilter.featurize.documents.decoder import decode  # which most mail does without
 
         started, content = time.monotonic(), part.content(MAX_FILE_BYTES)
-        decoded = decode(kind, decode_transfer(content, part.encoding), self._seconds_left)
+        decoded = decode(kind, content, part.encoding, self._seconds_left)
         self._seconds_left -= time.monotonic() - started
         texts = [decoded.text]
         for code in map(str.strip, decoded.codes):

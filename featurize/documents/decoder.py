@@ -6,6 +6,7 @@ time-out costs that file's reading, and the next file gets a new process. Nothin
 
 import atexit
 import contextlib
+import hashlib
 import os
 import socket
 import subprocess
@@ -15,9 +16,12 @@ from pathlib import Path
 
 import msgspec
 
+from mailfilter.featurize.mime.decoding import decode_transfer
+
 MAX_FILE_SECONDS = 6.0  # on the clock; the process limits its own CPU time
 _IDLE_SECONDS = 60  # after which a process ends, to give its memory back
 _MAX_ANSWER_BYTES = 4 << 20
+_MAX_REMEMBERED = 1_000
 _PROGRAM = Path(__file__).with_name("decoder_process.py")
 
 
@@ -69,21 +73,28 @@ class _Process:
 
 _idle: list[_Process] = []
 os.register_at_fork(after_in_child=_idle.clear)  # they answer to the parent
+_blank: set[bytes] = set()  # digests of files that held nothing: the same logos come all day
 
 
-def decode(kind: str, content: bytes, seconds: float) -> Decoded:
-    """`kind` is from `format_of`."""
+def decode(kind: str, content: bytes, encoding: str, seconds: float) -> Decoded:
+    """`kind` is from `format_of`, and `content` is still in its transfer encoding."""
+    if (digest := hashlib.sha256(content).digest() + f"{kind} {encoding}".encode()) in _blank:
+        return Decoded()
     deadline = time.monotonic() + min(seconds, MAX_FILE_SECONDS)
     try:
         process = _take()
     except OSError as error:
         return Decoded(note=f"not read: no process could be started ({error.strerror})")
     try:
-        decoded = process.ask(kind, content, deadline)
+        decoded = process.ask(kind, decode_transfer(content, encoding), deadline)
     except (OSError, ValueError):
         process.end()
         return Decoded(note="not read: it took too long, or crashed the decoder")
     _idle.append(process)
+    if decoded == Decoded():
+        if len(_blank) >= _MAX_REMEMBERED:
+            _blank.clear()
+        _blank.add(digest)
     return decoded
 
 

@@ -24,7 +24,9 @@ MAX_PIXELS = 50_000_000
 MAX_CHARACTERS, MAX_LINKS, MAX_LINK_CHARACTERS = 20_000, 200, 4_000
 MAX_PICTURES, MAX_MEMBER_BYTES = 10, 4 << 20  # in an Office file
 _PAGE_SIDE, _PHOTO_SIDE = 1_500, 1_000  # pixels: a code 15 mm wide on A4 can still be read
-_PICTURES = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF")
+_MIN_CODE_LINES = 200  # fewer draw no code
+_BAND_ROWS = 30  # blank bands of a page are not searched
+_PICTURES = ("PNG", "GIF", "BMP", "WEBP", "TIFF")
 
 _TEXT_MEMBER = r"(word/(document|header|footer)|xl/(sharedS|worksheets/sh)|ppt/slides/|content)"
 _BLOCK_END = r"</(?:\w:p|text:[ph]|si|c)>|<(?:\w:br|w:tab|text:s|text:tab|text:line-break)\b[^<>]*>"
@@ -39,38 +41,68 @@ Found = Iterator[tuple[str, str]]  # each is a field of `Decoded`, and a value f
 
 
 def read_pdf(content: bytes) -> Found:
-    import pypdfium2
-    from pypdfium2 import raw
+    import pypdfium2_raw as pdf  # PDFium's own interface; the helper classes double the import
 
-    try:
-        document = pypdfium2.PdfDocument(content)
-    except pypdfium2.PdfiumError as error:
-        if error.err_code not in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-            raise
-        yield "note", "encrypted"
+    pdf.FPDF_InitLibrary()  # only the first call does anything
+    if not (document := pdf.FPDF_LoadMemDocument(content, len(content), None)):
+        is_locked = pdf.FPDF_GetLastError() in (pdf.FPDF_ERR_PASSWORD, pdf.FPDF_ERR_SECURITY)
+        yield "note", "encrypted" if is_locked else "broken"
         return
-    with contextlib.closing(document):
-        if len(document) > MAX_PAGES:
-            yield "note", f"only the first {MAX_PAGES} pages were read"
-        for number in range(min(len(document), MAX_PAGES)):
-            page = document[number]
-            yield "text", page.get_textpage().get_text_bounded()
-            position, link = ctypes.c_int(), raw.FPDF_LINK()
-            while raw.FPDFLink_Enumerate(page, position, link):
-                target = ctypes.create_string_buffer(1 << 16)
-                raw.FPDFAction_GetURIPath(document, raw.FPDFLink_GetAction(link), target, 1 << 16)
-                yield "links", target.value.decode(errors="replace")
-            if number < MAX_SEARCHED_PAGES:  # drawn, since a code may be made of lines or letters
-                drawn = page.render(_PAGE_SIDE / max(page.get_size()), grayscale=True)
-                yield from _codes(drawn.buffer, drawn.stride, drawn.height)
-            page.close()
+    if (pages := pdf.FPDF_GetPageCount(document)) > MAX_PAGES:
+        yield "note", f"only the first {MAX_PAGES} pages were read"
+    for number in range(min(pages, MAX_PAGES)):
+        if not (page := pdf.FPDF_LoadPage(document, number)):
+            yield "note", "broken"
+            continue
+        letters, room = pdf.FPDFText_LoadPage(page), (ctypes.c_ushort * (2 * MAX_CHARACTERS))()
+        length = pdf.FPDFText_GetText(letters, 0, MAX_CHARACTERS, room)
+        pdf.FPDFText_ClosePage(letters)
+        yield "text", (text := bytes(room)[: 2 * length].decode("utf-16-le", "replace")[:-1])
+        position, link = ctypes.c_int(), pdf.FPDF_LINK()
+        while pdf.FPDFLink_Enumerate(page, position, link):
+            target = ctypes.create_string_buffer(1 << 16)
+            pdf.FPDFAction_GetURIPath(document, pdf.FPDFLink_GetAction(link), target, len(target))
+            yield "links", target.value.decode(errors="replace")
+        if number < MAX_SEARCHED_PAGES:
+            yield from _codes_on_page(pdf, page, is_drawn_in_letters="█" in text)
+        pdf.FPDF_ClosePage(page)
+    pdf.FPDF_CloseDocument(document)
+
+
+def _codes_on_page(pdf: Any, page: Any, is_drawn_in_letters: bool) -> Found:
+    """The page is drawn, since a code may be made of lines or of several pictures."""
+    may_hold_one, lines = is_drawn_in_letters, 0
+    for at in range(pdf.FPDFPage_CountObjects(page)):
+        kind = pdf.FPDFPageObj_GetType(one := pdf.FPDFPage_GetObject(page, at))
+        if kind == pdf.FPDF_PAGEOBJ_TEXT:
+            pdf.FPDFPageObj_SetIsActive(one, is_drawn_in_letters)  # text is slow to search
+        elif kind == pdf.FPDF_PAGEOBJ_PATH:
+            lines += pdf.FPDFPath_CountSegments(one)
+        else:
+            may_hold_one = True
+    if not may_hold_one and lines < _MIN_CODE_LINES:
+        return
+    sides = pdf.FPDF_GetPageWidthF(page), pdf.FPDF_GetPageHeightF(page)
+    width, height = (max(1, int(side * _PAGE_SIDE / max(sides))) for side in sides)
+    grey = bytearray(b"\xff") * (width * height)
+    memory = (ctypes.c_ubyte * len(grey)).from_buffer(grey)
+    bitmap = pdf.FPDFBitmap_CreateEx(width, height, pdf.FPDFBitmap_Gray, memory, width)
+    pdf.FPDF_RenderPageBitmap(bitmap, page, 0, 0, width, height, 0, pdf.FPDF_ANNOT)
+    pdf.FPDFBitmap_Destroy(bitmap)
+    blank = b"\xff" * (width * _BAND_ROWS)
+    bands = [grey[at : at + len(blank)] for at in range(0, len(grey), len(blank))]
+    inked = b"".join([blank, *[band for band in bands if band != blank], blank])
+    yield from _codes(inked, width, len(inked) // width)
 
 
 def read_picture(content: bytes) -> Found:
-    from PIL import Image
+    from PIL import Image, JpegImagePlugin
 
     Image.MAX_IMAGE_PIXELS = None  # checked below
-    picture: Image.Image = Image.open(io.BytesIO(content), formats=_PICTURES)
+    file, is_jpeg = io.BytesIO(content), content.startswith(b"\xff\xd8")  # `open` loads more
+    picture: Image.Image = (
+        JpegImagePlugin.JpegImageFile(file) if is_jpeg else Image.open(file, formats=_PICTURES)
+    )
     picture.draft("L", (_PHOTO_SIDE, _PHOTO_SIDE))  # a JPEG is decoded quicker at a smaller size
     if picture.width * picture.height > MAX_PIXELS:
         yield "note", "not read: too many pixels"
@@ -85,10 +117,10 @@ def read_picture(content: bytes) -> Found:
     yield from _codes(picture.tobytes(), *picture.size)
 
 
-def _codes(grey: Any, width: int, height: int) -> Found:
+def _codes(grey: bytes, width: int, height: int) -> Found:
     import zxingcpp
 
-    pixels = memoryview(grey).cast("B").cast("B", (height, width))
+    pixels = memoryview(grey).cast("B", (height, width))
     formats = zxingcpp.BarcodeFormats(zxingcpp.BarcodeFormat.QRCode)
     for code in zxingcpp.read_barcodes(pixels, formats, try_rotate=False):
         yield "codes", code.text
@@ -114,7 +146,7 @@ def read_office(content: bytes) -> Found:
                 yield "text", html.unescape(re.sub(r"<[^<>]*>?", "", markup))
     pictures = [name for name in names if re.search(r"(media|Pictures)/.", name)]
     for name in pictures[:MAX_PICTURES]:
-        with contextlib.suppress(OSError):  # a drawing or a film
+        with contextlib.suppress(OSError, SyntaxError):  # a drawing or a film
             yield from read_picture(archive.open(name).read(MAX_MEMBER_BYTES))
 
 
@@ -138,6 +170,7 @@ def read_rtf(content: bytes) -> Found:
     from striprtf.striprtf import rtf_to_text
 
     markup = content[:MAX_MEMBER_BYTES].decode("latin-1")
+    yield from (("links", "".join(targets)) for targets in re.findall(_OFFICE_LINK, markup))
     yield "text", rtf_to_text(markup, errors="replace")  # type: ignore[no-untyped-call]
 
 

@@ -51,12 +51,14 @@ DOCUMENTS = {
     ),
     "a.doc": OLE + f'{WORDS}\r\x13 HYPERLINK "{URL}" \x14'.encode("cp1252"),
     "a.xls": OLE + f"{WORDS}\0{URL}\0".encode("utf-16-le"),
-    "a.rtf": rf'{{\rtf1 {WORDS}\par {{\field{{\*\fldinst{{HYPERLINK "{URL}"}}}}{{\fldrslt{{Go}}}}}}}}',
+    "a.rtf": rf"{{\rtf1 {WORDS}\par "
+    rf'{{\field{{\*\fldinst{{HYPERLINK "{URL}"}}}}{{\fldrslt{{Go}}}}}}}}',
     "a.html": f'<p>{WORDS}</p><p hidden>george</p><a href="{ESCAPED}">Open</a>',
     "html.dat": f'<!DOCTYPE html><p>{WORDS}</p><a href="{ESCAPED}">Open</a>',
     "script.htm": f'{WORDS}<script>window.location.href = "{URL}"</script>',
     "refresh.htm": f'<meta http-equiv="refresh" content="0; URL={URL}">{WORDS}',
-    "a.svg": f'<svg><a xlink:href="{ESCAPED}"><text>Your parcel</text><text>is held</text></a></svg>',
+    "a.svg": f'<svg><a xlink:href="{ESCAPED}">'
+    "<text>Your parcel</text><text>is held</text></a></svg>",
     "a.eml": INNER,
     "mail.bin": INNER,
 }
