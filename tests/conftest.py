@@ -21,6 +21,7 @@ def no_real_settings(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     os.environ.pop("MAILFILTER_CONFIG", None)
     os.environ.pop("MAILFILTER_LEDGER", None)
+    os.environ.pop("MAILFILTER_SERVER", None)
     os.environ["XDG_CONFIG_HOME"] = str(home / "config")
     os.environ["MAILFILTER_STATE"] = str(home / "state")
 

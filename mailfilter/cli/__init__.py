@@ -12,8 +12,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
 from mailfilter.config.version import VERSION
@@ -44,33 +43,28 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Parser(argparse.ArgumentParser):
-    """argparse makes a formatter for each flag, and imports shutil to find its width."""
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(formatter_class=partial(argparse.HelpFormatter, width=80), **settings)
-
-    def format_help(self) -> str:
-        self.formatter_class = argparse.HelpFormatter  # now the terminal's width matters
-        return super().format_help()
-
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
 
-def build_parser(only: str | None = None) -> argparse.ArgumentParser:
-    """The whole command line, or just one subcommand's part of it."""
+def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
+    """Lists every subcommand, but imports only `commands` for their flags."""
     parser = _Parser(prog="mailfilter", description="A spam filter that learns from your mail.")
     parser.add_argument("--version", action="version", version=f"mailfilter {VERSION}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in [only] if only else COMMANDS:
-        module = importlib.import_module(f"{__name__}.commands.{name}")
+    for name, summary in COMMANDS.items():
         # An abbreviation that works today would break when a later release adds a flag.
-        subparser = subparsers.add_parser(
-            name, help=COMMANDS[name], description=module.__doc__, allow_abbrev=False
-        )
-        module.add_arguments(subparser)
-        subparser.set_defaults(run=module.run)
+        subparser = subparsers.add_parser(name, help=summary, allow_abbrev=False)
+        if name in commands:
+            module = _module(name)
+            module.add_arguments(subparser)
+            subparser.description = module.__doc__
+            subparser.set_defaults(run=module.run)
     return parser
+
+
+def _module(command: str) -> Any:
+    return importlib.import_module(f"{__name__}.commands.{command.replace('-', '_')}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -112,23 +106,14 @@ def _discard_output() -> None:
 
 
 def _dispatch(words: list[str]) -> int:
-    command = words[0] if words and words[0] in COMMANDS else None
+    named = [word for word in words if word in COMMANDS][:1]
     try:
-        arguments = build_parser(command).parse_args(words)
+        arguments = build_parser(named).parse_args(words)
     except UsageError as error:
-        meant = next((word for word in words if word in COMMANDS), None)
-        if meant != "filter" or sys.stdin.isatty():
+        if named != ["filter"] or sys.stdin.isatty():
             raise
-        from mailfilter.cli.commands.filter import pass_unscanned
-
-        return pass_unscanned(error, words)
-    status: int = arguments.run(arguments)
-    return status
-
-
-# CPython keeps frames in blocks of 16 KiB, and maps and unmaps one whenever a call crosses an edge,
-# as nested imports do up to 2,000 times. One frame of 128 KiB gets a block with as much to spare.
-_dispatch.__code__ = _dispatch.__code__.replace(co_stacksize=1 << 14)
+        return int(_module("filter").pass_unscanned(error, words))
+    return int(arguments.run(arguments))
 
 
 def _exit_code(error: Exception) -> int:

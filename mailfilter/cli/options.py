@@ -1,9 +1,13 @@
-"""Flags that several subcommands share. Declaring them imports next to nothing, for `filter`."""
+"""Flags that several subcommands share.
+
+Imports are inside functions, since `filter --server` declares these flags and loads no settings.
+"""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mailfilter.config.model_names import MODEL_NAMES
+from mailfilter.errors import UsageError
 
 if TYPE_CHECKING:
     from mailfilter.config.settings import Config
@@ -75,7 +79,7 @@ def add_mail_options(parser: argparse.ArgumentParser) -> None:
 
 def add_envelope_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the envelope (default: read from Received and Return-Path)")
-    group.add_argument("--ip", metavar="ADDRESS", type=_ip, help="the client that sent it")
+    group.add_argument("--ip", metavar="ADDRESS", help="the client that sent it")
     group.add_argument("--helo", metavar="NAME", help="the name that the client gave")
     group.add_argument("--mail-from", metavar="ADDRESS", help="the sender; '' for a bounce")
     group.add_argument(
@@ -84,20 +88,19 @@ def add_envelope_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--auth-user", metavar="NAME", help="who logged in to send it")
 
 
+def envelope_fields(arguments: argparse.Namespace) -> dict[str, Any]:
+    # Postfix's pipe gives an empty argument for whatever it does not know.
+    known = {name: getattr(arguments, name) or None for name in ("ip", "helo", "auth_user")}
+    return known | {"mail_from": arguments.mail_from, "recipients": arguments.rcpt}
+
+
 def envelope_from(arguments: argparse.Namespace) -> "Envelope":
     from mailfilter.envelope import Envelope
 
-    # Postfix's pipe gives an empty argument for whatever it does not know.
-    helo, user = arguments.helo or None, arguments.auth_user or None
-    return Envelope(arguments.ip, helo, arguments.mail_from, arguments.rcpt, user)
-
-
-def _ip(text: str) -> str | None:
-    from mailfilter.featurize.sender.networks import parse_ip
-
-    if text and parse_ip(text) is None:
-        raise argparse.ArgumentTypeError(f"{text!r} is not an IP address")
-    return text or None
+    try:
+        return Envelope(**envelope_fields(arguments))
+    except ValueError as error:
+        raise UsageError(f"argument --ip: {error}") from error
 
 
 def add_user_option(parser: argparse.ArgumentParser, required: bool = False) -> None:

@@ -21,14 +21,14 @@ _BODY = f"{GTUBE}\r\n".encode()
 _MESSAGE = _HEADER + b"\r\n" + _BODY
 _MILTER_OFFER = bytes.fromhex("00000006 000001ff 00000000")  # version, all actions, no options
 
-Link = tuple[Callable[[bytes], None], IO[bytes]]
+_Send = Callable[[bytes], None]
 
 
 def is_caught(server: str, address: Address, config: Config) -> bool:
     """Whether the "proxy", "milter" or "spamd" at this address calls the test string spam."""
     converse = {"proxy": _ask_proxy, "milter": _ask_milter, "spamd": _ask_spamd}[server]
     with _connect(address) as connection, connection.makefile("rb") as answers:
-        return converse((connection.sendall, answers), config)
+        return converse(connection.sendall, answers, config)
 
 
 def _connect(address: Address) -> socket.socket:
@@ -42,8 +42,7 @@ def _connect(address: Address) -> socket.socket:
     return socket.create_connection((reachable, address.port), _PATIENCE_SECONDS)
 
 
-def _ask_proxy(link: Link, config: Config) -> bool:
-    send, answers = link
+def _ask_proxy(send: _Send, answers: IO[bytes], config: Config) -> bool:
     hello = b"LHLO" if config.proxy.protocol == "lmtp" else b"EHLO"
     # With no recipient, nothing could be delivered even by a server that is not ours.
     for command in (None, hello + b" localhost", b"MAIL FROM:<>", b"XPROBE", _MESSAGE + b"."):
@@ -57,8 +56,7 @@ def _ask_proxy(link: Link, config: Config) -> bool:
     return b"verdict=spam" in line
 
 
-def _ask_spamd(link: Link, _config: Config) -> bool:
-    send, answers = link
+def _ask_spamd(send: _Send, answers: IO[bytes], _config: Config) -> bool:
     fields = b"Probe: yes\r\nContent-length: %d\r\n" % len(_MESSAGE)
     send(b"CHECK SPAMC/1.5\r\n" + fields + b"\r\n" + _MESSAGE)
     if b" EX_OK" not in (line := answers.readline(_MAX_ANSWER_BYTES)):
@@ -66,8 +64,7 @@ def _ask_spamd(link: Link, _config: Config) -> bool:
     return b"Spam: True" in answers.read(_MAX_ANSWER_BYTES)
 
 
-def _ask_milter(link: Link, _config: Config) -> bool:
-    send, answers = link
+def _ask_milter(send: _Send, answers: IO[bytes], _config: Config) -> bool:
     changes = b""
     for request in (
         packet(b"O", _MILTER_OFFER),

@@ -74,7 +74,7 @@ def serve(
             service.metrics.use_row(number)
             if exporter and number == 0:
                 exporter.start()
-            if number == 0:  # the other workers read the files that it writes
+            if number == 0:  # one worker follows the ledger; the others read its files
                 following = (lambda: service.config, log)
                 threading.Thread(target=follow, args=following, daemon=True).start()
             asyncio.run(_work(listener, service, front_end, reload))
@@ -106,7 +106,7 @@ async def _work(
     log("draining")
     await service.drain()
     await service.aftermath.flush()
-    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # the handlers go with the loop
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # closing the loop removes the handlers
 
 
 def _prepare(config: Config) -> Engine:

@@ -9,9 +9,9 @@ import contextlib
 
 from mailfilter.errors import describe
 from mailfilter.serve.access import Clients, client_address
-from mailfilter.serve.channel import Channel
 from mailfilter.serve.log import log
 from mailfilter.serve.service import Service
+from mailfilter.serve.spool import CHUNK_BYTES
 
 _LAST_WORD_SECONDS = 1.0  # in a drain, time for a client that has only just connected
 
@@ -23,38 +23,54 @@ class Session:
         self.service = service
         self.in_message = False
         self._clients = clients
+        self._read_timeout: asyncio.Timeout | None = None
 
     def protocol(self) -> asyncio.BaseProtocol:
-        return Channel(self._run)
+        return asyncio.StreamReaderProtocol(asyncio.StreamReader(CHUNK_BYTES), self._run)
 
     async def converse(self) -> None:
         raise NotImplementedError
 
     async def turn_away(self, *, for_good: bool) -> None:
-        """Say so, if the protocol has a way."""
+        """Tell the client that it is not served, if the protocol has a way."""
 
     async def read(self, seconds: float | None = None) -> bytes:
         """The next bytes, or none at the end. Raises TimeoutError if the client stays silent."""
         seconds = seconds or self.service.config.server.idle_seconds
         if self.service.draining and not self.in_message:
             seconds = min(seconds, _LAST_WORD_SECONDS)
-        return await self.channel.read(seconds)
+        try:
+            async with asyncio.timeout(seconds) as self._read_timeout:
+                return await self._reader.read(CHUNK_BYTES)
+        finally:
+            self._read_timeout = None
 
     async def send(self, data: bytes) -> None:
-        await self.channel.send(data, self.service.config.server.idle_seconds)
+        """Returns once the kernel has it all."""
+        self._writer.write(data)
+        async with asyncio.timeout(self.service.config.server.idle_seconds):
+            await self._writer.drain()
+
+    async def finish(self, seconds: float) -> None:
+        """End our side and discard what the client sends: closing on it can lose our reply."""
+        self._writer.write_eof()
+        async with asyncio.timeout(seconds):
+            while await self._reader.read(CHUNK_BYTES):
+                pass
 
     def wind_down(self) -> None:
-        if not self.in_message:
-            self.channel.hurry(_LAST_WORD_SECONDS)
+        if not self.in_message and (timeout := self._read_timeout) and not timeout.expired():
+            timeout.reschedule(asyncio.get_running_loop().time() + _LAST_WORD_SECONDS)
 
     def abort(self) -> None:
-        self.channel.transport.abort()
+        self._writer.transport.abort()
 
-    async def _run(self, channel: Channel) -> None:
-        self.channel = channel
-        self.client = client_address(channel.transport)
+    async def _run(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+        writer.transport.set_write_buffer_limits(0)
+        self.client = client_address(writer.transport)
         try:
-            # A client that has gone or is silent is no news, and cancelling means we are exiting.
+            # A client that leaves or falls silent is not logged. Cancelling means we are exiting.
             with contextlib.suppress(OSError, asyncio.CancelledError):
                 await self._admit_and_converse()
         except Exception as error:
@@ -62,7 +78,7 @@ class Session:
         finally:
             self.abort()
             self.service.release(self)
-            del self.channel  # it refers back to us
+            del self._reader, self._writer  # a cycle would keep the message until a collection
 
     async def _admit_and_converse(self) -> None:
         if self.client not in self._clients:

@@ -20,7 +20,7 @@ _T = TypeVar("_T")
 
 
 class Mapped(mmap.mmap):
-    """A file's pages, which would otherwise count as our memory for as long as it is mapped."""
+    """A mapped file that gives back its pages after a long read, to keep the process small."""
 
     def __getitem__(self, key: Any) -> Any:
         piece = super().__getitem__(key)

@@ -28,13 +28,13 @@ class Supervisor:
 
     def run(self, count: int, reload: Callable[[], bool], stop: Callable[[], None]) -> None:
         """Return once a stop signal has come and every worker has ended."""
-        signal.signal(signal.SIGCHLD, lambda *_: None)  # BSD drops it if it has no handler
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # BSD drops a SIGCHLD without a handler
         for number in range(count):
             self._start(number)
         while (received := signal.sigwait(SIGNALS)) not in STOP_SIGNALS:
             if received == signal.SIGCHLD:
                 self._replace_dead()
-            elif reload():  # the parent too, for the sake of later workers
+            elif reload():  # the parent reloads too, so that later workers start with it
                 self._signal_all(signal.SIGHUP)
         stop()
         self._signal_all(signal.SIGTERM)

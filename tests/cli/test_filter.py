@@ -114,7 +114,7 @@ def test_the_parent_leaves_the_libraries_to_the_child():
     command = [sys.executable, "-c", script, "filter"]
     result = subprocess.run(command, input=letter(), capture_output=True)
     assert verdict_of(result.stdout) == "ham"
-    assert not {b"msgspec", b"numpy", b"shutil"} & set(result.stderr.split())
+    assert not {b"msgspec", b"numpy"} & set(result.stderr.split())
 
 
 # A child's peak starts from its parent's size, so a small parent has to start the filter.

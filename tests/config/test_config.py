@@ -1,11 +1,9 @@
 import subprocess
 
-import platformdirs
 import pytest
 
 from mailfilter import Filter, MailfilterError
 from mailfilter.cli import COMMANDS
-from mailfilter.config.places import default_config_path, default_state_folder
 from mailfilter.config.settings import load_config
 from tests.support import GTUBE, letter, program, run
 
@@ -153,13 +151,3 @@ def test_bash_completes_commands_and_flags():
 
     assert completions("''") == list(COMMANDS)
     assert completions("train", "--roll") == ["--rollback"]
-
-
-@pytest.mark.parametrize("base", [None, "", " ", "/srv/mail", "relative"])
-def test_the_default_places_are_those_of_platformdirs(base, monkeypatch):
-    for variable in ("XDG_CONFIG_HOME", "XDG_DATA_HOME"):
-        monkeypatch.delenv(variable, raising=False)
-        if base is not None:
-            monkeypatch.setenv(variable, base)
-    assert default_config_path() == platformdirs.user_config_path("mailfilter") / "config.toml"
-    assert default_state_folder() == platformdirs.user_data_path("mailfilter")

@@ -3,12 +3,13 @@
 import re
 import shutil
 import subprocess
+import textwrap
 
 import pytest
 
 from mailfilter.cli import build_parser
 from tests.peers.base import adapted
-from tests.support import MAILFILTER, ROOT, program
+from tests.support import MAILFILTER, ROOT, program, run
 
 EXAMPLES = ROOT / "examples/systemd"
 SERVICES = [
@@ -56,3 +57,18 @@ def test_the_user_is_made(tmp_path):
     text = (EXAMPLES / "sysusers.conf").read_text()
     result = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
     assert re.search("Creating user '?mailfilter", result.stderr)
+
+
+def test_the_user_unit_passes_verify_as_shipped_and_as_init_prints_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
+    said = run("init", "maildir", "--config", tmp_path / "100% mine.toml").stdout.decode()
+    printed = textwrap.dedent(re.search(r"(?s)    \[Service\].*default.target\n", said)[0])
+    shipped = adapted(
+        EXAMPLES / "user/mailfilter.service", {"%h/.local/bin/mailfilter": MAILFILTER}
+    )
+    assert "MAILFILTER_SERVER=unix:/run/user/" in said
+    for text in (printed, shipped):
+        assert "--listen unix:%t/mailfilter.sock" in text
+        (unit := tmp_path / "mailfilter.service").write_text(text)
+        result = analyze("--user", "verify", unit)
+        assert (result.returncode, "mailfilter" in result.stderr) == (0, False), result.stderr

@@ -3,6 +3,8 @@
 import argparse
 import os
 
+import shtab
+
 from mailfilter.cli import build_parser
 
 _PATH_METAVARS = ("PATH", "FILE", "FILE.html", "DIR", "CSV", "LEDGER")
@@ -13,8 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import shtab
-
     parser = build_parser()
     _complete_paths(parser, shtab.FILE)
     print(shtab.complete(parser, arguments.shell))

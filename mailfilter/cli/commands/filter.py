@@ -9,15 +9,17 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-# The scan's own modules are imported in the child: a large parent is slow to fork and to end.
+# Whatever a scan needs is imported where it is used: with a server, none of it is loaded.
 from mailfilter.cli.child import ChildFailedError, in_child
 from mailfilter.cli.options import (
     add_envelope_options,
     add_scoring_options,
     add_user_option,
     config_from,
+    envelope_fields,
     envelope_from,
 )
+from mailfilter.cli.spamd_client import ask_spamd
 from mailfilter.errors import TryAgainError, describe, warn
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 _SPAM_EXIT_CODE = 1
 _STDOUT = 1
 _CHUNK_BYTES = 1 << 20
+_USUAL_BYTES = 32 << 20  # a smaller message is read whole, without a look at its header
 
 
 class _Tagging(NamedTuple):
@@ -35,7 +38,7 @@ class _Tagging(NamedTuple):
     head: bytes
     offset: int
     is_spam: bool
-    failure: str | None
+    failure: str | None = None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,10 +46,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_user_option(parser)
     add_envelope_options(parser)
     parser.add_argument("--exit-code", action="store_true", help="exit with 1 for spam")
+    parser.add_argument(
+        "--server",
+        metavar="unix:PATH",
+        default=os.environ.get("MAILFILTER_SERVER"),
+        help="let this running `mailfilter spamd` scan, with its own settings; if it fails, scan "
+        "here (default: $MAILFILTER_SERVER)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     def tag(message: bytes) -> _Tagging:
+        # The server's settings would ignore these two flags.
+        if arguments.server and not (arguments.model or arguments.report_header):
+            try:
+                envelope = envelope_fields(arguments)
+                return _Tagging(*ask_spamd(arguments.server, message, envelope, arguments.user))
+            except OSError as error:
+                warn(f"scanning without the server {arguments.server}: {describe(error)}")
         try:
             return _Tagging(*in_child(lambda: tuple(_scanned(message, arguments))))
         except ChildFailedError as error:
@@ -89,7 +106,7 @@ def _tagging(message: bytes, outcome: "Outcome", action: "Action") -> _Tagging:
     head, offset = splice(message, outcome, action)
     if isinstance(outcome, Unscanned):
         return _Tagging(head, offset, False, outcome.cause)
-    return _Tagging(head, offset, outcome.is_spam, None)
+    return _Tagging(head, offset, outcome.is_spam)
 
 
 def _copy_tagged(tag: Callable[[bytes], _Tagging]) -> _Tagging:
@@ -100,7 +117,7 @@ def _copy_tagged(tag: Callable[[bytes], _Tagging]) -> _Tagging:
         with open(_STDOUT, "wb", closefd=False) as sink:
             sink.write(tagging.head)
             sink.write(memoryview(message)[tagging.offset :])
-            while len(message) >= _CHUNK_BYTES and (chunk := sys.stdin.buffer.read(_CHUNK_BYTES)):
+            while len(message) >= _USUAL_BYTES and (chunk := sys.stdin.buffer.read(_CHUNK_BYTES)):
                 sink.write(chunk)
     except (OSError, MemoryError) as error:
         raise TryAgainError(f"cannot pass the message on: {describe(error)}") from error
@@ -111,8 +128,8 @@ def _copy_tagged(tag: Callable[[bytes], _Tagging]) -> _Tagging:
 
 def _read_scanned_part() -> bytes:
     """The part that is analysed, and always the whole header, which may hold forged fields."""
-    message = sys.stdin.buffer.read(_CHUNK_BYTES)
-    if len(message) < _CHUNK_BYTES:
+    message = _extended(b"", _USUAL_BYTES)
+    if len(message) < _USUAL_BYTES:
         return message
 
     from mailfilter.featurize.mime.fields import header_end, header_start

@@ -3,6 +3,8 @@
 import argparse
 
 from mailfilter.cli.server_options import add_server_options, server_config
+from mailfilter.serve.milter.session import Milter
+from mailfilter.serve.scaffold import serve
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,9 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings = server_config(arguments, "milter").milter
-
-    from mailfilter.serve.milter.session import Milter
-    from mailfilter.serve.scaffold import serve
 
     serve(settings.listen, lambda: server_config(arguments, "milter"), Milter)
     return 0

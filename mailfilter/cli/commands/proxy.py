@@ -7,6 +7,8 @@ import msgspec
 from mailfilter.cli.server_options import add_server_options, server_config
 from mailfilter.config.settings import Config
 from mailfilter.errors import UsageError
+from mailfilter.serve.proxy.session import Proxy
+from mailfilter.serve.scaffold import serve
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +28,6 @@ def run(arguments: argparse.Namespace) -> int:
     settings = _config(arguments).proxy
     if not settings.relay:
         raise UsageError("say where mail goes: give --relay URL, or `relay` under [proxy]")
-
-    from mailfilter.serve.proxy.session import Proxy
-    from mailfilter.serve.scaffold import serve
 
     serve(settings.listen, lambda: _config(arguments), Proxy)
     return 0

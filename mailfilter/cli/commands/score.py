@@ -5,7 +5,6 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,11 +16,13 @@ from mailfilter.cli.options import (
     config_from,
     envelope_from,
 )
+from mailfilter.engine import Engine
 from mailfilter.errors import DataError, describe, one_line, warn
+from mailfilter.mailboxes.items import Item
+from mailfilter.mailboxes.parallel import batches, map_batches
+from mailfilter.mailboxes.paths import STDIN, find_messages, require_paths
+from mailfilter.mailboxes.tally import Tally
 from mailfilter.verdict import Verdict, rounded_down
-
-if TYPE_CHECKING:
-    from mailfilter.mailboxes.items import Item
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,11 +40,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mailfilter.engine import Engine
-    from mailfilter.mailboxes.parallel import batches, map_batches
-    from mailfilter.mailboxes.paths import STDIN, find_messages, require_paths
-    from mailfilter.mailboxes.tally import Tally
-
     require_paths(arguments.paths)
     engine, line_for = Engine(config_from(arguments)), _json_line if arguments.json else _line
     engine.load()
@@ -60,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             failures.append(DataError(f"{sources[0]}: {describe(error)}"))
             return ""
 
-    def score(items: list["Item"]) -> Iterator[tuple[str, list[DataError]]]:
+    def score(items: list[Item]) -> Iterator[tuple[str, list[DataError]]]:
         """Gives the output, and the cause for each message that could not be scored."""
         failures: list[DataError] = []
         for batch in batches(_readable(items, failures), lambda read: len(read[1])):
@@ -81,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
     return os.EX_DATAERR if tally.unreadable else os.EX_OK
 
 
-def _readable(items: list["Item"], failures: list[DataError]) -> Iterator[tuple[str, bytes]]:
+def _readable(items: list[Item], failures: list[DataError]) -> Iterator[tuple[str, bytes]]:
     for item in items:
         try:
             yield item.source, item.read()

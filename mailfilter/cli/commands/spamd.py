@@ -3,6 +3,8 @@
 import argparse
 
 from mailfilter.cli.server_options import add_server_options, server_config
+from mailfilter.serve.scaffold import serve
+from mailfilter.serve.spamd.session import Spamd
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,9 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings = server_config(arguments, "spamd").spamd
-
-    from mailfilter.serve.scaffold import serve
-    from mailfilter.serve.spamd.session import Spamd
 
     serve(settings.listen, lambda: server_config(arguments, "spamd"), Spamd)
     return 0

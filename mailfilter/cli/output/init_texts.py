@@ -1,6 +1,7 @@
 """The config file that `init` writes, and the steps that it prints."""
 
 import json
+import os
 import shlex
 import shutil
 import sys
@@ -142,6 +143,21 @@ Put this in ~/.procmailrc:
 Learn from the mail that you have, now and each night:
 
     mailfilter train --maildir {shlex.quote(answers.maildir)}{flag}
+
+If you get much mail, keep a server running: `filter --server` then needs a quarter of the CPU, and
+scans are kept in the history. Save this as ~/.config/systemd/user/mailfilter.service:
+
+    [Service]
+    ExecStart={(program + " spamd" + flag).replace("%", "%%")} --listen unix:%t/mailfilter.sock
+    Restart=on-failure
+
+    [Install]
+    WantedBy=default.target
+
+Start it, and put the last line at the top of ~/.procmailrc:
+
+    systemctl --user enable --now mailfilter && loginctl enable-linger
+    MAILFILTER_SERVER=unix:/run/user/{os.getuid()}/mailfilter.sock
 """
 
 

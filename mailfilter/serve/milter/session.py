@@ -101,7 +101,7 @@ class MilterSession(Session):
             case Command.MACROS:
                 macros = wire.macros_of(data)
                 self._queue_id = _text(macros.get(b"i") or macros.get(b"{i}")) or self._queue_id
-                if data.startswith(Command.MAIL):  # these come just before the command
+                if data.startswith(Command.MAIL):  # MAIL's macros arrive just before MAIL
                     self._login = _text(macros.get(b"{auth_authen}"))
                     self._is_probe = b"{mailfilter_probe}" in macros
                 return None

@@ -41,8 +41,8 @@ class Command(bytes, enum.Enum):
 class Option(enum.IntFlag):
     """What we ask for, of whatever the mail server offers.
 
-    We have no use for DATA, but Postfix sends its macros regardless. Left unanswered, they hold
-    the message back until TCP's delayed acknowledgement, 40 ms later.
+    DATA is not switched off, though we ignore it. Postfix would still send its macros, get no
+    reply, and wait 40 ms for TCP's delayed acknowledgement before sending the message.
     """
 
     NO_END_OF_HEADER = 0x40

@@ -22,7 +22,6 @@ from mailfilter.serve.proxy.commands import Refusal, Reply
 from mailfilter.serve.proxy.framing import DataDecoder
 from mailfilter.serve.service import Service
 from mailfilter.serve.spool import CHUNK_BYTES, Spool
-from mailfilter.serve.watchdog import Watchdog
 
 LOCAL_ERROR = Reply(451, "4.3.0 Local error; try again later")
 SHUTTING_DOWN = Reply(421, "4.3.2 Shutting down; try again later")
@@ -31,7 +30,7 @@ _LAST_WORD_SECONDS = 1.0  # in a drain, time for a client between messages to sa
 _REPLIES_A_TURN = 32
 
 
-# It would log clients' words unescaped, and formats several lines for each command.
+# aiosmtpd would log clients' words unescaped, and formats several lines for each command.
 logging.getLogger("mail.log").disabled = True
 
 
@@ -52,8 +51,8 @@ class Conversation(AdaptedSmtp):
             loop=asyncio.get_running_loop(),
         )
         self.service = service
-        self._watchdog = Watchdog(self._idled)
-        self._socket: asyncio.Transport | None = None  # beneath any TLS
+        self._idle_timer: asyncio.TimerHandle | None = None
+        self._socket: asyncio.Transport | None = None  # the plain transport, also after STARTTLS
         self._shielded = False
         self._lost = False
         self._replies = 0
@@ -74,7 +73,7 @@ class Conversation(AdaptedSmtp):
             chunk = await self.reader.read(CHUNK_BYTES)
             if not chunk:
                 raise EOFError
-            self._watchdog.pause()
+            self._stop_idle_timer()
             message.write(decoder.feed(chunk))
             await on_progress()
         # Pipelined commands go back to the command loop.
@@ -108,7 +107,7 @@ class Conversation(AdaptedSmtp):
     async def push(self, status: str | bytes) -> None:
         if not self._is_open():
             raise asyncio.CancelledError  # as aiosmtpd's connection_lost is about to do
-        self.await_client()  # the client's turn, to read and then to speak
+        self.await_client()  # a client that does not read its reply is idle too
         self.writer.write((status.encode() if isinstance(status, str) else status) + b"\r\n")
         await self.writer.drain()
         self._replies += 1
@@ -158,7 +157,7 @@ class Conversation(AdaptedSmtp):
 
     def _guarded(self, method: Command) -> Command:
         async def command(argument: str | None) -> None:
-            self._watchdog.pause()  # waiting for the next hop is not the client's idleness
+            self._stop_idle_timer()  # waiting for the next hop is not the client's idleness
             try:
                 await method(argument)
             except Refusal as refusal:
@@ -168,10 +167,15 @@ class Conversation(AdaptedSmtp):
         return command
 
     def await_client(self) -> None:
+        seconds = self.service.config.server.idle_seconds
         if self.service.draining and not self.in_transaction:
-            self._watchdog.start(_LAST_WORD_SECONDS)
-        else:
-            self._watchdog.start(self.service.config.server.idle_seconds)
+            seconds = _LAST_WORD_SECONDS
+        self._stop_idle_timer()
+        self._idle_timer = self.loop.call_later(seconds, self._idled)
+
+    def _stop_idle_timer(self) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
 
     def _idled(self) -> None:
         idle = Reply(421, "4.4.2 Idle for too long")
@@ -181,7 +185,7 @@ class Conversation(AdaptedSmtp):
         if not task.cancelled() and (error := task.exception()) and not isinstance(error, OSError):
             log("internal error", cause=describe(error))
         self.end_transaction()
-        self._watchdog.close()
+        self._stop_idle_timer()
         self.service.release(self)
         assert self.transport and self._socket
         self.transport.close()

@@ -59,7 +59,7 @@ class Delivery:
     helo: str
     protocol: str
     sender: Path
-    may_split: bool  # into a copy for each verdict, which takes a reply for each recipient
+    may_split: bool  # LMTP answers each recipient, so each verdict can have its own copy
     recipients: list[Path] = field(default_factory=list)
     identifier: str = field(default_factory=lambda: secrets.token_hex(6))
 

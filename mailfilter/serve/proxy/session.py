@@ -5,13 +5,20 @@ There is no queue: while the next hop is failing, clients get 451 and keep their
 """
 
 import asyncio
+import pathlib
+import re
+import socket
+import ssl
 
 from aiosmtpd.smtp import syntax
 
+from mailfilter.config.servers import ProxySettings
 from mailfilter.config.settings import Config
-from mailfilter.serve.access import client_address
+from mailfilter.errors import ConfigError
+from mailfilter.serve.access import Access, client_address
 from mailfilter.serve.listening import Address
 from mailfilter.serve.log import log
+from mailfilter.serve.proxy.client import IDENTITY, Dialer
 from mailfilter.serve.proxy.commands import (
     XFORWARD_NAMES,
     Refusal,
@@ -22,12 +29,47 @@ from mailfilter.serve.proxy.commands import (
 )
 from mailfilter.serve.proxy.conversation import SHUTTING_DOWN, Conversation
 from mailfilter.serve.proxy.delivery import HOP_FAILED, TOO_LARGE, Delivery
-from mailfilter.serve.proxy.dialer import IDENTITY
-from mailfilter.serve.proxy.hop import END_TO_END, HopError
-from mailfilter.serve.proxy.setup import Setup
+from mailfilter.serve.proxy.hop import END_TO_END, HopError, NextHop
+from mailfilter.serve.proxy.maildir import Maildir
+from mailfilter.serve.proxy.relay import Relay
 from mailfilter.serve.service import Service
 
 _THIS_HOST = ("127.0.0.1", "::1")
+
+
+class Setup:
+    """Everything made from the settings, so that a reload replaces all of it or none."""
+
+    def __init__(self, settings: ProxySettings, address: Address) -> None:
+        self.settings = settings
+        self.hostname = settings.hostname or re.sub("[^A-Za-z0-9.]", "-", socket.gethostname())
+        self.access = Access(settings, address)
+        self.tls = _server_tls(settings)
+        self.hop: NextHop
+        scheme, _, path = (settings.relay or "").partition(":")
+        if scheme == "maildir" and path:
+            if settings.relay_tls != "none" or settings.relay_user:
+                raise ConfigError("`relay_tls` and `relay_user` do not apply to a Maildir")
+            self.hop = Maildir(pathlib.Path(path).expanduser(), self.hostname)
+        else:
+            self.hop = Relay(Dialer(settings, self.hostname))
+
+
+def _server_tls(settings: ProxySettings) -> ssl.SSLContext | None:
+    if not settings.tls_certificate:
+        if settings.tls_key:
+            raise ConfigError("`tls_key` needs `tls_certificate`")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        # With no password given, OpenSSL would stop and ask for one on the terminal.
+        context.load_cert_chain(settings.tls_certificate, settings.tls_key, password="")
+    except OSError as error:
+        files = " and ".join(filter(None, (settings.tls_certificate, settings.tls_key)))
+        is_content = isinstance(error, ssl.SSLError)
+        cause = "not a PEM certificate with its unencrypted key" if is_content else error.strerror
+        raise ConfigError(f"`tls_certificate`: {files}: {cause}") from error
+    return context
 
 
 class Proxy:
@@ -189,7 +231,7 @@ class ProxySession(Conversation):
 
     @syntax("XPROBE")
     async def smtp_XPROBE(self, arg: str | None) -> None:
-        """In place of DATA. No mail server says it, so nothing in a message can bring it about."""
+        """As DATA, for a test message that is not delivered. No mail server sends this verb."""
         delivery = self._delivery
         if not (self._rights.xforward or self._rights.any_recipient):
             raise Refusal(550, "5.7.0 XPROBE is not allowed from your address")

@@ -15,7 +15,7 @@ from mailfilter.policy import DELIVER, Action
 from mailfilter.serve.proxy.framing import with_crlf
 from mailfilter.verdict import Outcome
 
-_RECEIVED = re.compile(rb"\nreceived[ \t]*+:")  # a plain start is found several times sooner
+_RECEIVED = re.compile(rb"\nreceived[ \t]*+:")  # several times quicker than ^ and IGNORECASE
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.-]{1,255}|\[[A-Za-z0-9.:]{1,60}\]")
 _PLAIN_ADDRESS = re.compile(r"[A-Za-z0-9_.+=@-]{0,254}")
 

@@ -36,11 +36,16 @@ def summary(request: Request, outcome: Outcome, breakdown: Breakdown | None) -> 
 
 
 def tagged(request: Request, outcome: Outcome, message: Bytes, action: Action) -> tuple[bytes, int]:
-    """`(head, offset)`: the answer to PROCESS or HEADERS is `head + message[offset:]`."""
+    """`(head, offset)`: the answer to a verb that tags is `head + message[offset:]`."""
     top = message[: MAX_HEADER_BYTES + len(b"\r\n")]
     if header_end(top, header_start(top)) > MAX_HEADER_BYTES:
         raise _header_too_large()
     text, offset = splice(message, outcome, action)
+    if request.verb == "FILTER":  # the client has the rest, and resumes at the offset
+        if not isinstance(outcome, Verdict):
+            raise Refusal(os.EX_SOFTWARE, "The scan failed; the log has the cause")
+        fields = _length_field(len(text)) + b"Offset: %d\r\n" % offset + _spam_field(outcome)
+        return OK + fields + b"\r\n" + text, len(message)
     if request.verb == "HEADERS":
         text += top[offset : _where_spamc_resumes(message, top)]
         offset = len(message)

@@ -6,6 +6,7 @@ Refusal as soon as that shows, and no more than the size limit is ever read or i
 
 import asyncio
 import contextlib
+import json
 import os
 import re
 import zlib
@@ -13,6 +14,9 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Protocol
 
+import msgspec
+
+from mailfilter.envelope import NO_ENVELOPE, Envelope
 from mailfilter.serve.spool import CHUNK_BYTES, Spool
 
 MAX_HEAD_BYTES = 8192  # the size of spamc's own buffer for it
@@ -21,10 +25,12 @@ _MAX_USER_LENGTH = 320
 _OVERRUN_SECONDS = 0.5
 
 _COMMAND = re.compile(
-    rb"(CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL|PING|SKIP) SPAMC/(1\.[0-9]) *"
+    rb"(CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL|PING|SKIP|FILTER)"
+    rb" SPAMC/(1\.[0-9]) *"
 )
 _FIELD = re.compile(rb"([!-9;-~]+):([^\x00-\x08\n-\x1f\x7f]*)")
-_KNOWN_FIELDS = ("user", "content-length", "compress", "message-class", "set", "remove", "probe")
+_KNOWN_FIELDS = ("user", "content-length", "compress", "message-class", "set", "remove")
+_OUR_FIELDS = ("probe", "envelope")
 
 
 class Refusal(Exception):
@@ -60,6 +66,15 @@ class Request:
     @property
     def user(self) -> str | None:
         return self.fields.get("user", "").strip() or None
+
+    def envelope(self) -> Envelope:
+        """`filter --server` sends it as JSON. spamc and Exim have no way to."""
+        if "envelope" not in self.fields:
+            return NO_ENVELOPE
+        try:
+            return msgspec.convert(json.loads(self.fields["envelope"]), Envelope)
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
+            raise malformed("the envelope is not valid") from error
 
 
 class RequestReader:
@@ -142,7 +157,7 @@ def _add_field(fields: dict[str, str], line: bytes) -> None:
     if not match:
         raise malformed("expected Name: value")
     name, value = match[1].decode().lower(), match[2].strip().decode(errors="surrogateescape")
-    if name not in _KNOWN_FIELDS:
+    if name not in _KNOWN_FIELDS + _OUR_FIELDS:
         return
     if fields.setdefault(name, value) != value:
         raise malformed(f"two values for {name}")

@@ -12,9 +12,11 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
+
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine, Scan
-from mailfilter.envelope import NO_ENVELOPE, Envelope
+from mailfilter.envelope import Envelope
 from mailfilter.errors import describe
 from mailfilter.policy import Action
 from mailfilter.scoring.clues.breakdown import Breakdown
@@ -32,6 +34,7 @@ from mailfilter.verdict import Verdict
 
 _LINGER_SECONDS = 2.0
 _REPORT_THREADS = 2
+_TAGGING = ("PROCESS", "HEADERS", "FILTER")
 
 
 class Spamd:
@@ -40,7 +43,7 @@ class Spamd:
     def __init__(self, service: Service, address: Address) -> None:
         self.service = service
         self._address = address
-        # Apart from the scans' threads, which must never wait behind a busy ledger.
+        # Learning has its own thread, so that no scan waits for a busy ledger.
         self.learning = ThreadPoolExecutor(1)
         self.reporting = ThreadPoolExecutor(_REPORT_THREADS)
 
@@ -83,14 +86,16 @@ class SpamdSession(Session):
     async def _handle(self, request: Request, reader: RequestReader) -> Iterable[bytes]:
         """The answer. Whatever fails, the message gets one log line."""
         config, arrived = self.service.config, None
+        envelope = Envelope()
         message = self._spools.enter_context(self.service.spool())
         try:
+            envelope = request.envelope()
             lesson = Lesson.of(request, config) if request.verb == "TELL" else None
             await reader.message(request, message, config.server.max_message_bytes)
             arrived = time.monotonic()
             if lesson:
                 return [await self._learn(lesson, message)]
-            return await self._scan(request, message)
+            return await self._scan(request, message, envelope)
         except Exception as error:
             refusal = _refusal(error)
             cause = error.__cause__ if error is refusal else error
@@ -98,11 +103,13 @@ class SpamdSession(Session):
             self._notes["problem"] = describe(cause) if cause and str(cause) else None
             return [refusal.reply()]
         finally:
+            if request.user and not envelope.recipients:
+                envelope = msgspec.structs.replace(envelope, recipients=(request.user,))
             passage = Passage(
                 "spamd",
                 arrived or time.monotonic(),
                 {"client": self.client, "command": request.verb, "user": request.user},
-                Envelope(recipients=(request.user,) if request.user else ()),
+                envelope,
                 action=self._scanned and _done(request, self._scanned.action),
                 is_probe="probe" in request.fields,
             )
@@ -115,16 +122,16 @@ class SpamdSession(Session):
         self._notes |= {"learn": lesson.action, "changed": "yes" if changed else "no"}
         return lesson.reply(changed)
 
-    async def _scan(self, request: Request, message: Spool) -> Iterable[bytes]:
+    async def _scan(self, request: Request, message: Spool, envelope: Envelope) -> Iterable[bytes]:
         engine, breakdown = self.service.engine, None
-        self._scanned = await self.service.scan(engine, message, NO_ENVELOPE, request.user)
+        self._scanned = await self.service.scan(engine, message, envelope, request.user)
         if request.verb == "REPORT" or (
             request.verb == "REPORT_IFSPAM" and _is_spam(self._scanned)
         ):
             self._scanned, breakdown = await asyncio.get_running_loop().run_in_executor(
                 self._spamd.reporting, _explain, engine, self._scanned
             )
-        if request.verb not in ("PROCESS", "HEADERS"):
+        if request.verb not in _TAGGING:
             return [reply.summary(request, self._scanned.outcome, breakdown)]
         text, offset = reply.tagged(
             request, self._scanned.outcome, message.content(), self._scanned.action
@@ -144,7 +151,7 @@ class SpamdSession(Session):
                 pending = b""
             pending += chunk
         await self.send(pending)
-        await self.channel.finish(_LINGER_SECONDS)
+        await self.finish(_LINGER_SECONDS)
 
 
 def _is_spam(scan: Scan) -> bool:
@@ -160,7 +167,7 @@ def _explain(engine: Engine, scan: Scan) -> tuple[Scan, Breakdown | None]:
 
 def _done(request: Request, action: Action) -> str:
     """spamd rejects nothing, and most verbs only tell the client, which then decides."""
-    if request.verb not in ("PROCESS", "HEADERS"):
+    if request.verb not in _TAGGING:
         return "report"
     return action.without_rejecting().name
 
