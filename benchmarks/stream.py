@@ -19,7 +19,7 @@ from mailfilter.config.learning import LearningSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.ledger.intake import entry_of
-from mailfilter.training import apprentice
+from mailfilter.training import automatic
 from mailfilter.training.labels import teach
 
 DAY = 500
@@ -49,8 +49,8 @@ def ours(days: list[Labelled], share: float | None, state: Path) -> tuple[Scored
             refused += not train_on(state, day)
             continue
         now = _FIRST_DAY + number * _SECONDS
-        lessons = (apprentice.lesson_of(case, now + n) for n, case in enumerate(cases))
-        apprentice.learn(config, [lesson for lesson in lessons if lesson])
+        lessons = (automatic.lesson_of(case, now + n) for n, case in enumerate(cases))
+        automatic.learn(config, [lesson for lesson in lessons if lesson])
         entries = [
             entry_of(path.name, path.read_bytes(), is_spam, engine.examine)
             for path, is_spam in corrected(day, scored[-len(day) :], share)

@@ -12,3 +12,4 @@ class LearningSettings(Section, frozen=True):
     max_messages: Annotated[int, msgspec.Meta(ge=1)] = 100_000
     automatic: bool = False
     automatic_per_day: Annotated[int, msgspec.Meta(ge=1)] = 10_000
+    spam_traps: tuple[Annotated[str, msgspec.Meta(pattern=r"^[^@\s]+@[^@\s]+\Z")], ...] = ()

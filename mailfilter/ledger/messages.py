@@ -7,6 +7,7 @@ takes the next number from one counter, so revisions rise in commit order.
 import collections
 import contextlib
 import itertools
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, Self
@@ -18,6 +19,7 @@ from mailfilter.ledger.database import Database
 from mailfilter.ledger.schema import FORMAT, format_of, upgrade
 from mailfilter.state.folder import SITE
 
+AUTOMATIC_DAYS = 90  # nobody chose to keep that mail, and spam moves on
 _BATCH = 250
 # The `explicit` column. A label yields to one of the same rank or higher.
 _AUTOMATIC, _IMPORTED, _EXPLICIT = -1, 0, 1
@@ -85,31 +87,18 @@ class Ledger:
         while batch := list(itertools.islice(remaining, _BATCH)):
             with self.writing():
                 changes.update(self._add_batch(owner, batch, _RANKS[kind]))
-                if owner != SITE:  # the filter's own label yields to any user's
-                    self._drop_automatic(f"identity {_among(batch)}", *(e.identity for e in batch))
+            if owner != SITE:  # the filter's own label yields to any user's
+                identities = [entry.identity for entry in batch]
+                self._drop(SITE, f"explicit = -1 AND identity {_among(batch)}", *identities)
         return changes
 
-    def add_automatic(self, entries: list[Entry]) -> None:
-        """The filter's own labels, which replace no other. The caller holds `writing`."""
-        for start in range(0, len(entries), _BATCH):
-            self._add_batch(SITE, entries[start : start + _BATCH], _AUTOMATIC)
-
-    def discard_automatic(self) -> int:
-        with self.writing():
-            count = sum(self.counts(SITE, automatic_only=True))
-            self._drop_automatic("TRUE")
-            self._advance(SITE, self.revision() + 1)
-        return count
+    def discard_automatic(self, before: float = math.inf) -> int:
+        return self._drop(SITE, "explicit = -1 AND arrived < ?", before)
 
     def drop_site_copies(self, user: str) -> None:
         """For a mailbox that was once imported as the site's, and has now been as a user's."""
-        with self.writing():
-            if self.database.query(
-                """DELETE FROM mailfilter_messages WHERE owner = ? AND explicit = 0 AND identity
-                IN (SELECT identity FROM mailfilter_messages WHERE owner = ?) RETURNING 1""",
-                *(SITE, user),
-            ):
-                self._advance(SITE, self.revision() + 1)
+        theirs = "SELECT identity FROM mailfilter_messages WHERE owner = ?"
+        self._drop(SITE, f"explicit = 0 AND identity IN ({theirs})", user)
 
     def uncover_import(self, owner: str, identity: bytes) -> bool:
         """Takes back a correction, if it was made to an imported message."""
@@ -121,10 +110,11 @@ class Ledger:
         assignments = "is_spam = NULL, imported = NULL, explicit = 1, source = '', extract = ?"
         return self._revise(owner, identity, assignments, "is_spam IS NOT NULL", b"")
 
-    def erase(self, owner: str) -> int:
-        """Removes every trace of one owner, and returns how many messages that was."""
+    def erase(self, owner: str, site_rows: Sequence[Row] = ()) -> int:
+        """Removes every trace of one owner, and those rows. Returns how many messages that was."""
+        count = sum(self._drop(SITE, "identity = ?", row.identity) for row in site_rows)
         with self.writing():
-            count = sum(self.counts(owner))
+            count += sum(self.counts(owner))
             self._advance(owner, self.revision() + 1)
             for table in ("messages", "owners", "acquaintance"):
                 self.database.query(f"DELETE FROM mailfilter_{table} WHERE owner = ?", owner)
@@ -132,19 +122,15 @@ class Ledger:
 
     def trim(self, owner: str, limit: int) -> int:
         """Drops what exceeds `limit`, oldest first: automatic labels, then from the larger class,
-        imports before corrections."""
+        imports before corrections. Automatic labels past their time go too, and are not counted."""
+        self.discard_automatic(before=time.time() - AUTOMATIC_DAYS * 86_400)
         if (excess := sum(self.counts(owner)) - limit) <= 0:
             return 0
-        with self.writing():
-            dropped = min(excess, sum(self.counts(owner, automatic_only=True)))
-            self._drop_oldest(owner, "explicit = ?", _AUTOMATIC, dropped)
-            counts = self.counts(owner)
-            for is_spam, count in enumerate(counts):
-                excess = count - max(limit - counts[1 - is_spam], (limit + 1 - is_spam) // 2)
-                if excess > 0:
-                    dropped += excess
-                    self._drop_oldest(owner, "is_spam = ?", is_spam, excess)
-            self._advance(owner, self.revision() + 1)
+        dropped = self._drop_oldest(owner, "explicit = -1", excess)
+        counts = self.counts(owner)
+        for is_spam, count in enumerate(counts):
+            room = max(limit - counts[1 - is_spam], (limit + 1 - is_spam) // 2)
+            dropped += self._drop_oldest(owner, f"is_spam = {is_spam}", max(count - room, 0))
         return dropped
 
     def rows(self, owner: str, *, explicit_only: bool = False) -> list[Row]:
@@ -210,17 +196,19 @@ class Ledger:
         upgrade(self.database)
         self._format = FORMAT
 
-    def _drop_oldest(self, owner: str, condition: str, value: int, count: int) -> None:
-        self.database.query(
-            f"""DELETE FROM mailfilter_messages WHERE revision IN (
-            SELECT revision FROM mailfilter_messages WHERE owner = ? AND {condition}
-            ORDER BY explicit, arrived, revision LIMIT ?)""",
-            *(owner, value, count),
-        )
+    def _drop(self, owner: str, condition: str, *values: object) -> int:
+        """Takes the writers' lock only if there is something to drop."""
+        rows = f"FROM mailfilter_messages WHERE owner = ? AND {condition}"
+        if not self.database.query(f"SELECT 1 {rows} LIMIT 1", owner, *values):
+            return 0
+        with self.writing():
+            self._advance(owner, self.revision() + 1)
+            return len(self.database.query(f"DELETE {rows} RETURNING 1", owner, *values))
 
-    def _drop_automatic(self, condition: str, *values: bytes) -> None:
-        sql = f"DELETE FROM mailfilter_messages WHERE owner = ? AND explicit = ? AND {condition}"
-        self.database.query(sql, SITE, _AUTOMATIC, *values)
+    def _drop_oldest(self, owner: str, condition: str, count: int) -> int:
+        oldest = f"""SELECT revision FROM mailfilter_messages WHERE owner = ? AND {condition}
+            ORDER BY explicit, arrived, revision LIMIT ?"""
+        return self._drop(owner, f"revision IN ({oldest})", owner, count)
 
     def _add_batch(self, owner: str, batch: list[Entry], rank: int) -> list[Change]:
         found = self.database.query(

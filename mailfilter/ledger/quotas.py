@@ -17,8 +17,10 @@ _PUT = """INSERT INTO mailfilter_quotas VALUES (?, ?, ?)
     ON CONFLICT (day, digest) DO UPDATE SET used = excluded.used"""
 
 
-def add_within_quotas(ledger: Ledger, offered: Sequence[tuple[str, Entry]], per_day: int) -> bool:
-    """Each entry comes with its sender, and counts on the day it arrived. False if that is full."""
+def within_quotas(
+    ledger: Ledger, offered: Sequence[tuple[str, Entry]], per_day: int
+) -> list[Entry]:
+    """Each entry comes with its sender, and counts on the day it arrived."""
     database, day = ledger.database, int(offered[-1][1].arrived // _DAY)
     with ledger.writing():
         database.query("DELETE FROM mailfilter_quotas WHERE day < ?", day - 1)
@@ -37,5 +39,4 @@ def add_within_quotas(ledger: Ledger, offered: Sequence[tuple[str, Entry]], per_
                 used.update(limits.keys())
                 taken.append(entry)
         database.query_many(_PUT, [(day, key, count) for key, count in used.items() if count])
-        ledger.add_automatic(taken)
-    return used[_EVERYONE] < per_day
+    return taken

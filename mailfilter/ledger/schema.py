@@ -34,6 +34,7 @@ _TO_FORMAT_3 = (
     # When the label was given. Earlier formats did not record it, so it is NULL in their rows.
     "ALTER TABLE mailfilter_messages ADD COLUMN labelled DOUBLE PRECISION",
     "CREATE INDEX mailfilter_by_identity ON mailfilter_messages (identity)",
+    "CREATE INDEX mailfilter_by_age ON mailfilter_messages (owner, explicit, arrived)",
 )
 _STEPS = (_TO_FORMAT_1, _TO_FORMAT_2, _TO_FORMAT_3)
 FORMAT = len(_STEPS)

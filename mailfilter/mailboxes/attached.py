@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from mailfilter.errors import DataError
+from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.decoding import decode_field, decode_transfer
 from mailfilter.featurize.mime.fields import header_start
 from mailfilter.featurize.mime.structure import Part, Walker
@@ -47,6 +48,12 @@ def doubt_about_report(raw: bytes, is_spam: bool) -> str | None:
             "report, `learn --forget` it, and ask for the spam as an attachment, for --attached"
         )
     return None
+
+
+def is_forward(message: Message) -> bool:
+    """Whether it passes on someone else's mail, which its sender need not vouch for."""
+    has_message = any(part[0] in _MESSAGE_TYPES for part in message.parts)
+    return has_message or bool(_FORWARD_PREFIX.match(message.subject))
 
 
 def _root(raw: bytes) -> Part:

@@ -18,7 +18,7 @@ from mailfilter.history.records import message_id_of
 from mailfilter.serve.log import log
 from mailfilter.serve.metrics import Metrics
 from mailfilter.serve.spool import MEMORY_BYTES, releasing
-from mailfilter.training.apprentice import Apprentice
+from mailfilter.training.automatic import AutoLearner
 from mailfilter.verdict import Unscanned, Verdict, rounded_down
 
 # Taking several in a row keeps that code in the CPU's caches.
@@ -51,7 +51,7 @@ class Aftermath:
         """`large` are the threads that may keep a large message resident."""
         self._metrics, self._large = metrics, large
         self._recorder = Recorder(current_config, log)
-        self._apprentice = Apprentice(log)
+        self._learner = AutoLearner(log)
         self._waiting: list[tuple[Scan, Passage]] = []
         self._pending: set[asyncio.Future[None]] = set()
 
@@ -90,7 +90,7 @@ class Aftermath:
         self._keep_waiting()
         await asyncio.gather(*self._pending, return_exceptions=True)
         self._recorder.close()
-        self._apprentice.flush()
+        self._learner.flush()
 
     def _keep_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
@@ -106,7 +106,7 @@ class Aftermath:
             action=passage.action,
         )
         if scan.case and passage.action not in ("defer", "bounce"):
-            self._apprentice.observe(scan.case)
+            self._learner.observe(scan.case)
 
 
 def _listed(verdict: Verdict) -> str:

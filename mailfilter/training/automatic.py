@@ -1,34 +1,147 @@
-"""Which verdicts are sure enough to learn from.
+"""Learns from the mail that a server passes: correspondents, and labels that need no person.
 
-Spam that was missed must not teach that it is wanted, and padding can take it to the floor. So a
-stranger's mail is taken as wanted only if it is far below the threshold without its text too.
+A label rests on evidence that owes nothing to the text model, which would otherwise teach itself
+its own mistakes. The ledger is written by a thread, so it never delays mail. While the ledger is
+out of reach or slow, lessons are dropped and the cause is logged once.
 """
 
+import collections
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
 from mailfilter.checks.case import Case
+from mailfilter.config.settings import Config
+from mailfilter.errors import describe
+from mailfilter.ledger.acquaintance import remember, sent_digests
+from mailfilter.ledger.extract import Extract, pack
+from mailfilter.ledger.messages import Entry
+from mailfilter.ledger.opening import open_ledger
+from mailfilter.ledger.quotas import within_quotas
+from mailfilter.mailboxes.attached import is_forward
 from mailfilter.scoring.corrections.forgery import borrowed
-from mailfilter.scoring.text.tuning import SURE_HAM_LEAD, SURE_HAM_SCORE, SURE_SPAM_SCORE
+from mailfilter.scoring.models import TEXT_MODELS
+from mailfilter.state.folder import State, owner_of
+from mailfilter.training.labels import teach
+
+_TRUST = ("REPLY_TO_SENT", "KNOWN_CORRESPONDENT")
+_GATHER_SECONDS = 0.5  # one transaction for many messages
+_MAX_WAITING = 1_000
 
 
-def label_of(case: Case) -> bool | None:
-    """True for spam, False for wanted mail, and None to learn nothing."""
-    is_acquainted = any(
-        finding.name in ("REPLY_TO_SENT", "KNOWN_CORRESPONDENT") and finding.points < 0
-        for finding in case.findings
-    )
-    if case.score >= SURE_SPAM_SCORE:
-        return None if is_acquainted else True
-    if borrowed(case.findings):
+class Sent(NamedTuple):
+    owner: str
+    digests: set[int]
+
+
+class Label(NamedTuple):
+    sender: str
+    entry: Entry
+
+
+def lesson_of(case: Case, now: float) -> Sent | Label | None:
+    if case.is_outgoing:
+        envelope = case.envelope
+        # A bounce answers anyone, and spam means that someone's account has been taken over.
+        if envelope.mail_from == "" or case.verdict.is_spam:
+            return None
+        digests = sent_digests(case.message, case.config.site, envelope.recipients)
+        return Sent(
+            owner_of(envelope.mail_from or envelope.auth_user, case.config.aliases), digests
+        )
+    if not case.config.learning.automatic or case.config.model not in TEXT_MODELS or case.is_ruled:
         return None
-    if is_acquainted:
-        return False if case.verdict.verdict == "ham" else None
-    is_sure = case.score <= SURE_HAM_SCORE and _lead_without_wording(case) <= -SURE_HAM_LEAD
-    return False if is_sure else None
+    if (evidence := evidence_in(case)) is None:
+        return None
+    is_spam, reason = evidence
+    extract = pack(Extract(case.message, case.envelope, case.facts))
+    entry = Entry(case.identity, is_spam, now, f"automatic:{reason}", extract)
+    return Label(case.message.origin.address, entry)
 
 
-def _lead_without_wording(case: Case) -> float:
-    """The text model's lead, where the text can count against a message but not for it."""
-    model = case.models.text
-    features = case.features(model.manifest.features)
-    rest, _ = model.weighing.rest_and_text(features)
-    worst = float(model.weighing.passage_points(features).max()) if features.long_text else 0.0
-    return rest - model.manifest.threshold + max(worst, 0.0)
+def evidence_in(case: Case) -> tuple[bool, str] | None:
+    """Whether it is spam, and what shows that. Evidence for both sides teaches nothing."""
+    trust = [f.name for f in case.findings if f.name in _TRUST and f.points < 0]
+    lists = {listing.name for listing in case.lookups.listings if listing.points > 0}
+    traps = set(map(owner_of, case.config.learning.spam_traps))
+    recipients = set(map(owner_of, case.envelope.recipients))
+    # Wanted mail may be copied to a former colleague's address, but is not sent to it alone.
+    is_trapped = recipients and recipients <= traps
+    if is_trapped or len(lists) > 1:
+        return None if trust else (True, "spam-trap" if is_trapped else "blocklists")
+    # A correspondent's account may have been stolen, and anyone may pass on a scam.
+    is_doubted = case.verdict.verdict != "ham" or borrowed(case.findings) or lists
+    if trust and not (is_doubted or is_forward(case.message)):
+        return False, "reply" if "REPLY_TO_SENT" in trust else "correspondent"
+    return None
+
+
+def learn(config: Config, lessons: list[Sent | Label]) -> None:
+    sent = collections.defaultdict[str, set[int]](set)
+    for lesson in lessons:
+        if isinstance(lesson, Sent):
+            sent[lesson.owner] |= lesson.digests
+    with open_ledger(config) as ledger:
+        for owner, digests in sent.items():
+            remember(ledger, State(config.state_folder), owner, digests)
+        if labels := [lesson for lesson in lessons if isinstance(lesson, Label)]:
+            entries = within_quotas(ledger, labels, config.learning.automatic_per_day)
+            teach(config, entries, kind="automatic")
+
+
+class AutoLearner:
+    """One for each process. Its thread starts with the first lesson, and so after any fork."""
+
+    def __init__(self, log: Callable[..., None]) -> None:
+        self._log = log
+        self._waiting: list[Sent | Label] = []
+        self._lock, self._hurry = threading.Lock(), threading.Event()
+        self._thread: threading.Thread | None = None
+        self._failure: str | None = None
+
+    def observe(self, case: Case) -> None:
+        """Call it while the message's bytes are still there. It neither waits nor raises."""
+        if len(self._waiting) >= _MAX_WAITING:
+            return
+        try:
+            lesson = lesson_of(case, time.time())
+            if lesson is not None:
+                self._add(case.config, lesson)
+        except Exception as error:
+            self._complain(error)
+
+    def flush(self, seconds: float = 5.0) -> None:
+        """Waits, for so long at most, until what has been observed is in the ledger."""
+        if thread := self._thread:
+            self._hurry.set()
+            thread.join(seconds)
+            self._hurry.clear()
+
+    def _add(self, config: Config, lesson: Sent | Label) -> None:
+        with self._lock:
+            self._config = config
+            self._waiting.append(lesson)
+            if self._thread is None:
+                thread = threading.Thread(target=self._work, daemon=True)
+                thread.start()
+                self._thread = thread
+
+    def _work(self) -> None:
+        while True:
+            self._hurry.wait(_GATHER_SECONDS)
+            with self._lock:
+                lessons, self._waiting = self._waiting, []
+                if not lessons:
+                    self._thread = None
+                    return
+            try:
+                learn(self._config, lessons)
+                self._failure = None
+            except Exception as error:
+                self._complain(error)
+
+    def _complain(self, error: Exception) -> None:
+        if self._failure != (cause := describe(error)):
+            self._failure = cause
+            self._log("cannot learn from passing mail", cause=cause)

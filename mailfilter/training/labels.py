@@ -11,8 +11,10 @@ from typing import Literal
 
 from mailfilter.config.settings import Config
 from mailfilter.errors import TryAgainError
+from mailfilter.ledger.extract import unpack
 from mailfilter.ledger.messages import Change, Entry, Kind, Ledger, Row
 from mailfilter.ledger.opening import has_ledger, open_ledger
+from mailfilter.mailboxes.attached import is_forward
 from mailfilter.scoring.models import Models
 from mailfilter.state.folder import State, owner_of
 from mailfilter.training.store import Store
@@ -31,8 +33,19 @@ def teach(
     ledger adds the time.
     """
     owner = owner_of(user, config.aliases)
+    changes: collections.Counter[Change] = collections.Counter()
+
+    def is_fit(entry: Entry) -> bool:
+        """People pass scams around to ask or to warn, and keep them among their wanted mail."""
+        if kind == "import" and not entry.is_spam and config.site.domains:
+            message = unpack(entry.extract).message
+            if is_forward(message) and config.site.owns(message.origin.domain):
+                changes["forwarded"] += 1
+                return False
+        return True
+
     with open_ledger(config) as ledger:
-        changes = ledger.add(owner, entries, kind)
+        changes.update(ledger.add(owner, filter(is_fit, entries), kind))
         dropped = ledger.trim(owner, config.learning.max_messages)
         if kind == "correction":
             _current_store(config, ledger).refresh([owner])

@@ -1,18 +1,17 @@
 """What must hold on a fresh install and after any training."""
 
 import json
+import time
 
 import pytest
+from msgspec.structs import replace
 
 from mailfilter import Filter, Finding
-from mailfilter.config.learning import LearningSettings
-from mailfilter.config.settings import Config, load_config
+from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
 from mailfilter.featurize.tokens.groups import GROUP_SHARES, GROUPS
 from mailfilter.featurize.tokens.hashing import group_mask
 from mailfilter.ledger.intake import entry_of
-from mailfilter.training import apprentice
-from mailfilter.training.automatic import label_of
 from mailfilter.training.corrections import lessons
 from mailfilter.training.labels import teach
 from mailfilter.training.text.sample import public_sample
@@ -128,35 +127,11 @@ def test_a_model_that_would_catch_far_less_is_refused(trained, tmp_path):
     assert Filter().check(invented(999, True)).is_spam
 
 
-@pytest.mark.parametrize(
-    ("findings", "label"),
-    [
-        ({"TEXT_99": 9}, True),
-        ({"TEXT_90": 5.5}, None),
-        ({"TEXT_30": 2}, None),  # where missed spam lies
-        ({"TEXT_00": 0.3}, False),
-        ({"TEXT_00": 0.3, "SPF_FAIL": 0.1}, None),
-        ({"TEXT_80": 4.5, "KNOWN_CORRESPONDENT": -2}, False),
-        ({"TEXT_80": 4.5, "REPLY_TO_SENT": -3}, False),
-        ({"TEXT_99": 12, "REPLY_TO_SENT": -3}, None),
-    ],
-)
-def test_only_sure_verdicts_teach(findings, label, trained):
-    case = Engine(load_config()).assess(invented(900, False))
-    case.findings = [Finding(*finding) for finding in findings.items()]
-    assert label_of(case) is label
-
-
-def test_a_miss_that_only_its_wording_saved_teaches_nothing(trained):
-    case = Engine(load_config()).assess(SCAM + f"{HAM_WORDS}\n".encode() * 20)
-    case.findings = [Finding("TEXT_00", 0.3)]
-    assert label_of(case) is None
-
-
 def test_automatic_labels_are_counted_apart_and_predict_nothing(trained, state):
-    config, before = Config(state=str(state), learning=LearningSettings(automatic=True)), status()
-    cases = [Engine(config).assess(invented(number, number % 2 == 0)) for number in range(900, 910)]
-    apprentice.learn(config, [apprentice.lesson_of(case, 1.8e9) for case in cases])
+    config, before = load_config(), status()
+    mail = {invented(number, number % 2 == 0): number % 2 == 0 for number in range(900, 910)}
+    entries = [entry_of("-", raw, is_spam, Engine(config).examine) for raw, is_spam in mail.items()]
+    teach(config, [replace(one, arrived=time.time()) for one in entries], kind="automatic")
     assert b"10 of them labelled automatically" in command("train").stdout
     after = status()
     assert (after["ham"], after["spam"], after["automatic"]) == (85, 85, {"ham": 5, "spam": 5})

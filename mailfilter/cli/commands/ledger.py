@@ -4,18 +4,21 @@ import argparse
 import os
 import signal
 import sys
+from collections.abc import Iterator
 
 import msgspec
 
 from mailfilter.cli.learn_queued import erase_queued
 from mailfilter.cli.options import add_state_options, add_user_option, config_from
 from mailfilter.cli.output.phrases import plural
+from mailfilter.config.settings import Config
 from mailfilter.errors import UsageError
 from mailfilter.history.store import open_history
 from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.backup import copy_ledger
-from mailfilter.ledger.extract import unpack
+from mailfilter.ledger.extract import Extract, unpack
 from mailfilter.ledger.opening import has_ledger, ledger_at, ledger_location, open_ledger
+from mailfilter.ledger.personal import site_rows_about
 from mailfilter.ledger.tables import Tables
 from mailfilter.serve.log import log
 from mailfilter.state.folder import State, owner_of
@@ -68,29 +71,38 @@ def _copy(arguments: argparse.Namespace) -> None:
 def _export(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
     owner = owner_of(arguments.user, config.aliases)
+    for record in _records_of(config, owner):
+        sys.stdout.buffer.write(msgspec.json.encode({"format": 1, "user": owner} | record) + b"\n")
+
+
+def _records_of(config: Config, owner: str) -> Iterator[dict[str, object]]:
+    def about(extract: Extract) -> dict[str, object]:
+        message, envelope = extract.message, extract.envelope
+        # The other recipients may have had blind copies.
+        theirs = [one for one in envelope.recipients if owner_of(one, config.aliases) == owner]
+        links = {"links": [link.url for link in message.links]}
+        return {
+            "extract": msgspec.structs.asdict(message) | links,
+            "link_texts": [link.text for link in message.links],
+            "envelope": msgspec.structs.replace(envelope, recipients=tuple(theirs)),
+            "findings": extract.findings,
+        }
+
     with open_ledger(config, create=False) as ledger:
-        for row, packed in ledger.extracts(ledger.rows(owner)):
-            extract = unpack(packed)
-            message = extract.message
-            record = {
-                "format": 1,
-                "user": row.owner,
+        rows = ledger.rows(owner) + site_rows_about(ledger, owner, config.aliases)
+        for row, packed in ledger.extracts(rows):
+            yield {
                 "identity": row.identity.hex(),
                 "label": "spam" if row.is_spam else "ham",
                 "explicit": row.explicit,
+                "for_site": row.owner != owner,
                 "arrived": row.arrived,
+                "labelled": row.labelled,
                 "source": row.source,
-                "extract": msgspec.structs.asdict(message)
-                | {"links": [link.url for link in message.links]},
-                "link_texts": [link.text for link in message.links],
-                "envelope": extract.envelope,
-                "findings": extract.findings,
-            }
-            sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
+            } | about(unpack(packed))
         for tables in TABLES:
             for table, columns in tables.export(ledger.database, owner):
-                record = {"format": 1, "user": owner, "table": table, "row": columns}
-                sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
+                yield {"table": table, "row": columns}
 
 
 def _erase(arguments: argparse.Namespace) -> None:
@@ -103,7 +115,8 @@ def _erase(arguments: argparse.Namespace) -> None:
         with open_ledger(config, create=False) as ledger:
             for tables in TABLES:
                 tables.erase(ledger.database, owner)
-            erased, state = ledger.erase(owner), State(config.state_folder)
+            erased = ledger.erase(owner, site_rows_about(ledger, owner, config.aliases))
+            state = State(config.state_folder)
             refresh_copy(ledger, state)
             Store(state, ledger).refresh([owner])
     print(f"Erased {plural(erased, 'message')} and the personal model.")

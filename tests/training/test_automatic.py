@@ -1,5 +1,8 @@
 """What servers learn from passing mail: correspondents, and labels of their own."""
 
+import json
+import time
+
 import msgspec
 import pytest
 
@@ -10,31 +13,36 @@ from mailfilter.config.settings import Config
 from mailfilter.config.site import SiteSettings
 from mailfilter.engine import Engine
 from mailfilter.ledger import acquaintance
-from mailfilter.ledger.messages import Entry
+from mailfilter.ledger.messages import AUTOMATIC_DAYS, Entry
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.ledger.quotas import PER_ADDRESS, PER_DOMAIN
+from mailfilter.lookups.results import Listing, Lookups
 from mailfilter.state.acquaintance import load_acquaintance
 from mailfilter.state.folder import State
-from mailfilter.training import apprentice
-from mailfilter.training.apprentice import Apprentice, Label, learn
+from mailfilter.training.automatic import AutoLearner, Label, evidence_in, learn
 from mailfilter.training.follower import Follower
 from mailfilter.training.store import Store
+from tests.mail import command, folder_of, invented
 from tests.support import GTUBE, letter
 
 DAY = 86_400
 SENT_ID = "Message-ID: <quote.1@example.org>\n"
+REPLY = "In-Reply-To: <quote.1@example.org>\n"
 ACQUAINTED = {"KNOWN_CORRESPONDENT", "REPLY_TO_SENT"}
 
 
 @pytest.fixture
 def config(state, location):
-    site, learning = SiteSettings(domains=("example.org",)), LearningSettings(automatic=True)
+    site, learning = (
+        SiteSettings(domains=("example.org",)),
+        LearningSettings(automatic=True, spam_traps=("Old@example.org",)),
+    )
     return Config(state=str(state), ledger=location, site=site, learning=learning)
 
 
 def passes(config, raw, envelope):
     complaints = []
-    learner = Apprentice(lambda *_, cause: complaints.append(cause))
+    learner = AutoLearner(lambda *_, cause: complaints.append(cause))
     learner.observe(Engine(config).assess(raw, envelope))
     learner.flush(60)
     return complaints
@@ -50,7 +58,9 @@ def discounts(config, **fields):
 
 
 def label(number, sender="a@example.net", day=0, is_spam=True):
-    return Label(sender, Entry(number.to_bytes(16), is_spam, day * DAY, "automatic", b""))
+    return Label(
+        sender, Entry(number.to_bytes(16), is_spam, time.time() + day * DAY, "automatic", b"")
+    )
 
 
 def test_recipients_and_replies_are_known_and_only_digests_are_kept(config, state):
@@ -77,11 +87,18 @@ def test_a_sender_that_failed_authentication_earns_nothing(config):
 
 
 def test_notices_bounces_spam_and_colleagues_teach_no_correspondent(config):
-    sends(config, "ada@example.com", extra="Auto-Submitted: auto-replied\n")
+    for mark in (
+        "Auto-Submitted: auto-replied",
+        "Precedence: bulk",
+        "X-Autoreply: yes",
+        "Resent-From: dana@example.org",
+    ):
+        sends(config, "ada@example.com", extra=f"{SENT_ID}{mark}\n")
     sends(config, "ada@example.com", sender="")
     sends(config, "ada@example.com", body=GTUBE)
     sends(config, "ben@example.org")
     assert discounts(config) == discounts(config, sender="ben@example.org") == set()
+    assert discounts(config, extra=REPLY) == set()
 
 
 def test_domains_that_resemble_a_correspondents(config, state):
@@ -113,27 +130,88 @@ def test_the_table_is_bounded_shared_copied_and_erased(config, state, tmp_path, 
         assert load_acquaintance(other).digests.tolist() == known
 
 
-def test_sure_verdicts_are_learned_only_when_asked(config, monkeypatch):
-    monkeypatch.setattr(apprentice, "label_of", lambda _: True)
-    passes(msgspec.structs.replace(config, learning=LearningSettings()), letter("a"), Envelope())
-    passes(config, letter(GTUBE), Envelope())
-    passes(config, letter("b"), Envelope())
+def labels(config):
     with open_ledger(config) as ledger:
-        assert [(row.automatic, row.explicit) for row in ledger.rows("")] == [(True, False)]
+        return [(row.is_spam, row.source) for row in ledger.rows("")]
+
+
+def arrives(config, raw, *recipients):
+    assert not passes(config, raw, Envelope("203.0.113.7", "mx", "a@example.net", recipients))
+
+
+def test_the_filters_own_verdict_teaches_nothing(config):
+    for is_spam in (False, True):
+        arrives(config, invented(1, is_spam), "ben@example.org")
+    assert labels(config) == []
+
+
+def test_mail_for_a_trap_alone_is_spam_when_learning_is_on(config):
+    off = msgspec.structs.replace(config.learning, automatic=False)
+    arrives(msgspec.structs.replace(config, learning=off), letter("a"), "old@example.org")
+    arrives(config, letter("b"), "old@example.org", "ben@example.org")
+    arrives(config, letter("c"), "old+x@example.org")
+    sends(config, "ada@example.com")
+    arrives(config, letter("from a correspondent"), "old@example.org")
+    assert labels(config) == [(True, "automatic:spam-trap")]
+
+
+@pytest.mark.parametrize(("names", "evidence"), [("AA", None), ("AB", (True, "blocklists"))])
+def test_two_blocklists_must_agree(names, evidence):
+    case = Engine(Config()).assess(letter())
+    case.lookups = Lookups(listings=tuple(Listing(name, 2, "203.0.113.7", "ip") for name in names))
+    assert evidence_in(case) == evidence
+
+
+def test_a_reply_is_wanted_but_a_forward_is_not_learned(config):
+    sends(config, "ada@example.com")
+    arrives(config, letter("Thanks, we accept.", "Fwd: quote", extra=REPLY), "dana@example.org")
+    arrives(config, letter("Thanks, we accept.", "Re: quote", extra=REPLY), "dana@example.org")
+    assert labels(config) == [(False, "automatic:reply")]
+
+
+def test_a_scam_that_a_colleague_forwarded_is_not_imported_as_wanted(tmp_path):
+    (tmp_path / "site.toml").write_text('[site]\ndomains = ["example.org"]\n')
+    forward = letter("Claim your prize", "FW: You won", sender="dana@example.org")
+    inbox = folder_of(tmp_path / "inbox", [forward, letter(sender="dana@example.org")])
+    output = command("train", "--user", "ben", "--ham", inbox, "--config", tmp_path / "site.toml")
+    assert b"1 new, 1 left out as colleagues' forwards" in output.stdout
+
+
+def test_automatic_labels_expire_and_no_others(config, monkeypatch):
+    learn(config, [label(1), label(2, day=2)])
+    with open_ledger(config) as ledger:
+        ledger.add("", [label(3).entry], "import")
+        later = time.time() + (AUTOMATIC_DAYS + 1) * DAY
+        monkeypatch.setattr(time, "time", lambda: later)
+        ledger.trim("", 100)
+        assert [int.from_bytes(row.identity) for row in ledger.rows("")] == [3, 2]
+
+
+def test_the_sites_labels_on_a_users_mail_are_exported_and_erased(config, state):
+    sends(config, "ada@example.com")
+    arrives(config, letter("For Ann", extra=REPLY), "Ann+x@example.org", "blind@example.org")
+    arrives(config, letter("For Cy", extra=REPLY), "cy@example.org")
+    command("learn", "--spam", stdin=letter("Junk", extra="Delivered-To: ann@example.org\n"))
+    exported = command("ledger", "export", "--user", "ann@example.org").stdout
+    bodies = [json.loads(line)["extract"]["body"].strip() for line in exported.splitlines()]
+    assert (bodies, b"blind@" in exported) == (["For Ann", "Junk"], False)
+    assert b"Erased 2 messages" in command("ledger", "erase", "--user", "ann@example.org").stdout
+    assert labels(config) == [(False, "automatic:reply")]
+    assert not list(state.glob("corrections/*/*"))
 
 
 def test_labels_are_bounded_by_sender_domain_and_day(config):
     def learned(lessons):
-        has_room = learn(config, lessons)
+        learn(config, lessons)
         with open_ledger(config) as ledger:
-            return ledger.discard_automatic(), has_room
+            return ledger.discard_automatic()
 
-    assert learned([label(n) for n in range(50)]) == (PER_ADDRESS, True)
-    assert learned([label(50)]) == (0, True)
+    assert learned([label(n) for n in range(50)]) == PER_ADDRESS
+    assert learned([label(50)]) == 0
     flood = [label(n, f"{n}@{n}.example.net", day=1) for n in range(300)]
-    assert learned(flood) == (PER_DOMAIN, True)
+    assert learned(flood) == PER_DOMAIN
     config = msgspec.structs.replace(config, learning=LearningSettings(automatic_per_day=7))
-    assert learned([label(n, f"a@{n}.example", day=2) for n in range(9)]) == (7, False)
+    assert learned([label(n, f"a@{n}.example", day=2) for n in range(9)]) == 7
 
 
 def test_a_label_yields_to_every_other_and_is_dropped_first(config):
@@ -155,12 +233,3 @@ def test_a_ledger_out_of_reach_is_logged_and_raises_nothing(tmp_path):
     config = Config(state=str(tmp_path / "state"), ledger=str(tmp_path / "file/ledger"))
     [cause] = passes(config, letter(), Envelope(auth_user="dana"))
     assert "file" in cause
-
-
-def test_one_users_correction_gives_the_site_no_label(state, tmp_path, monkeypatch):
-    monkeypatch.setattr(apprentice, "label_of", lambda _case: False)
-    (tmp_path / "offer.eml").write_bytes(letter())
-    assert main(["learn", "--ham", "--user", "ben@example.org", str(tmp_path / "offer.eml")]) == 0
-    engine = Engine(Config(state=str(state), learning=LearningSettings(automatic=True)))
-    assert apprentice.lesson_of(engine.assess(letter(), user="ben@example.org"), 0) is None
-    assert apprentice.lesson_of(engine.assess(letter(), user="cy@example.org"), 0)
