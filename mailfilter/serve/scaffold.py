@@ -95,7 +95,7 @@ async def _work(
     for number in STOP_SIGNALS:
         loop.add_signal_handler(number, stopping.set)
     loop.add_signal_handler(signal.SIGHUP, reload)
-    service.aftermath.start()  # its thread must begin with the signals blocked
+    service.scan_log.start()  # its thread must begin with the signals blocked
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
 
     # asyncio accepts `backlog` clients at a time; one at a time spreads them over the workers.
@@ -105,7 +105,7 @@ async def _work(
     server.close()
     log("draining")
     await service.drain()
-    await service.aftermath.flush()
+    await service.scan_log.flush()
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # closing the loop removes the handlers
 
 

@@ -16,9 +16,9 @@ from mailfilter.engine import Engine, Runner, Scan
 from mailfilter.envelope import Envelope
 from mailfilter.featurize.documents import WouldWait, may_wait
 from mailfilter.featurize.mime.fields import Bytes
-from mailfilter.serve.aftermath import Aftermath
 from mailfilter.serve.log import log
 from mailfilter.serve.metrics import Metrics
+from mailfilter.serve.scan_log import ScanLog
 from mailfilter.serve.spool import MEMORY_BYTES, Spool, releasing
 from mailfilter.state.folder import SITE, owner_of, signature
 
@@ -54,7 +54,7 @@ class Service:
         # Threads start at the first scan, which is after the fork.
         self._small_scans = ThreadPoolExecutor(_SMALL_MESSAGE_THREADS)
         self._large_scans = ThreadPoolExecutor(_LARGE_MESSAGE_THREADS)
-        self.aftermath = Aftermath(lambda: self.config, self.metrics, self._large_scans)
+        self.scan_log = ScanLog(lambda: self.config, self.metrics, self._large_scans)
 
     def admit(self, connection: Connection) -> bool:
         """False if the client must be told to come back later. Otherwise `release` it once."""

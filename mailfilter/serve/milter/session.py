@@ -13,12 +13,12 @@ from mailfilter.envelope import Envelope
 from mailfilter.errors import describe
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.serve.access import Clients
-from mailfilter.serve.aftermath import Passage, addresses
 from mailfilter.serve.listening import Address
 from mailfilter.serve.log import log
 from mailfilter.serve.milter import wire
 from mailfilter.serve.milter.message import Incoming
 from mailfilter.serve.milter.wire import CONTINUE, Command, Option, ProtocolError
+from mailfilter.serve.scan_log import Passage, addresses
 from mailfilter.serve.service import Service
 from mailfilter.serve.session import Session
 from mailfilter.serve.spool import Spool
@@ -141,7 +141,7 @@ class MilterSession(Session):
         passage = Passage(
             "milter", started, route, envelope, self._queue_id, is_probe=self._is_probe
         )
-        self.service.aftermath.record(scan, passage, size=message.copy.size, reply=refusal)
+        self.service.scan_log.record(scan, passage, size=message.copy.size, reply=refusal)
         if scan is None or refusal:
             return wire.refuse(refusal or _TOO_MANY_FORGED)
         return message.changes(scan.outcome, scan.action) + CONTINUE

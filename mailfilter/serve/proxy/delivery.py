@@ -19,11 +19,11 @@ from mailfilter.envelope import Envelope, login_in_trace
 from mailfilter.errors import describe
 from mailfilter.featurize.mime.fields import header_end, header_start
 from mailfilter.featurize.sender.networks import parse_ip
-from mailfilter.serve.aftermath import Passage, addresses
 from mailfilter.serve.proxy.commands import Path, Refusal, Reply, xforward_value
 from mailfilter.serve.proxy.conversation import LOCAL_ERROR
 from mailfilter.serve.proxy.hop import HopError, NextHop, Transaction
 from mailfilter.serve.proxy.trace import count_hops, received_line, stamp
+from mailfilter.serve.scan_log import Passage, addresses
 from mailfilter.serve.service import Service
 from mailfilter.serve.spool import Spool
 from mailfilter.verdict import Outcome, Unscanned, Verdict, rounded_down
@@ -87,7 +87,7 @@ class Delivery:
         _check(message)
         scan = await self.service.scan_for_all(self.engine, message, self._envelope(message))
         passage = Passage("proxy", started, {"client": self.client}, is_probe=True)
-        self.service.aftermath.record(scan, passage, size=message.size)
+        self.service.scan_log.record(scan, passage, size=message.size)
         if isinstance(outcome := scan.outcome, Unscanned):
             return Reply(250, "2.0.0 Not delivered: verdict=unscanned")
         said = f"verdict={outcome.verdict} score={rounded_down(outcome.score)}"
@@ -183,7 +183,7 @@ class Delivery:
             queue_id or self.identifier,
             action,
         )
-        self.service.aftermath.record(
+        self.service.scan_log.record(
             copy.scan, passage, size=size, reply=said, problem=copy.problem
         )
 

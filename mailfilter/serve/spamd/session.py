@@ -21,9 +21,9 @@ from mailfilter.errors import describe
 from mailfilter.policy import Action
 from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.serve.access import Clients
-from mailfilter.serve.aftermath import Passage
 from mailfilter.serve.listening import Address
 from mailfilter.serve.log import log
+from mailfilter.serve.scan_log import Passage
 from mailfilter.serve.service import Service
 from mailfilter.serve.session import Session
 from mailfilter.serve.spamd import reply
@@ -113,7 +113,7 @@ class SpamdSession(Session):
                 action=self._scanned and _done(request, self._scanned.action),
                 is_probe="probe" in request.fields,
             )
-            self.service.aftermath.record(self._scanned, passage, size=message.size, **self._notes)
+            self.service.scan_log.record(self._scanned, passage, size=message.size, **self._notes)
 
     async def _learn(self, lesson: Lesson, message: Spool) -> bytes:
         changed = await asyncio.get_running_loop().run_in_executor(

@@ -44,7 +44,7 @@ def addresses(envelope: Envelope) -> dict[str, object]:
     }
 
 
-class Aftermath:
+class ScanLog:
     def __init__(
         self, current_config: Callable[[], Config], metrics: Metrics, large: ThreadPoolExecutor
     ) -> None:
