@@ -11,13 +11,13 @@ import time
 from pathlib import Path
 
 from benchmarks.corpora import messages, parser_for, print_table, unpack
-from mailfilter.checks import FACTS, impersonation
-from mailfilter.checks.points import POINTS, SIGNS
+from mailfilter.checks import FACTS
+from mailfilter.checks.points import FINDINGS, SIGNS
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.verdict import SPAM_SCORE
 
-CORPORA = ("recent", "modern", "wanted", "newsletters", "spamassassin", "trec06", "stream06")
+CORPORA = ("strangers", "wanted", "newsletters", "modern", "junk", "recent", "spamassassin")
 BATCH = 32
 
 
@@ -26,18 +26,16 @@ def count(engine, mail, show):
     counts = collections.Counter()
     for path, is_spam in mail:
         case = engine.assess(path.read_bytes())
-        weighed = list(impersonation.weighed(case))
         added = sum(finding.points for finding in case.facts)
         without = case.score - added
-        rows = ["messages", *(kind for kind, _ in weighed)]
-        rows += [finding.name for finding in case.facts if finding.name in POINTS]
-        rows += ["over 1 point in all"] * (added > 1)
+        rows = ["messages", *(finding.sign or finding.name for finding in case.facts)]
+        rows += ["any points"] * (added > 0)
         rows += ["flagged without"] * (without >= SPAM_SCORE)
         rows += ["flagged with"] * case.verdict.is_spam
         counts.update((row, is_spam) for row in rows)
         if show == ("spam" if is_spam else "ham"):
-            for kind, finding in weighed:
-                print(f"{path.name[:20]} {without:.1f} {finding.points} [{kind}] {finding.detail}")
+            for one in [finding for finding in case.facts if finding.points]:
+                print(f"{path.name[:20]} {without:.1f} {one.points} [{one.sign}] {one.detail}")
     return counts
 
 
@@ -87,8 +85,8 @@ def main():
         return [f"{one[row, False]:,} / {one[row, True]:,}" for one in counts]
 
     fired = {row for one in counts for row, _ in one}
-    kinds = [kind for signs in (*SIGNS.values(), POINTS) for kind in signs if kind in fired]
-    rows = ["messages", *kinds, "over 1 point in all", "flagged without", "flagged with"]
+    kinds = [kind for signs in (*SIGNS.values(), FINDINGS) for kind in signs if kind in fired]
+    rows = ["messages", *kinds, "any points", "flagged without", "flagged with"]
     print_table("Ham / spam", ["Sign", *corpora], ([row, *cells(row)] for row in rows))
 
 

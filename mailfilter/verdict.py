@@ -24,6 +24,7 @@ class Finding(msgspec.Struct, frozen=True):
     name: str
     points: float
     detail: str = ""
+    sign: str = ""  # which of the ways in which this finding can arise, if it has several
 
 
 class Verdict(msgspec.Struct, frozen=True):

@@ -36,7 +36,7 @@ def test_the_findings_add_up_and_are_the_headers_tests(model, trained, tmp_path)
 def test_json_lists_the_findings(command, tmp_path, capsys):
     (tmp_path / "a.eml").write_bytes(letter(GTUBE))
     assert main([command, "--json", str(tmp_path / "a.eml")]) == 0
-    expected = [{"name": "GTUBE", "points": 1000, "detail": "the GTUBE test string"}]
+    expected = [{"name": "GTUBE", "points": 1000, "detail": "the GTUBE test string", "sign": ""}]
     assert json.loads(capsys.readouterr().out)["findings"] == expected
 
 

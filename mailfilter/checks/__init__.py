@@ -4,6 +4,7 @@ from mailfilter.checks import (
     acquaintance,
     authentication,
     classics,
+    combinations,
     corrections,
     dns_lists,
     gtube,
@@ -26,13 +27,14 @@ FACTS: tuple[Check, ...] = (
     acquaintance.check,  # after the checks whose findings cancel it
     reading.check,
     rules.check,
+    combinations.of_signs,
 )
 
 MODELS: tuple[Check, ...] = (text.check, classics.vote)
 # Last, since a learned message is held on its side of the threshold whatever else was found.
 CORRECTIONS: tuple[Check, ...] = (
     corrections.resemblance,
-    authentication.hold_forgery,
+    combinations.of_discounts,
     corrections.learned,
 )
 

@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
+from mailfilter.checks.combinations import is_imitation
 from mailfilter.checks.points import found
 from mailfilter.verdict import Finding
-
-_FORGERIES = ("OWN_DOMAIN_SPOOF", "NAME_SPOOF", "LOOKALIKE_DOMAIN")
-_CLEAR_SIGN = 2.0  # with fewer points, it is a sign that genuine mail shows too
 
 
 def check(case: Case) -> Iterator[Finding]:
     known, message = case.acquaintance, case.message
     if not known or case.is_outgoing or case.authentication.failed:
         return
-    if any(f.name in _FORGERIES and f.points >= _CLEAR_SIGN for f in case.findings):
+    if is_imitation(case.findings):
         return
     # As authentication reads them. With two, a reader may be shown the one that was not checked.
     if len(addresses := message.origin.addresses) != 1:

@@ -11,10 +11,7 @@ from mailfilter.checks.points import found
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.lookups.results import Result
-from mailfilter.verdict import SPAM_SCORE, Finding
-
-# The least that a forgery scores when its domain asks receivers to act. A decision, not a fit.
-FORGERY_SCORE = SPAM_SCORE + 1
+from mailfilter.verdict import Finding
 
 _SPF = {"pass": "SPF_PASS", "fail": "SPF_FAIL", "softfail": "SPF_SOFTFAIL"}
 _LIST_FIELDS = ("list-id", "list-post")
@@ -28,17 +25,20 @@ def check(case: Case) -> Iterator[Finding]:
         yield found("DNS_TIMEOUT", f"no answer from DNS for {', '.join(case.lookups.unanswered)}")
     if not case.authentication.results:
         return
+    # Forwarding breaks one method or the other, and DMARC's verdict already sums up both.
+    is_decided = case.authentication.passed or _results(case, "dmarc", "fail")
+    excuse = "DMARC decides" if is_decided else ""
     if spf := [result for result in case.authentication.results if result.method == "spf"]:
         outcome = spf[0].outcome
         if outcome in _SPF:
             detail = f"SPF {outcome} for {spf[0].domain or 'the sender'}"
-            yield _unless_passed(case, found(_SPF[outcome], detail), outcome)
+            yield found(_SPF[outcome], detail, "" if outcome == "pass" else excuse)
     # One good signature is enough (RFC 6376 6.1): lists break the author's and add their own.
     if signed := _results(case, "dkim", "pass"):
         yield found("DKIM_PASS", f"signed by {_domains(signed)}")
     elif broken := _results(case, "dkim", "fail"):
         detail = f"the signature of {_domains(broken)} does not verify"
-        yield _unless_passed(case, found("DKIM_FAIL", detail), "fail")
+        yield found("DKIM_FAIL", detail, excuse)
     # A server's arc=pass names no domain, and says only that the seals are whole.
     if sealed := [result for result in _results(case, "arc", "pass") if result.domain]:
         yield found("ARC_PASS", f"vouched for by {_domains(sealed)}")
@@ -46,30 +46,11 @@ def check(case: Case) -> Iterator[Finding]:
         yield found("DMARC_PASS", f"really from {_domains(passes)}")
     elif case.authentication.failed and (failures := _results(case, "dmarc", "fail")):
         detail = f"not shown to be from {_domains(failures)} (policy: {case.authentication.policy})"
-        if _is_forgery(case):
-            yield Finding("DMARC_FAIL", FORGERY_SCORE, detail)
+        if _is_list_mail(case):
+            yield found("DMARC_FAIL", f"{detail}, via a list", "a list broke it")
         else:
-            yield found("DMARC_FAIL", f"{detail}, via a list" if _is_list_mail(case) else detail)
-
-
-def hold_forgery(case: Case) -> Iterator[Finding]:
-    """Raises DMARC_FAIL by whatever was taken off, since a forger copies wanted mail."""
-    if case.score < FORGERY_SCORE and "DMARC_FAIL" not in case.config.points:
-        for place, finding in enumerate(case.findings):
-            if finding.name == "DMARC_FAIL" and _is_forgery(case):
-                points = finding.points + FORGERY_SCORE - case.score
-                case.findings[place] = Finding(finding.name, points, finding.detail)
-    return iter(())
-
-
-def _unless_passed(case: Case, finding: Finding, outcome: str) -> Finding:
-    """Forwarding breaks one method or the other, which says nothing if the sender is proven."""
-    is_excused = outcome != "pass" and case.authentication.passed
-    return Finding(finding.name, 0.0, finding.detail) if is_excused else finding
-
-
-def _is_forgery(case: Case) -> bool:
-    return case.authentication.policy != "none" and not _is_list_mail(case)
+            is_asked = case.authentication.policy != "none"
+            yield found("DMARC_FAIL", detail, "the domain asks to refuse it" if is_asked else "")
 
 
 def _is_list_mail(case: Case) -> bool:

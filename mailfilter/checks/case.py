@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from mailfilter.checks.points import OF_LEARNING
+from mailfilter.checks.points import needs_model
 from mailfilter.config.settings import Config
 from mailfilter.envelope import Envelope, is_outgoing
 from mailfilter.errors import DataError, one_line
@@ -105,7 +105,7 @@ class Case:
     @property
     def facts(self) -> list[Finding]:
         """The findings that neither a model nor a correction gave: what the ledger keeps."""
-        return [finding for finding in self.findings if not OF_LEARNING.fullmatch(finding.name)]
+        return [finding for finding in self.findings if not needs_model(finding.name)]
 
     def has(self, *names: str) -> bool:
         return any(finding.name in names for finding in self.findings)
@@ -118,7 +118,9 @@ class Case:
                 raise DataError("the model gave no finite score; `mailfilter train` rebuilds it")
             if isinstance(result, Explained) and points == finding.points:
                 self._parts[finding.name] = result.parts
-            self.findings.append(Finding(finding.name, points, one_line(finding.detail)))
+            self.findings.append(
+                Finding(finding.name, points, one_line(finding.detail), finding.sign)
+            )
 
     def apply_ruling(self, rulings: Iterable[Check]) -> bool:
         """Whether one of them decided. A ruling that was silenced decides nothing."""

@@ -12,6 +12,7 @@ def check(case: Case) -> Iterator[Finding]:
     for listing in sorted(case.lookups.listings, key=lambda listing: -abs(listing.points)):
         is_claim = listing.kind == "domain" and listing.subject not in case.authentication.domains
         if listing.points >= 0 or not is_claim:
-            finding = Finding(listing.name, listing.points, f"{listing.subject} is listed")
+            sign = "blocklist" if listing.points > 0 else ""
+            finding = Finding(listing.name, listing.points, f"{listing.subject} is listed", sign)
             by_name.setdefault(listing.name, finding)
     return iter(by_name.values())

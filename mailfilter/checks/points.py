@@ -1,125 +1,166 @@
-"""What each named finding adds to a score, unless `[points]` says otherwise. Spam starts at 5."""
+"""Every built-in finding: what it means, and what it adds to a score unless `[points]` differs.
+
+Spam starts at 5. Wanted wording scores 0 to 2, and up to 4.5 in a receipt or a password reset, so
+whatever genuine mail often shows must add nothing by itself. `combinations.py` says what findings
+mean together. Points were set from `benchmarks.findings` and the invented mail in tests/checks/.
+"""
 
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.verdict import Finding
 
-POINTS = {
-    "GTUBE": 1000.0,
-    "BLOCKED": 100.0,
-    "ALLOWED": -100.0,
-    "SPF_PASS": 0.0,
-    "SPF_FAIL": 1.0,
-    "SPF_SOFTFAIL": 0.3,
-    "DKIM_PASS": 0.0,
-    "DKIM_FAIL": 0.3,
-    "DMARC_PASS": 0.0,
-    "DMARC_FAIL": 0.7,  # more where the domain asks receivers to act: see authentication.py
-    "ARC_PASS": 0.0,
-    "DNS_TIMEOUT": 0.0,
-    "PARTLY_READ": 2.0,
-    "MIXED_SCRIPTS": 1.5,
-    "KNOWN_CORRESPONDENT": -2.0,  # these two by judgement: no corpus has sent mail
-    "REPLY_TO_SENT": -3.0,
-    # In the train/ parts of recent and modern, 61 ham and no spam report a brand's DMARC pass.
-    "PROVEN_SENDER": -1.5,
+# With None for points, they depend on the sign or are worked out for each message.
+FINDINGS: dict[str, tuple[float | None, str]] = {
+    "GTUBE": (1000, "It holds the test string that every filter calls spam"),
+    "BLOCKED": (100, "The sender is on a block list"),
+    "ALLOWED": (-100, "The sender is on an allow list"),
+    "LEARNED": (None, "Someone marked this very message as spam or as wanted"),
+    "LEARNED_TEXT": (None, "It resembles mail that someone marked as spam or as wanted"),
+    "LEARNED_SENDER": (None, "Someone marked this sender's mail as spam or as wanted"),
+    "SPF_PASS": (0, "It came from a server that the sending domain names"),
+    "SPF_FAIL": (1, "It came from a server that the sending domain disowns"),
+    "SPF_SOFTFAIL": (0.3, "It came from a server that the sending domain doubts"),
+    "DKIM_PASS": (0, "It bears a valid signature"),
+    "DKIM_FAIL": (0.3, "Its signature is broken"),
+    "DMARC_PASS": (0, "It really comes from the domain in its From address"),
+    "DMARC_FAIL": (0.7, "It could not prove that it comes from the domain in its From address"),
+    "ARC_PASS": (0, "A trusted forwarder vouches for its sender"),
+    "DNS_TIMEOUT": (0, "A DNS look-up went unanswered"),
+    "PARTLY_READ": (2, "It was too much work to read in full"),
+    "MIXED_SCRIPTS": (1.5, "Some words mix alphabets, such as Latin and Cyrillic"),
+    "KNOWN_CORRESPONDENT": (-2, "The site has written to this sender"),
+    "REPLY_TO_SENT": (-3, "It answers mail that the site sent"),
+    "PROVEN_SENDER": (-1.5, "It really comes from the site or from a known brand"),
+    "GOOD_RECORD": (0, "It really comes from a sender whom the site writes to or keeps mail from"),
+    "OWN_DOMAIN_SPOOF": (None, "It uses the site's domain, but came from outside without proof"),
+    "NAME_SPOOF": (None, "The sender's name belongs to someone else"),
+    "LOOKALIKE_DOMAIN": (None, "A domain resembles the site's, a brand's or a correspondent's"),
+    "LINK_MISMATCH": (None, "A link shows one site and leads to another"),
+    "REPLY_TO_FREEMAIL": (None, "Replies would go to a free mailbox other than the sender's"),
+    "DANGEROUS_ATTACHMENT": (None, "An attached file can run, or asks for a password"),
+    "ASKS_TO_SIGN_IN": (0, "It asks the reader to sign in or to confirm an account"),
+    "ASKS_FOR_MONEY": (0, "It asks for an unusual payment, or gives new bank details"),
+    # Of combinations.py
+    "SIGN_AND_REQUEST": (4, "It shows a sign of deceit, and asks for a password or money"),
+    "SIGN_AND_FAILURE": (2.5, "It shows a strong sign of deceit, and its sender is not proven"),
+    "SEVERAL_SIGNS": (2.5, "It shows a strong sign of deceit, and another besides"),
+    "TRUSTED_SENDER": (None, "The sender has a good record, so its wording does not count"),
+    "NO_DISCOUNT": (None, "Nothing is taken off for a forgery, a dangerous file or a blocklist"),
 }
 
-# Impersonation: for each sign, its points alone and with support. Wanted wording scores 0 to 2,
-# and up to 4 for an invoice or a password reset. So a sign that genuine mail shows gets at most 1
-# alone, and a clear forgery more than 5. Set from `benchmarks.findings` on the corpora's train/
-# parts, and from the invented mail in tests/checks/impersonation/.
-_CLEAR = (5.5, 6.5)
+# A finding that can arise in several ways takes the points of its strongest sign, by its grade.
+GRADES = {
+    "plain": 6.0,  # spam by itself
+    "strong": 2.5,  # rare in genuine mail
+    "moderate": 1.0,  # some genuine mail shows it
+    "weak": 0.0,  # much genuine mail shows it, so it counts only in a combination
+    "excused": 0.0,  # listed, and never counts
+}
 SIGNS = {
+    "DMARC_FAIL": {"the domain asks to refuse it": "plain", "a list broke it": "excused"},
+    **{name: {"DMARC decides": "excused"} for name in ("SPF_FAIL", "SPF_SOFTFAIL", "DKIM_FAIL")},
     "OWN_DOMAIN_SPOOF": {
-        "own domain, not authenticated": _CLEAR,
-        "own domain, unsigned and unchecked": (3.0, 5.5),
-        "own domain, signature unchecked": (1.0, 4.0),
-        "own domain, through a list": (0.5, 4.0),
-        "own domain, through a service": (0.5, 4.0),
+        "own domain beside another address": "plain",
+        "own domain, with a protected name": "plain",
+        "own domain, not authenticated": "moderate",
+        "own domain, signature unchecked": "weak",
+        "own domain, through a list or service": "weak",
     },
     "NAME_SPOOF": {
-        "protected name": _CLEAR,
-        "nearly a protected name": (1.5, 5.0),
-        "protected name, through a service": (0.5, 3.0),
-        "site's name": (3.0, 5.5),
-        "site's name, through a service": (0.5, 4.0),
-        "brand": _CLEAR,
-        "brand that is also a word": (3.0, 5.5),
-        "brand, at a mailing service": (0.5, 5.5),
-        "brand among other words": (0.5, 4.0),
-        "brand's address, failed": (3.0, 5.0),
-        "trusted address in the name": _CLEAR,
-        "other address in the name": (2.0, 5.0),
-        "address in the name, through a service": (0.0, 2.0),
+        "protected name": "plain",
+        "site's address in the name": "plain",
+        "site's name": "strong",
+        "brand": "strong",
+        "trusted address in the name": "strong",
+        "nearly a protected name": "moderate",
+        "brand, from a domain that passed": "moderate",
+        "brand that is also a word": "moderate",
+        "brand's address, failed": "moderate",
+        "other address in the name": "moderate",
+        "name, through a service": "weak",
+        "brand among other words": "weak",
     },
     "LOOKALIKE_DOMAIN": {
-        "domain with the same look": _CLEAR,
-        "site's domain misspelt": _CLEAR,
-        "domain inside another": (5.0, 6.0),
-        "site's domain with a role": (4.0, 5.5),
-        "brand's domain with a role": (3.0, 5.5),
-        "domain misspelt": (2.5, 5.5),
-        "domain under another suffix": (2.5, 5.0),
-        "domain that is near": (0.5, 4.0),
-        "link to a close likeness": (4.0, 5.5),
-        "link to a loose likeness": (1.0, 4.0),
+        "site's domain imitated": "plain",
+        "domain imitated": "strong",
+        "site's name in another domain": "strong",
+        "link to an imitation": "strong",
+        "brand's name in another domain": "moderate",
+        "domain misspelt": "moderate",
+        "link to a loose likeness": "weak",
+        "domain that is near": "weak",
     },
     "LINK_MISMATCH": {
-        "site before an @": _CLEAR,
-        "link shows a trusted sign-in": _CLEAR,
-        "link shows a trusted site": (2.5, 5.5),
-        "link shows another site": (1.0, 5.0),
-        "link to a bare address": (1.0, 4.0),
-        "sign-in link, seemingly tracked": (2.5, 5.5),
-        "sign-in link, tracked": (1.0, 4.0),
-        "tracked link": (0.0, 0.0),
+        "site before an @": "strong",
+        "link shows a trusted sign-in": "strong",
+        "link shows a trusted site": "strong",
+        "sign-in link, seemingly tracked": "moderate",
+        "link shows another site": "moderate",
+        "link to a bare address": "moderate",
+        "sign-in link, tracked": "weak",
+        "tracked link": "excused",
     },
     "REPLY_TO_FREEMAIL": {
-        "replies to free mail": (1.0, 5.0),
-        "replies to free mail, through a service": (0.3, 2.5),
+        "replies to free mail": "weak",
+        "replies to free mail, through a service": "excused",
     },
     "DANGEROUS_ATTACHMENT": {
-        "disguised file": _CLEAR,
-        "login form": _CLEAR,
-        "program": _CLEAR,
-        "disk image": _CLEAR,
-        "two extensions": (4.0, 5.5),
-        "page that redirects": (4.0, 5.5),
-        "script or macros": (1.0, 4.0),
-        "program among many files": (3.0, 5.5),
-        "script among many files": (1.0, 4.0),
-        "encrypted archive": (1.0, 3.0),
-        "page with a script or form": (1.0, 4.0),
+        "disguised file": "plain",
+        "program": "strong",
+        "disk image": "strong",
+        "login form": "strong",
+        "two extensions": "strong",
+        "page that redirects": "strong",
+        "program among many files": "moderate",
+        "script or macros": "weak",
+        "script among many files": "weak",
+        "encrypted archive": "weak",
+        "page with a script or form": "weak",
     },
 }
-SUPPORTING_POINTS = 2.0  # what the other signs must add up to, each taken alone
-DOUBTFUL_POINTS = 1.0  # signs that add up to this cancel PROVEN_SENDER
 
-# The points of these come from a model or a correction.
-OF_LEARNING = lazy_pattern(
-    r"(TEXT|VOTE|LOGISTIC|KNN|(PRUNED_)?TREE|NB)_\d\d|LEARNED(_TEXT|_SENDER)?"
-)
+# A model's finding bears its percentage.
+OF_MODEL = lazy_pattern(r"(TEXT|VOTE|LOGISTIC|KNN|(?:PRUNED_)?TREE|NB)_\d\d")
+_OF_TEXT = "How much its wording and make-up resemble spam"
+_OF_LEARNING = ("LEARNED", "LEARNED_TEXT", "LEARNED_SENDER", "TRUSTED_SENDER", "NO_DISCOUNT")
 
 
-def found(name: str, detail: str = "") -> Finding:
-    return Finding(name, POINTS[name], detail)
+def found(name: str, detail: str = "", sign: str = "") -> Finding:
+    points = GRADES[SIGNS[name][sign]] if sign else FINDINGS[name][0]
+    assert points is not None
+    return Finding(name, float(points), detail, sign)
+
+
+def grade_of(finding: Finding) -> str:
+    return SIGNS.get(finding.name, {}).get(finding.sign, "")
+
+
+def describe(name: str) -> str:
+    """One plain line, which also suits TEXT_nn. It is empty for a site's own rule or DNS list."""
+    if model := OF_MODEL.fullmatch(name.replace("_nn", "_00")):
+        return _OF_TEXT if model[1] == "TEXT" else "What the classic classifiers make of its words"
+    return FINDINGS.get(name, (0, ""))[1]
+
+
+def needs_model(name: str) -> bool:
+    """Whether its points change with what the filter learns. The ledger keeps the others."""
+    return name in _OF_LEARNING or bool(OF_MODEL.fullmatch(name))
 
 
 def refuse_wrong_names(config: Config) -> None:
     """Raises ConfigError if two findings would share a name, or `[points]` names none."""
-    names = {*POINTS, *SIGNS}
+    names = set(FINDINGS)
     for source in config.dns.lists:
-        if source.name in names or OF_LEARNING.fullmatch(source.name):
+        if source.name in names or OF_MODEL.fullmatch(source.name):
             raise ConfigError(f"DNS list {source.name!r}: a built-in finding has this name")
     names.update(source.name for source in config.dns.lists)  # several lists may share one
     for rule in config.rules:
-        if rule.name in names or OF_LEARNING.fullmatch(rule.name):
+        if rule.name in names or OF_MODEL.fullmatch(rule.name):
             raise ConfigError(f"rule {rule.name!r}: another finding already has this name")
         names.add(rule.name)
     for name in config.points:
-        if name not in names and not OF_LEARNING.fullmatch(name):
+        if name not in names and not OF_MODEL.fullmatch(name):
             import difflib
 
             close = difflib.get_close_matches(name.upper(), names, 1)

@@ -1,71 +1,54 @@
-"""Signs that incoming mail is not from whom it seems: one file for each finding.
+"""Signs that mail is not from whom it seems, or is not what it seems: one file for each finding.
 
-A finding takes the points of its strongest sign. Genuine mail shows many signs too, so each has
-low points alone and higher ones with support: a request for a password or money, a From address
-that failed authentication, or enough other signs. Nothing here uses the network.
+A finding takes the points of its strongest sign. Nothing here uses the network.
 """
 
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation import attachments, domains, links, names, own_domain, reply_to
-from mailfilter.checks.impersonation.bait import bait_in
-from mailfilter.checks.impersonation.proven import discount
-from mailfilter.checks.impersonation.sender import Sender, Sign
-from mailfilter.checks.points import DOUBTFUL_POINTS, SIGNS, SUPPORTING_POINTS
+from mailfilter.checks.impersonation.bait import requests_in
+from mailfilter.checks.impersonation.brand_table import WITH_TENANTS
+from mailfilter.checks.impersonation.sender import Sender
+from mailfilter.checks.points import GRADES, found, grade_of
+from mailfilter.featurize.sender.free_mail import listed_forms
 from mailfilter.verdict import Finding
 
-_FAMILIES = {
+_OF_SENDER = {
     "OWN_DOMAIN_SPOOF": own_domain.signs,
     "NAME_SPOOF": names.signs,
+    "REPLY_TO_FREEMAIL": reply_to.signs,
+}
+_OF_CONTENT = {
     "LOOKALIKE_DOMAIN": domains.signs,
     "LINK_MISMATCH": links.signs,
-    "REPLY_TO_FREEMAIL": reply_to.signs,
     "DANGEROUS_ATTACHMENT": attachments.signs,
 }
 
 
 def check(case: Case) -> Iterator[Finding]:
-    findings = [finding for _, finding in weighed(case)]
+    sender, findings = Sender(case), []
+    for name, signs in (_OF_CONTENT if case.is_outgoing else _OF_SENDER | _OF_CONTENT).items():
+        if seen := [found(name, detail, sign) for sign, detail in signs(sender)]:
+            findings.append(min(seen, key=lambda finding: list(GRADES).index(grade_of(finding))))
     yield from findings
-    if sum([case.config.points.get(one.name, one.points) for one in findings]) < DOUBTFUL_POINTS:
-        yield from discount(case)
+    if any(grade_of(finding) != "excused" for finding in findings):
+        for request in requests_in(case.message):
+            if request.name == "ASKS_FOR_MONEY" or sender.leads_outside():
+                yield request
+    if case.authentication.passed and not any(finding.points for finding in findings):
+        yield from _proven(sender)
 
 
-def weighed(case: Case) -> Iterator[tuple[str, Finding]]:
-    """Each finding, after the kind of sign that gave it."""
-    if case.is_outgoing:
+def _proven(sender: Sender) -> Iterator[Finding]:
+    """Forgers copy the words of just this mail, so the text model doubts it most."""
+    owner, domain = sender.owner, sender.domain
+    if len(sender.message.origin.addresses) != 1:
         return
-    sender, strongest = Sender(case), dict[str, Sign]()
-    for name, signs in _FAMILIES.items():
-        if found := list(signs(sender)):
-            strongest[name] = max(found, key=lambda sign: SIGNS[name][sign.kind])
-    if not strongest:
-        return
-    points = {name: SIGNS[name][sign.kind] for name, sign in strongest.items()}
-    # A finding that the site has silenced supports no other.
-    alone = {name: case.config.points.get(name, pair[0]) for name, pair in points.items()}
-    can_rise = any(low < high for low, high in points.values())
-    bait = bait_in(case.message) if can_rise else ""
-    for name, (kind, detail) in strongest.items():
-        (low, high), support = points[name], ""
-        # A forger who wants a password has no use for an answer.
-        is_answered = bait and name == "REPLY_TO_FREEMAIL"
-        if request := bait_in(case.message, only_to_pay=True) if is_answered else bait:
-            support = f'it says "{request}"'
-        elif (
-            sum([alone[other] for other in alone if _is_independent(name, other)])
-            >= SUPPORTING_POINTS
-        ):
-            support = "there are other signs"
-        elif sender.failed and not sender.is_list_post:
-            support = "From failed authentication"
-        if support and low < high:
-            yield kind, Finding(name, high, f"{detail}, and {support}")
-        else:
-            yield kind, Finding(name, low, detail)
-
-
-def _is_independent(name: str, other: str) -> bool:
-    """A firm's name is in its domain too, so together these two are one piece of evidence."""
-    return name != other and {name, other} != {"NAME_SPOOF", "LOOKALIKE_DOMAIN"}
+    if sender.case.config.site.owns(sender.host):
+        yield found("PROVEN_SENDER", "really from the site's own domain")
+    elif owner and not owner.is_site and domain not in WITH_TENANTS:
+        # Under a country's suffix, a brand's name may be anyone's.
+        is_assumed = listed_forms(domain)[1] in owner.domains and not domain.endswith(".com")
+        if domain in owner.domains or not is_assumed:
+            yield found("PROVEN_SENDER", f"really from {owner.name}")

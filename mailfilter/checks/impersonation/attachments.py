@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.featurize.documents.attachments import Attachment, extension
+from mailfilter.featurize.patterns import lazy_pattern
 
 
 def _set(words: str) -> frozenset[str]:
@@ -25,6 +26,15 @@ _MACROS = _set("docm dotm xlsm xltm xlam pptm ppam")
 _PAGES = _set("html htm shtml xhtml mht mhtml svg")
 _CLOSED_ARCHIVES = _set("rar 7z ace arj cab lzh z r00 r01 uue")
 _DOCUMENTS = _set("pdf doc docx xls xlsx ppt pptx rtf txt csv jpg jpeg png gif mp3 mp4 wav")
+# These are sent only because readers do not know them for programs. Windows hides the first three.
+_DECOYS = _set("lnk pif scf scr cpl hta vbe jse wsf wsh")
+# The name of a business paper and no more: "Invoice 12.js", but not "InvoiceManager.exe".
+_PAPERWORK = lazy_pattern(
+    r"(?:[\W\d_]*+(?:new|your|my|purchase|shipping|bank|signed|revised|overdue|proforma))*+"
+    r"(?:[\W\d_]*+(?:invoice|inv(?!o)|order|po|rfq|quot(?:e|ation)|statement|receipt|remittance|payment"
+    r"|advice|swift|copy|scan(?:ned)?|fax|doc(?:ument)?|contract|payslip|resume|cv|photo|img|details"
+    r"|voicemail|rechnung|bestellung|factur[ae]|fattura|factuur|pedido|commande)s?)++[\W\d_]*+"
+)
 _HARMLESS_TYPES = ("image/", "message/")  # inline images and mail named after a site or address
 # An archive of this many files, or with a web site's, is source code more often than a lure.
 _PROJECT_FILES, _OF_WEB_SITES = 5, _set("html htm css json php ts")
@@ -50,9 +60,10 @@ def _by_members(file: Attachment) -> Iterator[Sign]:
     for member in file.members:
         if kind := _by_name(member):
             ending, detail = extension(member), f"{member}, in {file.name}, is {_described(kind)}"
-            if kind == "program" and ending == "js" and is_web_site:
+            is_double = extension(member.rpartition(".")[0].rstrip(" ._")) in _DOCUMENTS
+            if ending == "js" and is_web_site and not is_double:
                 continue
-            if is_project and kind != "disguised file":
+            if is_project and not (kind == "disguised file" and is_double):
                 is_usual = ending in _IN_PROJECTS or kind == "two extensions"
                 kind = "script among many files" if is_usual else "program among many files"
             yield Sign(kind, detail)
@@ -66,7 +77,10 @@ def _by_name(name: str) -> str | None:
         bare = stem.rstrip(" ._\u00a0")
         if extension(bare) in _DOCUMENTS or len(stem) - len(bare) >= _MIN_PADDING:
             return "disguised file" if runs else "two extensions"
-        if runs and re.split(r"[ _-]", bare)[-1].lower() == "pdf":
+        if ending in _DECOYS or (runs and re.split(r"[ _-]", bare)[-1].lower() == "pdf"):
+            return "disguised file"
+        is_program = ending in _PROGRAMS or ending in _IMAGES
+        if is_program and _PAPERWORK.fullmatch(bare.rpartition("/")[2].lower()):
             return "disguised file"
     if ending in _PROGRAMS:
         return "program"
@@ -77,7 +91,9 @@ def _by_name(name: str) -> str | None:
 
 def _by_content(file: Attachment) -> Iterator[Sign]:
     name, traits = file.name or "an attachment", file.traits
-    if "password field" in traits:
+    if "password field" in traits and _by_name(name) == "two extensions":
+        yield Sign("disguised file", f"{name} poses as a document, and asks for a password")
+    elif "password field" in traits:
         yield Sign("login form", f"{name} is a page that asks for a password")
     elif {"redirect", "smuggling"} & set(traits) or (
         "script" in traits and extension(name) == "svg"

@@ -1,12 +1,15 @@
 """Requests for a password or for money, which give support to a sign of impersonation.
 
-Genuine mail makes them too, so they are never a finding of their own.
+Genuine mail makes them too, so alone they count for nothing.
 """
 
 import functools
 import re
+from collections.abc import Iterator
 
+from mailfilter.checks.points import found
 from mailfilter.featurize.message import Message
+from mailfilter.verdict import Finding
 
 _REACH = 3_000  # characters of the body
 
@@ -26,6 +29,12 @@ _TO_CLICK = (
     ("payment", 2, "declined|failed"),
     ("recovery seed", 0, "phrase"),
     ("claim", 2, "refund"),
+    ("keep retain", 2, "password"),
+    ("re-enter re-authenticate revalidate re-validate enter", 2, "password|credentials|mailbox"),
+    ("pay", 4, "(?:customs|delivery|redelivery|shipping) (?:fee|charge|dut)"),
+    ("bestätigen verifizieren aktualisieren", 3, "konto|identität|zahlungs|zugangsdaten"),
+    ("vérifiez confirmez vérifier confirmer", 2, "compte|identité|coordonnées"),
+    ("verifique confirme verifica verificar", 2, "cuenta|conta|identidad|account"),
     ("konto compte cuenta", 3, "gesperrt|eingeschränkt|suspendu|bloqué|suspendida|bloqueada"),
 )
 _TO_PAY = (
@@ -34,6 +43,7 @@ _TO_PAY = (
     ("changed switched", 1, r"banks?\b"),
     ("pay payment payments remit transfer send use", 6, "(?:our|the|my) new account"),
     ("buy purchase get pick need", 4, "gift ?cards"),
+    ("send transfer pay", 8, r"bitcoin|btc\b"),
     ("urgent", 1, "wire|transfer|payment"),
     ("wire transfer", 4, "urgently"),
     ("please kindly you need", 4, r"(?:wire|transfer) (?:\w+ ){0,4}today"),
@@ -45,20 +55,21 @@ _TO_PAY = (
 
 
 @functools.cache
-def _patterns(only_to_pay: bool) -> dict[str, str]:
+def _patterns(name: str) -> dict[str, str]:
     """By first word. A pattern that starts with plain text is found much sooner."""
     endings: dict[str, list[str]] = {}
-    for first, gap, end in _TO_PAY if only_to_pay else _TO_CLICK + _TO_PAY:
+    for first, gap, end in _TO_PAY if name == "ASKS_FOR_MONEY" else _TO_CLICK:
         for word in first.split():
             endings.setdefault(word, []).append(rf"(?:\w+ ){{0,{gap}}}(?:{end})")
     return {word: rf" {word} (?:{'|'.join(ends)})\w*" for word, ends in endings.items()}
 
 
-def bait_in(message: Message, *, only_to_pay: bool = False) -> str:
-    """One such request, or "". Only phrases whose first word is there are compiled and sought."""
-    words = f"{message.subject} . {message.body[:_REACH]}".lower().split()
-    patterns, text = _patterns(only_to_pay), " ".join(["", *words])
-    for word in sorted(patterns.keys() & words):
-        if found := re.search(patterns[word], text):
-            return found[0].strip()
-    return ""
+def requests_in(message: Message) -> Iterator[Finding]:
+    """Only phrases whose first word is there are compiled and sought."""
+    words = f"{message.subject} . {message.body[:_REACH]}".lower().replace("$", "").split()
+    text = " ".join(["", *words])
+    for name in ("ASKS_TO_SIGN_IN", "ASKS_FOR_MONEY"):
+        patterns = _patterns(name)
+        phrases = (re.search(patterns[word], text) for word in sorted(patterns.keys() & words))
+        if phrase := next(filter(None, phrases), None):
+            yield found(name, f'it says "{phrase[0].strip()}"')

@@ -5,6 +5,11 @@ the name under a country's suffix. The first domain's name is guarded against lo
 A domain where customers get mailboxes or subdomains, such as onmicrosoft.com, is no brand's.
 """
 
+
+def _set(domains: str) -> frozenset[str]:
+    return frozenset(domains.split())
+
+
 # Other names of one brand follow a "|". A name that ends in "?" is an ordinary word or name too.
 BRANDS = {
     # Accounts and documents
@@ -15,7 +20,7 @@ BRANDS = {
         "microsoftadvertising.com microsoftrewards.com mail.microsoft cloud.microsoft aka.ms"
     ),
     "Google|Gmail|YouTube": (
-        "google.* youtube.com youtu.be goo.gl g.co googleapis.com googleusercontent.com android.com"
+        "google.* youtube.com youtu.be goo.gl g.co googleusercontent.com android.com"
     ),
     "Apple?|Apple ID|iCloud|iTunes": "apple.* itunes.com apple.news apple.co applecard.apple",
     "Amazon?|Amazon Prime|Prime Video|AWS?": (
@@ -29,7 +34,7 @@ BRANDS = {
     "Zoom?": "zoom.us zoom.com",
     "Slack?": "slack.com slackhq.com",
     "Okta": "okta.com",
-    "GitHub": "github.com github.blog githubusercontent.com",
+    "GitHub": "github.com github.blog",
     "Salesforce": "salesforce.com force.com",
     "Zendesk": "zendesk.com",
     "Freshdesk": "freshdesk.com freshservice.com freshworks.com",
@@ -146,18 +151,18 @@ BRANDS = {
 }
 
 # Brands' domains that their customers send from: no imitation, and no proof of the brand either.
-FOR_CUSTOMERS = """
+FOR_CUSTOMERS = _set("""
     onmicrosoft.com amazonses.com googlegroups.com yahoogroups.com myshopify.com appleid.com
-"""
+""")
 
 # Brands' own domains, under which their customers can send what they like too.
-WITH_TENANTS = """
+WITH_TENANTS = _set("""
     zendesk.com freshdesk.com freshservice.com atlassian.net salesforce.com force.com amazonaws.com
     googleusercontent.com secureserver.net shopifyemail.com mailchimpapp.com
-"""
+""")
 
 # Services that put their own address in place of a link's, to count clicks or to scan the page.
-REDIRECTORS = """
+REDIRECTORS = _set("""
     list-manage.com mailchi.mp mandrillapp.com sendgrid.net mailgun.org mailgun.net awstrack.me
     rs6.net createsend.com createsend1.com hubspotlinks.com hubspotemail.net exacttarget.com
     exct.net pardot.com mjt.lu sendibt2.com sendibt3.com sendibm1.com sendibm3.com brevo.com
@@ -166,4 +171,4 @@ REDIRECTORS = """
     acemlna.com acemlnb.com customeriomail.com e2ma.net en25.com eloqua.com govdelivery.com
     actionnetwork.org mailtrack.io mimecast.com mimecastprotect.com urldefense.com proofpoint.com
     cudasvc.com sophos.com trendmicro.com cisco.com checkpoint.com outlook.com
-"""
+""")

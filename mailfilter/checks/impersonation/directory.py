@@ -7,20 +7,16 @@ import functools
 from collections.abc import Iterator
 
 from mailfilter.checks.impersonation import brand_table
-from mailfilter.checks.impersonation.identities import (
-    REDIRECTORS,
-    Identity,
-)
-from mailfilter.checks.impersonation.likeness import Guarded, Imitation
+from mailfilter.checks.impersonation.likeness import Guarded, Identity, Imitation, entries_for
 from mailfilter.checks.impersonation.words import words_of
 from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.sender.addresses import canonical_address, without_tag
 from mailfilter.featurize.sender.domains import registered_domain, unicode_domain
-from mailfilter.featurize.sender.free_mail import is_free_mail, listed_forms
+from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.featurize.sender.lookalikes import skeleton
 
 _RESERVED = ("example.com", "example.net", "example.org")  # RFC 2606: no forger can have them
-_INNOCENT = frozenset([*_RESERVED, *REDIRECTORS, *brand_table.FOR_CUSTOMERS.split()])
+_INNOCENT = frozenset([*_RESERVED, *brand_table.REDIRECTORS, *brand_table.FOR_CUSTOMERS])
 # These show another site's pages, under a host that spells that site's name.
 _PROXIES = (".translate.goog", ".ampproject.org")
 _CACHED = 4096
@@ -55,8 +51,10 @@ class Directory:
         self._labels |= {skeleton(domains[0].partition(".")[0]): brands[0]} | named
 
     def _owner(self, host: str) -> Identity | None:
-        exact, anywhere = listed_forms(registered_domain(host))
-        return self._owners.get(exact) or self._owners.get(anywhere)
+        return next(filter(None, map(self._owners.get, entries_for(host))), None)
+
+    def is_protected(self, address: str) -> bool:
+        return any(without_tag(address) in addresses for _, _, addresses in self.people)
 
     def named_in(self, words: list[str]) -> Iterator[tuple[Identity, list[str]]]:
         """Each identity that a run of these words spells, with the other words."""

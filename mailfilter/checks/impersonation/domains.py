@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.likeness import Imitation
 from mailfilter.checks.impersonation.sender import Sender, Sign
+from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import unicode_domain
 from mailfilter.featurize.sender.free_mail import is_free_mail
 
@@ -13,7 +14,8 @@ _MIN_DISTINCTIVE = 8  # letters: a shorter name's misspelling is often another f
 
 def signs(sender: Sender) -> Iterator[Sign]:
     imitation, acquaintance = sender.directory.imitation, sender.case.acquaintance
-    for host in dict.fromkeys([sender.host, sender.reply_host]):
+    authors = map(domain_of, sender.message.origin.addresses)
+    for host in () if sender.case.is_outgoing else dict.fromkeys([*authors, sender.reply_host]):
         if found := host and imitation(host):
             # Someone may have answered a forger, which must not clear a perfect likeness.
             is_excused = found.likeness != "same look" and acquaintance.knows_domain(host)
@@ -29,31 +31,26 @@ def signs(sender: Sender) -> Iterator[Sign]:
                 found.likeness == "misspelt" and found.of.is_site
             )
             if is_close or found.likeness in ("misspelt", "with a role"):
-                kind = "link to a close likeness" if is_close else "link to a loose likeness"
+                kind = "link to an imitation" if is_close else "link to a loose likeness"
                 yield Sign(kind, f"a link to {_detail(host, found.of.name)}")
 
 
 def _like_a_correspondent(sender: Sender, host: str) -> Iterator[Sign]:
     if resemblance := sender.case.acquaintance.resembled_domain(host):
-        kind = "domain with the same look" if resemblance == "skeleton" else "domain misspelt"
+        kind = "domain imitated" if resemblance == "skeleton" else "domain misspelt"
         yield Sign(kind, _detail(host, "a domain that the site writes to"))
 
 
 def _kind(found: Imitation) -> str:
     likeness, identity = found
-    if likeness == "misspelt" and identity.is_site:
-        is_distinctive = len(identity.name.partition(".")[0]) >= _MIN_DISTINCTIVE
-        return "site's domain misspelt" if is_distinctive else "domain misspelt"
-    if likeness == "with a role" and identity.is_site:
-        return "site's domain with a role"
-    return {
-        "same look": "domain with the same look",
-        "embedded": "domain inside another",
-        "misspelt": "domain misspelt",
-        "with a role": "brand's domain with a role",
-        "other suffix": "domain under another suffix",
-        "near": "domain that is near",
-    }[likeness]
+    if likeness in ("same look", "embedded"):
+        return "site's domain imitated" if identity.is_site else "domain imitated"
+    if likeness == "misspelt":
+        is_distinctive = identity.is_site and identity.name.find(".") >= _MIN_DISTINCTIVE
+        return "site's domain imitated" if is_distinctive else "domain misspelt"
+    if likeness == "near":
+        return "domain that is near"
+    return "site's name in another domain" if identity.is_site else "brand's name in another domain"
 
 
 def _detail(host: str, real: str) -> str:

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from mailfilter.checks.impersonation.identities import Identity
 from mailfilter.checks.impersonation.words import is_official
-from mailfilter.featurize.sender.domains import unicode_domain
-from mailfilter.featurize.sender.free_mail import is_country
+from mailfilter.featurize.sender.domains import registered_domain, unicode_domain
+from mailfilter.featurize.sender.free_mail import is_country, listed_forms
 from mailfilter.featurize.sender.lookalikes import is_misspelling, is_one_edit, skeleton
 
 Likeness = Literal["same look", "embedded", "misspelt", "with a role", "near", "other suffix"]
@@ -15,6 +14,29 @@ _MIN_FOLDED = 4  # shorter names look alike by chance
 _MIN_JOINED = 5  # these turn up inside other words
 _MIN_EDITED = 6  # and these are one letter apart
 _MIN_EMBEDDED = 14  # characters of a brand's lesser domain: go.com turns up anywhere
+
+
+class Identity(NamedTuple):
+    """A brand under one of its names, or the site itself."""
+
+    name: str
+    domains: tuple[str, ...]
+    is_ordinary: bool = False  # the name is a common word or surname too
+    is_site: bool = False
+
+    def has(self, host: str) -> bool:
+        return any(form in self.domains for form in entries_for(host))
+
+    def is_at_home(self, domain: str) -> bool:
+        """Whether this may well be the brand's own name under a country's suffix."""
+        label, _, suffix = domain.partition(".")
+        return is_country(suffix) and label == self.domains[0].partition(".")[0]
+
+
+def entries_for(host: str) -> tuple[str, ...]:
+    """How a table may list this host. An entry may be a public suffix, such as service.gov.uk."""
+    domain = registered_domain(host)
+    return *listed_forms(domain), domain.partition(".")[2]
 
 
 class Imitation(NamedTuple):

@@ -7,17 +7,19 @@ and the link does not look tracked.
 import re
 from collections.abc import Iterator
 
-from mailfilter.checks.impersonation.identities import REDIRECTORS
+from mailfilter.checks.impersonation.brand_table import REDIRECTORS
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.featurize.links import Link
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import is_top_level_domain, registered_domain
 from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.lookalikes import unaccented
 
 _SHOWN = lazy_pattern(r"(?<![\w@.-])(https?://|www\.)?((?:[\w-]++\.)++[\w-]++)(?!@)(/\S*)?", re.I)
 _BEFORE_AT = r"(?i)https?://([\w-]++(?:\.[\w-]++)++)[^/?#@\\]*+@"
 _TRACKER = r"(?:cl(?:ic)?ks?|links?|track\w*|trk|url|e?mail|news\w*|go|[a-z]{1,2})[\d-]*\."
 _SIGN_IN = r"(?i)log-?[io]n|sign-?in|account|secur|verif|auth|password|billing|portal|webmail"
+_SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe", "æ": "ae"})
 _MAX_TEXT = 200
 _MAX_COMPARED = 50
 
@@ -69,16 +71,21 @@ def _compared(sender: Sender, link: Link, shown: re.Match[str]) -> Iterator[Sign
         return  # it shows the wrapper that it does go through
     # A sender may send its own readers wherever it likes, but a trusted name needs proof.
     if owner.has(sender.host) if owner else seen == sender.domain:
-        is_itself = sender.case.authentication.passed or not (owner or sender.failed)
+        is_itself = sender.passed or not (owner or sender.failed)
         if is_itself and not sender.is_free:
             return
     detail = f"a link shows {shown[2].lower()}, but leads to {link.host}"
     is_webmail = is_free_mail(seen) and shown[2].count(".") <= 2
     is_trusted = owner or is_webmail or sender.case.acquaintance.knows_domain(seen)
     is_sign_in = re.search(_SIGN_IN, shown[0]) is not None
-    if _is_known_tracker(sender, real):
+    if not is_trusted and real in _without_accents(shown[2]):
+        return
+    # Anyone can put the address shown into a query, so that excuses only a proven sender's reply.
+    is_carried = registered_domain(link.carries) == seen
+    is_quoted = is_carried and sender.case.authentication.passed and sender.field("in-reply-to")
+    if is_quoted or _is_known_tracker(sender, real):
         yield Sign("sign-in link, tracked" if is_trusted and is_sign_in else "tracked link", detail)
-    elif _looks_tracked(sender, link, is_trusted=bool(is_trusted)):
+    elif is_carried or _looks_tracked(sender, link, is_trusted=bool(is_trusted)):
         kind = "sign-in link, seemingly tracked" if is_trusted and is_sign_in else "tracked link"
         yield Sign(kind, detail)
     elif is_trusted:
@@ -86,6 +93,12 @@ def _compared(sender: Sender, link: Link, shown: re.Match[str]) -> Iterator[Sign
         yield Sign(kind, detail)
     else:
         yield Sign("link shows another site", detail)
+
+
+def _without_accents(host: str) -> tuple[str, str]:
+    """The domains that a firm with this name would register."""
+    spelt_out = host.lower().translate(_SPELT_OUT)
+    return registered_domain(unaccented(host)), registered_domain(unaccented(spelt_out))
 
 
 def _is_known_tracker(sender: Sender, real: str) -> bool:
@@ -102,7 +115,7 @@ def _looks_tracked(sender: Sender, link: Link, *, is_trusted: bool) -> bool:
     real = registered_domain(link.host)
     unsubscribe = sender.field("list-unsubscribe")
     looks_like_one = real != link.host and re.match(_TRACKER, link.host)
-    if looks_like_one and sender.case.authentication.passed and not (is_trusted or sender.is_free):
+    if looks_like_one and sender.passed and not is_trusted:
         return True
     if unsubscribe and (looks_like_one or real == sender.domain or real in unsubscribe.lower()):
         return True

@@ -3,26 +3,28 @@
 import re
 from collections.abc import Iterator
 
-from mailfilter.checks.impersonation.identities import Identity
+from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS
+from mailfilter.checks.impersonation.likeness import Identity
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.checks.impersonation.words import MAX_NAME, is_official, words_of
-from mailfilter.featurize.sender.addresses import canonical_address, without_tag
+from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.addresses import canonical_address, domain_of, without_tag
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.featurize.sender.lookalikes import is_one_edit, skeleton
 
-_ADDRESS = r"(?<![\w.+-])[\w.+-]++ ?@ ?([\w-]++(?:\.[\w-]++)++)"
+_ADDRESS = lazy_pattern(r"(?<![\w.+-])[\w.+-]++ ?@ ?([\w-]++(?:\.[\w-]++)++)")
 _VIA = skeleton("via")
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
     owner = sender.owner
     if owner and owner.is_site:
-        return
+        return  # own_domain.py judges that
     if owner and sender.failed and not sender.is_list_post:
         yield Sign("brand's address, failed", f"claims to be from {owner.name}, but failed to pass")
     name = sender.name[:MAX_NAME]
-    words = words_of(re.sub(_ADDRESS, _without_provider, name) if "@" in name else name)
+    words = words_of(_ADDRESS.sub(_without_provider, name) if "@" in name else name)
     found = [
         _claim(sender, identity, words, others)
         for identity, others in sender.directory.named_in(words)
@@ -30,7 +32,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
     ]
     if sender.directory.people:
         found += _people(sender, words or words_of(sender.address.partition("@")[0]))
-    if "@" in sender.name:
+    if "@" in name or len(sender.message.origin.addresses) > 1:
         found += _addresses(sender)
     if found and not sender.is_known:
         yield from filter(None, found)
@@ -39,6 +41,12 @@ def signs(sender: Sender) -> Iterator[Sign]:
 def _without_provider(address: re.Match[str]) -> str:
     """An address at gmail.com makes no claim to be Gmail."""
     return address[0].removesuffix(address[1]) if is_free_mail(address[1].lower()) else address[0]
+
+
+def protected_person(sender: Sender) -> str:
+    """The person whom the display name spells. A lone word, such as Payroll, may be a robot's."""
+    words, people = words_of(sender.name), sender.directory.people
+    return next((name for name, parts, _ in people if parts[1:] and _spells(words, parts)), "")
 
 
 def _people(sender: Sender, words: list[str]) -> Iterator[Sign]:
@@ -50,7 +58,7 @@ def _people(sender: Sender, words: list[str]) -> Iterator[Sign]:
             continue
         detail = f"{name} is a protected name, and this came from {sender.address or 'nowhere'}"
         if sender.is_list_post or _is_notice(sender, addresses):
-            yield Sign("protected name, through a service", detail)
+            yield Sign("name, through a service", detail)
         else:
             yield Sign("protected name" if is_exact else "nearly a protected name", detail)
 
@@ -104,10 +112,15 @@ def _nearly_spells(words: list[str], parts: list[str]) -> bool:
 def _claim(sender: Sender, identity: Identity, words: list[str], others: list[str]) -> Sign | None:
     """A name with nothing but official words claims to be that body. Others may just mention it."""
     detail = f"the name says {identity.name}, but this came from {sender.address or 'nowhere'}"
+    imitation = sender.directory.imitation(sender.host)
+    likeness = imitation.likeness if imitation and imitation.of.domains == identity.domains else ""
+    if likeness in ("with a role", "other suffix"):
+        return None  # a firm's name is in its domain too, and that is one sign, not two
     if identity.is_site:
         return _claim_of_site(sender, identity, others, detail)
-    if len(identity.name) <= 4 and not _is_spelt_out(identity, sender.name):
-        return None
+    is_spelt_out = _letters(identity.name) in _letters(sender.name[:MAX_NAME])
+    if len(identity.name) <= 4 and sender.name.isascii() and not is_spelt_out:
+        return None  # short names are too easily alike: DHI is not DHL
     if _VIA in others and not sender.is_list_post:
         others = others[others.index(_VIA) + 1 :] if words[-1] != others[-1] else others
     if not is_official("".join(others)):
@@ -117,25 +130,23 @@ def _claim(sender: Sender, identity: Identity, words: list[str], others: list[st
         return None
     if (sender.owner and not sender.failed) or _leads_only_to(identity, sender):
         return Sign("brand among other words", detail)
-    # A service that sends for many firms gives each an address, as in brand@reviews.example.
-    mailbox = skeleton(sender.address.removesuffix(sender.domain))
-    if sender.is_service and not sender.is_list_post and "".join(words) in mailbox:
-        return Sign("brand, at a mailing service", detail)
-    return Sign("brand that is also a word" if identity.is_ordinary else "brand", detail)
+    if identity.is_ordinary:
+        return Sign("brand that is also a word", detail)
+    # No table of brands' domains is complete. But a brand can spell its name, and has a domain.
+    if is_spelt_out and sender.passed and sender.domain not in FOR_CUSTOMERS:
+        return Sign("brand, from a domain that passed", detail)
+    return Sign("brand", detail)
 
 
 def _claim_of_site(sender: Sender, site: Identity, others: list[str], detail: str) -> Sign | None:
     suffix = words_of(site.name.partition(".")[2])
     if not is_official("".join([word for word in others if word not in suffix])):
         return None
-    return Sign("site's name, through a service" if sender.is_service else "site's name", detail)
+    return Sign("name, through a service" if sender.is_service else "site's name", detail)
 
 
-def _is_spelt_out(brand: Identity, name: str) -> bool:
-    """Short names are too easily alike: DHI is not DHL. Letters of other scripts still count."""
-    return not name.isascii() or re.sub(r"\W", "", brand.name.lower()) in re.sub(
-        r"\W", "", name[:MAX_NAME].lower()
-    )
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower())).replace("é", "e")
 
 
 def _is_own_name(sender: Sender, brand: Identity, others: list[str]) -> bool:
@@ -148,27 +159,34 @@ def _is_own_name(sender: Sender, brand: Identity, others: list[str]) -> bool:
 def _leads_only_to(brand: Identity, sender: Sender) -> bool:
     """Then it is most likely the brand's own mail, from a domain that the table lacks."""
     hosts = {link.host for link in sender.message.links if link.host and link.kind != "image"}
-    is_plain = not (sender.is_free or sender.failed or sender.message.attachments)
-    return is_plain and sender.case.authentication.passed and set(map(brand.has, hosts)) == {True}
+    return sender.passed and not sender.message.attachments and set(map(brand.has, hosts)) == {True}
 
 
 def _addresses(sender: Sender) -> Iterator[Sign]:
-    for shown in re.finditer(_ADDRESS, sender.name[:MAX_NAME]):
-        address, domain = canonical_address(shown[0].replace(" ", "")), registered_domain(shown[1])
+    """Addresses in the name, or beside the one that was checked."""
+    shown = [found[0].replace(" ", "") for found in _ADDRESS.finditer(sender.name[:MAX_NAME])]
+    if len(set(authors := sender.message.origin.addresses)) > 1:
+        yield Sign("other address in the name", f"From holds {' and '.join(authors)}")
+    for address in map(canonical_address, shown):
+        domain = registered_domain(domain_of(address))
         if address == sender.address or (domain == sender.domain and not sender.is_free):
             continue
         owner = sender.directory.owner(domain)
         if owner and owner.has(sender.host):
             continue
         detail = f"the name shows {address}, but this came from {sender.address}"
-        is_trusted = owner or sender.case.acquaintance.knows(address)
-        if sender.is_list_post or (sender.owner and not sender.failed):
-            yield Sign("address in the name, through a service", detail)
-        elif is_trusted or any(address in own for _, _, own in sender.directory.people):
-            is_open = sender.is_service and " via " in sender.name.replace("(", " ")
-            kind = "address in the name, through a service"
-            yield Sign(kind if is_open else "trusted address in the name", detail)
-        elif sender.is_service or address == sender.reply_to.lower():  # as a contact form does
-            yield Sign("address in the name, through a service", detail)
+        # As a contact form or a calendar does, for someone who is to get the answers.
+        is_relayed = address == sender.reply_to and not (sender.is_free or sender.failed)
+        is_open = sender.is_service and (
+            is_relayed or sender.owner or sender.names_itself() or _VIA in words_of(sender.name)
+        )
+        if sender.is_list_post or is_open:
+            yield Sign("name, through a service", detail)
+        elif (owner and owner.is_site) or sender.directory.is_protected(address):
+            yield Sign("site's address in the name", detail)
+        elif owner or sender.case.acquaintance.knows(address):
+            yield Sign("trusted address in the name", detail)
+        elif sender.is_service or is_relayed:
+            yield Sign("name, through a service", detail)
         else:
             yield Sign("other address in the name", detail)

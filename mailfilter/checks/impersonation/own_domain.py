@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mailfilter.checks.impersonation.names import protected_person
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.envelope import is_outside
 from mailfilter.featurize.sender.addresses import address_in, domain_of
@@ -22,16 +23,21 @@ def signs(sender: Sender) -> Iterator[Sign]:
     if (case.lookups.unanswered or authentication.results) and not authentication.known:
         return  # DNS did not answer, which is never a failure
     detail = f"claims to be from {claimed}, but came from {ip or 'outside'}"
-    if sender.is_list_post and not site.owns(sender.bounce_host):
-        yield Sign("own domain, through a list", f"{detail} through a list")
-    elif agent := _proven_agent(sender):
-        yield Sign("own domain, through a service", f"{detail} through {agent}")
+    is_listed = sender.is_list_post and not site.owns(sender.bounce_host)
+    if not all(site.owns(domain_of(address)) for address in case.message.origin.addresses):
+        yield Sign("own domain beside another address", f"{detail}, and names a second sender")
+    elif agent := "a list" if is_listed else _proven_agent(sender):
+        yield Sign("own domain, through a list or service", f"{detail} through {agent}")
     elif authentication.known or case.config.senders.trusted_servers:
+        # A newsletter may be sent in the director's name, but no script or web form is.
+        is_mailing = sender.is_bulk and authentication.domains
+        if not is_mailing and (person := protected_person(sender)):
+            yield Sign("own domain, with a protected name", f"{detail} in the name of {person}")
         yield Sign("own domain, not authenticated", f"{detail} without authentication")
     elif sender.field("dkim-signature"):
         yield Sign("own domain, signature unchecked", f"{detail}; nothing checked its signature")
     else:
-        yield Sign("own domain, unsigned and unchecked", f"{detail} unsigned")
+        yield Sign("own domain, not authenticated", f"{detail} unsigned")
 
 
 def _stayed_in_tenant(sender: Sender) -> bool:

@@ -1,21 +1,18 @@
 """REPLY_TO_FREEMAIL: answers would go to a free mailbox, and not to the sender.
 
-Small firms, contact forms and booking services all do this, so alone it counts for little.
+Small firms, contact forms and booking services all do this, so alone it counts for nothing.
 """
 
 from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.sender import Sender, Sign
-from mailfilter.featurize.sender.addresses import without_tag
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
     if not (sender.reply_to and sender.replies_go_elsewhere()):
         return
-    address = without_tag(sender.reply_to)
-    if sender.case.acquaintance.knows(sender.reply_to) or any(
-        address in own for _, _, own in sender.directory.people
-    ):
+    address = sender.reply_to
+    if sender.case.acquaintance.knows(address) or sender.directory.is_protected(address):
         return
     detail = f"replies go to {sender.reply_to}, not to {sender.address or 'the sender'}"
     if sender.is_service:

@@ -23,7 +23,7 @@ _ON_BEHALF = r"(?i)\b(?:via|through|from|in|on|at)\b|[(\[|]"
 
 
 class Sign(NamedTuple):
-    kind: str  # a key of points.SIGNS
+    kind: str  # as in points.SIGNS
     detail: str
 
 
@@ -48,6 +48,11 @@ class Sender:
     @property
     def failed(self) -> bool:
         return self.case.authentication.failed
+
+    @property
+    def passed(self) -> bool:
+        """Whether From is proven, at a domain where not just anyone can have an address."""
+        return (self.case.authentication.passed or self.case.is_outgoing) and not self.is_free
 
     @lazy
     def is_known(self) -> bool:
@@ -83,16 +88,26 @@ class Sender:
         return bool(
             self.owner
             or self.is_list_post
-            or any(map(self.field, _BULK_FIELDS))
+            or self.is_bulk
             or self.field("auto-submitted").lower().startswith("auto")
             or re.search(_ROBOT, self.address.partition("@")[0])
-            or self._names_itself()
+            or self.names_itself()
         )
+
+    @property
+    def is_bulk(self) -> bool:
+        return any(map(self.field, _BULK_FIELDS))
 
     @property
     def takes_no_answer(self) -> bool:
         """Whether an answer would go to a mailbox such as noreply@."""
         return re.search(_ROBOT, (self.reply_to or self.address).partition("@")[0]) is not None
+
+    def leads_outside(self) -> bool:
+        """Whether a password that the reader gave could reach anyone but the site."""
+        hosts = [link.host for link in self.message.links if link.host and link.kind != "image"]
+        is_within = all(map(self.case.config.site.owns, hosts or [self.reply_host or self.host]))
+        return bool(self.message.attachments) or not is_within
 
     def replies_go_elsewhere(self, *expected: str) -> bool:
         """Whether Reply-To is a free mailbox other than From and the `expected` ones."""
@@ -101,7 +116,7 @@ class Sender:
             *expected,
         )
 
-    def _names_itself(self) -> bool:
+    def names_itself(self) -> bool:
         """As in "Ada (via Boards)" from boards.example."""
         service = words_of(" ".join(re.split(_ON_BEHALF, self.name[:MAX_NAME])[1:]))
         label = skeleton(self.domain.partition(".")[0])

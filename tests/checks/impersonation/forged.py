@@ -1,4 +1,7 @@
-"""Invented impersonation, model-labelled, under the finding that each message must get."""
+"""Invented impersonation, model-labelled, under the finding that each message must get.
+
+Those in NEED_SUPPORT show one sign that genuine mail can show too.
+"""
 
 from tests.checks.impersonation.mail import BULK, LIST, mail, zipped
 
@@ -23,6 +26,14 @@ def file(name, content=b"placeholder", text="See the attachment."):
 
 FORGED = {
     "OWN_DOMAIN_SPOOF": {
+        "second address in brackets": mail(f"Tom <tom@{OWN}> <a@q7host.example>", auth="none"),
+        "mailbox that is full": mail(
+            f"it@{OWN}",
+            "Your mailbox is full.",
+            auth="none",
+            links=[("More", "https://q7.example")],
+        ),
+        "extortion": mail(f"it@{OWN}", "Send $900 in Bitcoin to this wallet.", auth="fail"),
         "failed": mail(f"Miriam Okafor <miriam@{OWN}>", auth="fail"),
         "no policy": mail(f"Scanner <scanner@{OWN}>", auth="none"),
         "subdomain": mail(f"IT <it@help.{OWN}>", auth="none"),
@@ -137,6 +148,8 @@ FORGED = {
         "program": file("viewer.exe"),
         "shortcut": file("Statement.LNK"),
         "final dot": file("viewer.scr."),
+        "named as a paper": file("Purchase_Order-4471.exe"),
+        "login form as a recording": file("Voice.wav.html", LOGIN_PAGE),
         "disk image": file("Order 5512.iso"),
         "two extensions": file("Scan.pdf.js"),
         "padded": file("Scan.pdf            .hta"),
@@ -153,4 +166,17 @@ FORGED = {
         "redirect": file("Payslip.pdf.html", REDIRECT, "Log in to view it."),
         "drawing with a script": file("Voicemail.svg", SVG, "Sign in to listen."),
     },
+}
+NEED_SUPPORT = {
+    "OWN_DOMAIN_SPOOF": "no policy, subdomain, capitals and a final dot, vouches for itself, "
+    "no trace, after a long name, poses as bulk, poses as a list, "
+    "list that leaves it the bounces, names an agent that did not sign",
+    "NAME_SPOOF": "brand's address as the name, brand, brand as bulk, brand spaced out, "
+    "brand with a capital I, brand run together, brand at its own free mail, brand at a tenant, "
+    "via a brand, brand without an address, site's own brand, brand's address",
+    "LOOKALIKE_DOMAIN": "brand with a digit, brand as a subdomain, site's own brand",
+    "LINK_MISMATCH": "sign-in, site's webmail, no scheme, in a sentence, before an @, "
+    "to an address, to a number",
+    "REPLY_TO_FREEMAIL": "forged supplier",
+    "DANGEROUS_ATTACHMENT": "program, login form, login form in a zip",
 }

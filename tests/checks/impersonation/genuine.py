@@ -13,6 +13,10 @@ BY_CALENDAR = {
     "Sender": "Google Calendar <calendar-notification@google.com>",
     "Authentication-Results": f"mx.{OWN}; dkim=pass header.d=google.com; dmarc=none",
 }
+BY_SERVICE = {
+    "Authentication-Results": f"mx.{OWN}; dkim=pass header.d=mailwheel.example; "
+    f"spf=fail smtp.mailfrom={OWN}; dmarc=fail (p=none) header.from={OWN}"
+}
 SOURCES = ("app/index.js", "app/util.js", "app/jquery.min.js", "app/index.html", "README.md")
 
 
@@ -48,7 +52,22 @@ GENUINE = {
     "neighbour": mail("Fernhill Dental <desk@fernhilldental.example>"),
     "own address as the name": mail('"ar@clayworks.example" <ar@clayworks.example>'),
     "colleague's address as the name": mail('"sales@clayworks.example" <crm@m.clayworks.example>'),
+    "job on a rented server": mail(f"Cron Daemon <root@{OWN}>", auth="fail"),
+    "web form": mail(f"Tom Hale <www@{OWN}>", auth="fail", fields=TO_GMAIL),
+    "web site's password reset": mail(
+        f"www@{OWN}", VERIFY, auth="fail", links=[("Confirm", f"https://{OWN}/c")]
+    ),
+    "her newsletter, signed by its service": mail(
+        f"Miriam Okafor <miriam@{OWN}>", fields=BULK | BY_SERVICE
+    ),
+    "calendar shows her address": mail(
+        f'"miriam@{OWN} (Meetwheel)" <calendar@meetwheel.example>', fields=TO_HER
+    ),
+    "booking shows her address": mail(f'"miriam@{OWN}" <no-reply@q.example>', fields=TO_HER),
     # Brands
+    "brand's unlisted domain": mail("Dropbox Support <help@dropboxsupport.example>"),
+    "brand's unrelated domain": mail("Citibank <alerts@cardsonline.example>"),
+    "brand under a public suffix": mail("DVLA <noreply@vehicle-tax.service.gov.uk>", VERIFY),
     "brand": mail("PayPal <service@paypal.com>", VERIFY),
     "country domain": mail("Amazon.de <versand@amazon.de>", VERIFY),
     "second-level country domain": mail("PayPal <service@mail.paypal.co.uk>"),
@@ -99,6 +118,15 @@ GENUINE = {
     "price": mail(SUPPLIER, links=[("12.50/kg", "https://shop.example/")]),
     "tenant": mail(SUPPLIER, links=[("Open", "https://fernhillceramics.sharepoint.com/a")]),
     "user name in a link": mail(SUPPLIER, links=[("Files", "https://tom.hale@files.example/")]),
+    "name with accents": mail(
+        SUPPLIER, VERIFY, links=[("www.töpferei.example", "https://toepferei.example/")]
+    ),
+    "quoted through a gateway": mail(
+        SUPPLIER,
+        "You wrote: sign in to view it.",
+        links=[(f"https://{OWN}/login", f"https://gate.example/?u=https://{OWN}/login")],
+        fields={"In-Reply-To": f"<1@{OWN}>"},
+    ),
     "router": mail(SUPPLIER, VERIFY, links=[("Router", "http://192.168.1.1/")]),
     # Replies
     "small firm": mail(SUPPLIER, "Invoice 12 is due. Our bank details are below.", fields=TO_GMAIL),
@@ -121,5 +149,7 @@ GENUINE = {
     "named after a site": file("clayworks.com"),
     "report as a page": file("Report.html", b"<html><table><tr><td>1</td></tr></table></html>"),
     "logo": file("logo.svg", b'<svg xmlns="http://www.w3.org/2000/svg"><path d="M0 0"/></svg>'),
+    "project with a shortcut": file("tool.zip", zipped("Start.lnk", *SOURCES)),
+    "project with a module named order": file("shop.zip", zipped("order.js", *SOURCES)),
     "macros": file("Prices.xlsm"),
 }

@@ -5,6 +5,7 @@ import zipfile
 from email.message import EmailMessage
 from email.policy import default
 
+from mailfilter.checks.combinations import SUPPORTS
 from mailfilter.checks.points import SIGNS
 from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
@@ -20,6 +21,7 @@ brands = { "Moorland Bank" = ["moorlandbank.example"], PayPal = ["paypal-offers.
 "José Álvarez" = ["jose@fernhillceramics.example"]
 Payroll = ["payroll@fernhillceramics.example"]
 """
+NAMES = {name for name in SIGNS if "FAIL" not in name} | {row.name for row in SUPPORTS}
 TRUST = '[senders]\ntrusted_servers = ["mx.fernhillceramics.example"]\n'
 BULK = {"List-Unsubscribe": "<https://click.mailwheel.example/u/1>"}
 LIST = {
@@ -74,6 +76,6 @@ def engine_for(folder, settings=SITE + TRUST):
 
 
 def signs_in(engine, raw, envelope=NO_ENVELOPE):
-    """The points of each finding of impersonation."""
+    """The points of each finding of impersonation, and of their combinations."""
     findings = engine.assess(raw, envelope).findings
-    return {finding.name: finding.points for finding in findings if finding.name in SIGNS}
+    return {finding.name: finding.points for finding in findings if finding.name in NAMES}

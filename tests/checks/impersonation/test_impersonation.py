@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mailfilter import Envelope, Filter
-from mailfilter.checks.points import POINTS, SIGNS
+from mailfilter.checks.points import FINDINGS, SIGNS
 from mailfilter.cli import main
 from mailfilter.errors import ConfigError
-from tests.checks.impersonation.forged import FORGED, NEW_BANK, OWN, TO_GMAIL
+from tests.checks.impersonation.forged import FORGED, NEED_SUPPORT, NEW_BANK, OWN, TO_GMAIL
 from tests.checks.impersonation.genuine import GENUINE
 from tests.checks.impersonation.mail import SITE, TRUST, engine_for, mail, signs_in
 from tests.support import ROOT, run, shared
@@ -22,10 +22,22 @@ def engine(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "trick"), [(name, t) for name in FORGED for t in FORGED[name]])
-def test_a_forgery_is_spam_whatever_its_words(engine, name, trick):
+def test_a_forgery_is_spam_only_if_plain_or_supported(engine, name, trick):
     signs = signs_in(engine, FORGED[name][trick])
-    assert signs.get(name, 0) >= 4
-    assert sum(signs.values()) >= 5
+    assert name in signs
+    if trick in NEED_SUPPORT[name].split(", "):
+        assert sum(signs.values()) <= 2.5
+    else:  # a weak sign and a request leave the last point to the wording
+        assert sum(signs.values()) >= (5 if signs[name] else 4)
+
+
+@pytest.mark.parametrize("lure", ["Please verify your account.", NEW_BANK])
+@pytest.mark.parametrize(
+    "sender",
+    ["PayPal <a@q7host.example>", "a@micros0ft.example", "DHL <a@dhl-parcel.example>"],
+)
+def test_a_request_supports_a_sign(engine, sender, lure):
+    assert sum(signs_in(engine, mail(sender, lure)).values()) >= 5
 
 
 @pytest.mark.parametrize("kind", GENUINE)
@@ -34,35 +46,39 @@ def test_genuine_mail_gets_at_most_a_point(engine, kind):
     assert sum(signs.values()) <= 1, signs
 
 
-def test_outgoing_mail_gets_no_finding(engine):
-    for tricks in FORGED.values():
-        assert not signs_in(engine, next(iter(tricks.values())), Envelope(auth_user="miriam"))
+def test_outgoing_mail_is_judged_only_on_its_links_and_files(engine):
+    login = Envelope(auth_user="miriam")
+    for name, trick in [("OWN_DOMAIN_SPOOF", "failed"), ("NAME_SPOOF", "director")]:
+        assert not signs_in(engine, FORGED[name][trick], login)
+    for name, trick in [("LINK_MISMATCH", "sign-in"), ("DANGEROUS_ATTACHMENT", "padded")]:
+        assert signs_in(engine, FORGED[name][trick], login)[name] > 0
 
 
-def test_weak_signs_support_each_other(engine):
-    name = '"ar@clayworks.example" <x@q7host.example>'
-    assert signs_in(engine, mail(name)) == {"NAME_SPOOF": 2}
-    assert signs_in(engine, mail("x@q7host.example", fields=TO_GMAIL)) == {"REPLY_TO_FREEMAIL": 1}
-    assert sum(signs_in(engine, mail(name, fields=TO_GMAIL)).values()) >= 5
+def test_signs_support_each_other_and_keep_their_own_points(engine):
+    name = "Netflix <x@outlook.com>"
+    assert signs_in(engine, mail(name)) == {"NAME_SPOOF": 2.5}
+    both = {"NAME_SPOOF": 2.5, "REPLY_TO_FREEMAIL": 0, "SEVERAL_SIGNS": 2.5}
+    assert signs_in(engine, mail(name, fields=TO_GMAIL)) == both
+    assert signs_in(engine, mail(name, auth="fail")) == {"NAME_SPOOF": 2.5, "SIGN_AND_FAILURE": 2.5}
 
 
 def test_a_name_and_its_domain_are_one_piece_of_evidence(engine):
-    signs = signs_in(engine, mail("Spotify Fan Club <hello@spotifystore.example>"))
-    assert signs == {"NAME_SPOOF": 0.5, "LOOKALIKE_DOMAIN": 3}
+    assert signs_in(engine, mail("Spotify <a@spotifystore.example>")) == {"LOOKALIKE_DOMAIN": 1}
 
 
-def test_a_silenced_finding_is_listed_and_supports_no_other(tmp_path):
-    engine = engine_for(tmp_path, f"{SITE}{TRUST}[points]\nNAME_SPOOF = 0\n")
-    signs = signs_in(engine, mail("Miriam Okafor <x@q7host.example>", fields=TO_GMAIL))
-    assert signs == {"NAME_SPOOF": 0, "REPLY_TO_FREEMAIL": 1}
+@pytest.mark.parametrize("points", [0, 2])
+def test_a_finding_whose_points_are_set_joins_no_combination(tmp_path, points):
+    engine = engine_for(tmp_path, f"{SITE}{TRUST}[points]\nNAME_SPOOF = {points}\n")
+    signs = signs_in(engine, mail("Netflix <x@outlook.com>", NEW_BANK))
+    assert signs == {"NAME_SPOOF": points}
 
 
 def test_own_domain_is_no_clear_forgery_where_nothing_checks_it(tmp_path):
-    engine, sender = engine_for(tmp_path, SITE), f"miriam@{OWN}"
+    engine, sender = engine_for(tmp_path, SITE), f"Miriam Okafor <miriam@{OWN}>"
     signed = {"DKIM-Signature": f"v=1; d={OWN}; s=a; b=AAAA"}
-    assert signs_in(engine, mail(sender, auth=None, fields=signed)) == {"OWN_DOMAIN_SPOOF": 1}
-    assert signs_in(engine, mail(sender, auth=None)) == {"OWN_DOMAIN_SPOOF": 3}
-    assert signs_in(engine, mail(sender, NEW_BANK, auth=None))["OWN_DOMAIN_SPOOF"] >= 5
+    assert signs_in(engine, mail(sender, auth=None, fields=signed)) == {"OWN_DOMAIN_SPOOF": 0}
+    assert signs_in(engine, mail(sender, auth=None)) == {"OWN_DOMAIN_SPOOF": 1}
+    assert sum(signs_in(engine, mail(sender, NEW_BANK, auth=None)).values()) >= 5
 
 
 def test_correspondents_are_guarded_and_excused(tmp_path):
@@ -74,9 +90,9 @@ def test_correspondents_are_guarded_and_excused(tmp_path):
     (tmp_path / "sent.eml").write_bytes(sent)
     flags = ["--config", tmp_path / "config.toml", "--state", tmp_path / "state"]
     run("train", *flags, "--sent", tmp_path / "sent.eml")
-    assert signs_in(engine, lookalike)["LOOKALIKE_DOMAIN"] >= 5
-    assert signs_in(engine, mail("ar@claywroks.example", NEW_BANK))["LOOKALIKE_DOMAIN"] >= 5
-    assert signs_in(engine, mail('"ar@clayworks.example" <x@q7host.example>'))["NAME_SPOOF"] >= 5
+    assert signs_in(engine, lookalike)["LOOKALIKE_DOMAIN"] == 2.5
+    assert sum(signs_in(engine, mail("ar@claywroks.example", NEW_BANK)).values()) >= 5
+    assert signs_in(engine, mail('"ar@clayworks.example" <x@q7host.example>'))["NAME_SPOOF"] > 2
     assert not signs_in(engine, mail("sales@clayworks.example"))
     assert not signs_in(engine, mail(namesake))
     assert signs_in(engine, mail(namesake, auth="fail"))["NAME_SPOOF"] >= 5
@@ -84,13 +100,15 @@ def test_correspondents_are_guarded_and_excused(tmp_path):
 
 def test_the_manual_gives_every_finding_and_sign_its_points():
     manual = (ROOT / "docs" / "checks.md").read_text()
-    for name, points in POINTS.items():
-        assert re.search(rf"`{name}`[^|]*\| {points:g} \|", manual), name
-    for kind, (alone, supported) in (sign for signs in SIGNS.values() for sign in signs.items()):
-        assert f"| {kind} | {alone:g} | {supported:g} |" in manual
+    for name, (points, _) in FINDINGS.items():
+        assert re.search(rf"`{name}`[^|]*\| {'' if points is None else f'{points:g} '}", manual), (
+            name
+        )
+    for sign, grade in (sign for signs in SIGNS.values() for sign in signs.items()):
+        assert f"| {sign} | {grade} |" in manual
 
 
-@pytest.mark.parametrize(("spf", "points"), [("", 0), (f"spf=none smtp.mailfrom={OWN}; ", 5.5)])
+@pytest.mark.parametrize(("spf", "points"), [("", 0), (f"spf=none smtp.mailfrom={OWN}; ", 1)])
 def test_microsoft_365_checks_no_spf_between_colleagues(tmp_path, spf, points):
     engine = engine_for(tmp_path, f'{SITE}[senders]\ntrusted_servers = ["mx.microsoft.com"]\n')
     results = f"{spf}dkim=none (unsigned) header.d=none;dmarc=none action=none header.from={OWN};"
@@ -104,12 +122,12 @@ def test_a_correspondents_gateway_may_rewrite_a_quoted_link(tmp_path):
     options = ["--config", str(tmp_path / "config.toml"), "--state", str(tmp_path / "state")]
     assert main(["train", "--sent", str(sent), *options]) == 0
     links = [(f"https://portal.{OWN}/orders", "https://scanner.gatewheel.example/?d=1")]
-    assert signs_in(engine, mail("ar@clayworks.example", links=links)) == {"LINK_MISMATCH": 1}
+    assert signs_in(engine, mail("ar@clayworks.example", links=links)) == {"LINK_MISMATCH": 0}
     for forged in (
         mail("ar@q7host.example", links=links),
         mail("ar@clayworks.example", auth="none", links=links),
     ):
-        assert signs_in(engine, forged)["LINK_MISMATCH"] >= 5
+        assert signs_in(engine, forged)["LINK_MISMATCH"] == 2.5
 
 
 @pytest.mark.parametrize(
@@ -139,7 +157,7 @@ def test_a_brand_is_extended_however_the_site_spells_it(tmp_path):
     engine = engine_for(tmp_path, '[site]\nbrands = { "Société Générale" = ["sg.example"] }')
     for domain in ("sg.example", "socgen.com"):
         assert not signs_in(engine, mail(f"Société Générale <a@{domain}>"))
-    assert signs_in(engine, mail("Société Générale <a@q7host.example>"))["NAME_SPOOF"] >= 5
+    assert signs_in(engine, mail("Société Générale <a@q7host.example>"))["NAME_SPOOF"] > 0
 
 
 def test_other_models_give_their_own_verdict(tmp_path):
@@ -184,7 +202,7 @@ ODD = st.lists(st.sampled_from([*PIECES, *' .-_@<>"(),:/']), max_size=12).map(""
 def test_nothing_that_a_sender_writes_raises(engine, name, domain, shown, url):
     links, fields = [(shown, f"https://{url}")], {"Reply-To": url}
     raw = mail(f"{name} <a@{domain}>", links=links, fields=fields)
-    assert set(signs_in(engine, raw)) <= set(SIGNS)
+    assert set(signs_in(engine, raw)) <= set(FINDINGS)
 
 
 def test_a_fresh_install_on_the_shared_samples(tmp_path):
