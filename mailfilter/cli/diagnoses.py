@@ -12,10 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config, config_path
 from mailfilter.engine import Engine
 from mailfilter.errors import MailfilterError, MissingInputError, describe
 from mailfilter.history.store import open_history
+from mailfilter.imap.sync.session import try_account
 from mailfilter.ledger.opening import has_ledger, open_ledger
 from mailfilter.serve.listening import Address
 from mailfilter.serve.probing import is_caught
@@ -38,7 +40,10 @@ class Diagnosis(NamedTuple):
 def diagnose(config: Config, named: str | None, listeners: dict[str, str]) -> list[Diagnosis]:
     """Raises if the settings themselves are at fault."""
     engine, path = Engine(config), config_path(named)
-    results = [Diagnosis("ok", "config", str(path or "none; the defaults apply"))]
+    results = [Diagnosis("ok", "config", str(path))]
+    if path is None:
+        advice = "Name it with --config or $MAILFILTER_CONFIG, or write one with `mailfilter init`."
+        results = [Diagnosis("warning", "config", "none was found, so the defaults apply", advice)]
     for name in config.senders.trusted_servers:
         if re.search(r"[,\s]", name.strip()):
             detail = f"{name!r} in `trusted_servers` is no one server's name"
@@ -58,6 +63,10 @@ def diagnose(config: Config, named: str | None, listeners: dict[str, str]) -> li
     attempt("model", lambda: _model(engine), "Run `mailfilter train` to rebuild it.")
     attempt("history", lambda: _history(config), f"{storage} A damaged history can be deleted.")
     attempt("DNS", lambda: _dns(config), "Mend `resolver` under [dns].")
+    for account in config.imap.all_accounts():
+        if account.username or account.host:
+            advice = "Mend this account's settings or password; see docs/imap.md."
+            attempt("IMAP", functools.partial(_account, config, account), advice)
     for name, address in _listeners(config, listeners).items():
         advice = f"Start `mailfilter {name}` with this config, or read its log."
         attempt(name, functools.partial(_server, name, address, config), advice)
@@ -165,6 +174,13 @@ def _dns(config: Config) -> Iterator[Diagnosis]:
         yield Diagnosis("ok" if works else "failed", subject, detail, "" if works else advice)
         if resolver.works:
             advice = "Mend or remove its entry in `lists`; docs/senders.md has the presets."
+
+
+def _account(config: Config, account: AccountSettings) -> Iterator[Diagnosis]:
+    folders = try_account(config, account)
+    named = {"Junk": [folders.junk], "sent": folders.sent, "skipped as doubtful": folders.doubtful}
+    listed = [f"{role}: {', '.join(names)}" for role, names in named.items() if names]
+    yield Diagnosis("ok", "IMAP", "; ".join([f"logged in as {account.name}", *listed]))
 
 
 def _listeners(config: Config, asked_for: dict[str, str]) -> dict[str, str]:

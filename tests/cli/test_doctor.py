@@ -31,6 +31,11 @@ def test_a_fresh_install_is_well_and_stays_untouched(doctor, state):
     assert not state.exists()
 
 
+def test_finding_no_config_is_a_warning(capfd):
+    assert main(["doctor"]) == 1
+    assert "config: none was found" in capfd.readouterr().out
+
+
 @pytest.mark.parametrize("config", ["[sight]", "[points]\nGTUB = 1"])
 def test_bad_settings(doctor, config):
     status, said = doctor(config)

@@ -6,6 +6,7 @@ import pytest
 
 from mailfilter.state import files
 from tests.imap.accounts import SPECIAL_USE, Filter, ham, imap_server, spam, sure_spam
+from tests.mail import command
 
 pytestmark = pytest.mark.usefixtures("uncorrected")
 
@@ -318,3 +319,42 @@ def test_folders_are_found_by_special_use_and_all_mail_is_no_rescue(open_account
         user.move(deleted, "Unwanted", "Everything")
         sorter.once()
         assert (sorter.rows(), user.holds("Junk")) == ([], [])
+
+
+def test_a_trial_moves_nothing_and_says_what_it_would(user, sorter):
+    sorter.other_tables = '[actions]\nheader_prefix = "X-Mailfilter"\n'
+    sorter.set()
+    message = user.receive(sure_spam())
+    assert "would move" in sorter.once()
+    assert (user.holds("INBOX"), user.holds("Junk")) == ([message], [])
+    user.move(message, "INBOX", "Junk")
+    sorter.once()
+    assert sorter.lesson(message) == "spam"
+
+
+def test_mail_that_the_user_files_is_learned_as_wanted(user, sorter):
+    sorter.other_tables = "[learning]\nautomatic = true\n"
+    sorter.set()
+    filed, binned, left = (user.receive(ham()) for _ in range(3))
+    sorter.once()
+    user.move(filed, "INBOX", "Archive")
+    user.move(binned, "INBOX", "Trash")
+    user.copy(left, "INBOX", "Archive")
+    sorter.once()
+    assert list(map(sorter.lesson, (filed, binned, left))) == ["imported ham", None, None]
+
+
+def test_doctor_checks_the_login_and_the_folders(server, open_account):
+    _, sorter = open_account(server, ["Junk", "Scams", "Sent 2024"])
+
+    def doctor():
+        ended = command("doctor", "--config", sorter.config, check=False)
+        return ended.returncode, ended.stdout.decode()
+
+    assert "Junk: Junk; sent: Sent 2024; skipped as doubtful: Scams" in doctor()[1]
+    sorter.set(junk="Rubbish")
+    assert (doctor()[0], "cannot use Rubbish" in doctor()[1]) == (2, True)
+    sorter.set(junk=None)
+    sorter.password_file.write_text("wrong")
+    status, said = doctor()
+    assert (status, "refused the login" in said) == (2, True)

@@ -1,9 +1,12 @@
-"""Check the settings, permissions, ledger, models, DNS and the running servers, and say what to do
-about each fault. Nothing is delivered. Exits with 0, with 1 for a warning, or 2 for a failure."""
+"""Check the settings, permissions, ledger, models, DNS, IMAP accounts and running servers, and say
+what to do about each fault. Nothing is delivered. Exits with 0, 1 for a warning or 2 for a
+failure."""
 
 import argparse
 import contextlib
+import json
 
+from mailfilter.cli.diagnoses import LEVELS, Diagnosis, diagnose
 from mailfilter.cli.options import add_state_options, config_from
 from mailfilter.errors import describe, one_line
 
@@ -24,10 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import json
-
-    from mailfilter.cli.diagnoses import LEVELS, Diagnosis, diagnose
-
     listeners = {name: given for name in SERVERS if (given := getattr(arguments, name)) is not None}
     try:
         results = diagnose(config_from(arguments), arguments.config, listeners)

@@ -7,6 +7,7 @@ folder is given up only if it keeps failing while the server gives out other mai
 
 import random
 import time
+from typing import Literal
 
 from mailfilter.featurize.mime.fields import read_header
 from mailfilter.featurize.sender.addresses import address_in
@@ -16,11 +17,9 @@ from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.folders import Folders
 from mailfilter.imap.client.summary import MAX_SUMMARY_BYTES, Summary
 from mailfilter.imap.control import log
-from mailfilter.imap.sync import origins
-from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import BEEN_IN_JUNK, Backlog, Copy, Listing, Stage
+from mailfilter.imap.sync.journal import BEEN_IN_JUNK, Backlog, Copy, Listing, Stage, Sync
 from mailfilter.imap.sync.lessons import entries_of
-from mailfilter.imap.sync.planning import describe_import, plan_import
+from mailfilter.imap.sync.survey import may_be_unwanted
 from mailfilter.training.labels import teach
 
 _TURN_SECONDS = 30  # then new mail is seen to
@@ -36,9 +35,9 @@ class _SpentError(Exception):
 class Importer:
     """`is_held_up` says that a turn has failed through what may be the whole server's fault."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._job = desk, desk.job
-        self._account, self._journal = desk.account, desk.journal
+    def __init__(self, sync: Sync) -> None:
+        self._sync, self._job = sync, sync.job
+        self._account, self._journal = sync.account, sync.journal
         self._listed: dict[str, list[int]] = {}
         self._resting_until: dict[str, float] = {}
         self._paused_until = self._shown_at = 0.0
@@ -51,12 +50,12 @@ class Importer:
         journal, deadline = self._journal, time.monotonic() + _TURN_SECONDS
         self._needs_survey = False
         if journal.backlogs is None:
-            journal.backlogs = plan_import(self._desk, folders)
+            journal.backlogs = _plan_import(self._sync, folders)
             self._needs_survey = any(backlog.role == "ham" for backlog in journal.backlogs)
-            self._desk.save()
+            self._sync.save()
         backlogs = journal.backlogs
         if self._job.dry_run:
-            describe_import(backlogs)
+            _describe_import(backlogs)
             backlogs.clear()
         while time.monotonic() >= self._paused_until and (backlog := self._next(backlogs)):
             if self._needs_survey or time.monotonic() > deadline:
@@ -112,7 +111,7 @@ class Importer:
         elif time.monotonic() > self._shown_at + _PROGRESS_SECONDS:
             self._shown_at = time.monotonic()
             log("importing", left=_left(backlogs))
-        self._desk.advance()
+        self._sync.advance()
 
     def _put_off(self, backlog: Backlog) -> None:
         folder, until = backlog.position.folder, time.monotonic() + _REST_SECONDS
@@ -185,7 +184,7 @@ class Importer:
         for uid, summary in summaries.items():
             key = summary.key
             is_settled = key in journal.passed or key in in_inbox or journal.stage(key) in _NOT_HAM
-            if not (is_settled or origins.may_be_unwanted(summary)):
+            if not (is_settled or may_be_unwanted(summary)):
                 chosen[key] = uid
         uids = sorted(chosen.values(), reverse=True)
         return {uid: Copy(summaries[uid].key, summaries[uid].size) for uid in uids}
@@ -231,3 +230,38 @@ class Importer:
 
 def _left(backlogs: list[Backlog]) -> int:
     return sum(backlog.left for backlog in backlogs)
+
+
+def _plan_import(sync: Sync, folders: Folders) -> list[Backlog]:
+    journal, most = sync.journal, sync.job.settings.train_messages
+    if not most:
+        journal.mark(journal.at("old_ham"), "kept")
+        journal.mark(journal.at("old_spam"), "junk")
+        return []
+    junk, inbox = journal.junk, journal.inbox
+    backlogs = [
+        Backlog(inbox.position, min(len(journal.uids_at(inbox, "old_ham")), most), "inbox"),
+        Backlog(junk.position, min(len(journal.uids_at(junk, "old_spam")), most), "junk"),
+    ]
+    if ham := _backlogs(sync, folders.ham, "ham"):
+        excluded = [name for name in folders.discarding if name not in folders.ham]
+        backlogs += _backlogs(sync, excluded, "excluded") + ham
+    return [backlog for backlog in backlogs if backlog.left]
+
+
+def _describe_import(backlogs: list[Backlog]) -> None:
+    for backlog in backlogs:
+        if backlog.role != "excluded":
+            label = "spam" if backlog.role == "junk" else "ham"
+            log("would import", folder=backlog.position.folder, label=label, messages=backlog.left)
+
+
+def _backlogs(sync: Sync, names: list[str], role: Literal["ham", "excluded"]) -> list[Backlog]:
+    account, most, backlogs = sync.account, sync.job.settings.train_messages, []
+    for name in names:
+        backlog = Backlog(Position(name, 0, 0), most, role)  # if refused, it is tried again
+        with account.unless_refused():
+            backlog = Backlog(account.open(name), min(account.count, most), role)
+        if backlog.left:
+            backlogs.append(backlog)
+    return backlogs

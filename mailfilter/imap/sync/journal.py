@@ -7,15 +7,16 @@ A field added to a record with named fields needs a default, which is what older
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from mailfilter.errors import DataError
-from mailfilter.imap.client.account import Position
+from mailfilter.imap.client.account import Account, Position
 from mailfilter.imap.client.summary import Summary
+from mailfilter.imap.job import Job
 from mailfilter.state import files
 from mailfilter.state.folder import DamagedError, Stored, read_stored
 
@@ -145,3 +146,17 @@ class JournalFile:
         if not self.dry_run:
             with files.replacing(self.path, shareable=False) as file:
                 file.write(msgspec.msgpack.encode(_Saved(journal)))
+
+
+class Sync(NamedTuple):
+    """What every step of a pass over an account works with."""
+
+    job: Job
+    account: Account
+    journal: Journal
+    save: Callable[[], None]
+
+    def advance(self) -> None:
+        """Saves a step that need not be done again."""
+        self.save()
+        self.job.has_advanced = True

@@ -1,4 +1,4 @@
-"""Learns the corrections that the journal says are due: moves into Junk, and out of it.
+"""Learns from what the user does: moves into Junk and out of it, filing, and sending.
 
 The ledger is written before the journal, and learning a message twice changes nothing, so a crash
 in between is harmless.
@@ -10,26 +10,45 @@ from collections.abc import Mapping
 import msgspec
 
 from mailfilter.errors import describe
+from mailfilter.featurize.message import read_message
 from mailfilter.history.corrections import note_learned
 from mailfilter.history.records import Side
+from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.account import Download, Position
 from mailfilter.imap.client.folders import INBOX, Folders
 from mailfilter.imap.control import log
 from mailfilter.imap.job import Job
-from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import Sighting
+from mailfilter.imap.sync.journal import Sighting, Sync
+from mailfilter.imap.sync.reader import past
+from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.intake import entry_of
 from mailfilter.ledger.messages import Entry
+from mailfilter.ledger.opening import open_ledger
 from mailfilter.training.labels import teach
 
 
 class Lessons:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._account, self._journal = desk, desk.account, desk.journal
+    def __init__(self, sync: Sync) -> None:
+        self._sync, self._account, self._journal = sync, sync.account, sync.journal
 
-    def catch_up(self, folders: Folders) -> None:
+    def catch_up(self, folders: Folders, filed: list[Sighting]) -> None:
         self._learn_junked()
         self._learn_rescued(folders)
+        self._learn_filed(filed)
+        for folder in folders.sent:
+            with self._account.unless_refused():
+                if self._account.position(folder) != self._journal.sent.get(folder):
+                    _read_sent(self._sync, folder)
+
+    def _learn_filed(self, filed: list[Sighting]) -> None:
+        """As the first import would have. Any that an interruption loses are not missed."""
+        job = self._sync.job
+        if job.config.learning.automatic and not job.dry_run:
+            for position in {seen.position for seen in filed}:
+                sizes = {seen.uid: seen.size for seen in filed if seen.position == position}
+                for batch in self._account.download(position, sizes):
+                    entries = entries_of(job, position.folder, batch, is_spam=False)
+                    teach(job.config, entries.values(), job.owner, "import")
 
     def _learn_junked(self) -> None:
         junk = self._journal.junk
@@ -60,7 +79,7 @@ class Lessons:
     def _learn(
         self, position: Position, sizes: Mapping[int, int], keys: Mapping[int, bytes], side: Side
     ) -> None:
-        job = self._desk.job
+        job = self._sync.job
         for batch in filter(None, self._account.download(position, sizes)):
             entries = entries_of(job, position.folder, batch, is_spam=side == "spam")
             if entries and not job.dry_run:
@@ -70,7 +89,7 @@ class Lessons:
                 self._journal.mark([keys[download.uid]], "junk" if side == "spam" else "rescued")
                 if side == "ham":
                     del self._journal.sightings[keys[download.uid]]
-            self._desk.advance()
+            self._sync.advance()
             for uid in entries:
                 event = "would learn" if job.dry_run else "learned"
                 log(event, label=side, folder=position.folder, uid=uid)
@@ -100,3 +119,45 @@ def entries_of(job: Job, folder: str, batch: list[Download], *, is_spam: bool) -
         else:
             entries[uid] = msgspec.structs.replace(entry, arrived=arrived or entry.arrived)
     return entries
+
+
+def _read_sent(sync: Sync, folder: str) -> None:
+    """Its newest mail at first, then each new one. Only headers are fetched."""
+    job, account, journal = sync.job, sync.account, sync.journal
+    was, now = journal.sent.get(folder), account.open(folder)
+    if was and was.validity == now.validity:
+        waiting = account.uids(was.next_uid)
+        end = past(Position(folder, now.validity, max(was.next_uid, now.next_uid)), waiting)
+    else:
+        uids = account.uids()
+        waiting, end = uids[max(len(uids) - job.settings.train_messages, 0) :], past(now, uids)
+    count = 0
+    while batch := job.allowance.fitting(
+        waiting[: commands.BATCH_SUMMARIES], lambda _: commands.MAX_HEADER_BYTES
+    ):
+        if not job.dry_run:
+            headers = account.headers(batch)
+            if job.fetch_failures.postponed().intersection(map(account.place, batch)):
+                break
+            _remember(sync, folder, headers)
+        del waiting[: len(batch)]
+        count += len(batch)
+        journal.sent[folder] = Position(folder, now.validity, batch[-1] + 1)
+        sync.advance()
+    if not waiting and journal.sent.get(folder) != end:
+        journal.sent[folder] = end
+        sync.save()
+    if count:
+        event = "would note correspondents" if job.dry_run else "noted correspondents"
+        log(event, folder=folder, messages=count)
+
+
+def _remember(sync: Sync, folder: str, headers: dict[int, bytes]) -> None:
+    job, digests = sync.job, set()
+    for uid, header in headers.items():
+        try:
+            digests |= sent_digests(read_message(header), job.config.site)
+        except Exception as error:
+            log("not learned", folder=folder, uid=uid, cause=describe(error))
+    with open_ledger(job.config) as ledger:
+        remember(ledger, job.engine.state, job.owner, digests)

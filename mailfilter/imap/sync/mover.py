@@ -1,4 +1,4 @@
-"""Scans the inbox's new mail and moves its spam to Junk.
+"""Scans the inbox's new mail and moves its spam to Junk. A trial only says what it would move.
 
 The intent to move is saved first, so a move is known for ours wherever we are interrupted. If the
 server refuses a move, the mail stays and the next pass tries again. A scan enters the history when
@@ -12,14 +12,15 @@ from mailfilter.history.recorder import Recorder
 from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.folders import INBOX
 from mailfilter.imap.control import log
-from mailfilter.imap.sync.desk import Desk
+from mailfilter.imap.sync.journal import Sync
 from mailfilter.verdict import Unscanned, Verdict, rounded_down
 
 
 class Mover:
-    def __init__(self, desk: Desk, recorder: Recorder) -> None:
-        self._desk, self._job, self._recorder = desk, desk.job, recorder
-        self._account, self._journal = desk.account, desk.journal
+    def __init__(self, sync: Sync, recorder: Recorder) -> None:
+        self._sync, self._job, self._recorder = sync, sync.job, recorder
+        self._account, self._journal = sync.account, sync.journal
+        self._moves_nothing = self._job.dry_run or self._job.config.actions.runs_beside_another
 
     def sort_new_mail(self) -> None:
         """Raises RefusedError if the server would not move the spam."""
@@ -32,9 +33,9 @@ class Mover:
             scans = {d.uid: job.engine.scan(d.raw, user=job.owner) for d in batch}
             unscanned.subtract(keys[uid] for uid in scans)
             spam |= {uid: scan for uid, scan in scans.items() if _is_spam(scan)}
-            if kept := [uid for uid in scans if uid not in spam or job.dry_run]:
+            if kept := [uid for uid in scans if uid not in spam or self._moves_nothing]:
                 journal.mark((keys[uid] for uid in kept), "kept")
-                self._desk.advance()
+                self._sync.advance()
             for uid in kept:
                 self._report("would move" if spam.pop(uid, None) else "kept", uid, scans[uid])
             # Of two messages with one key, neither moves unless both are spam.
@@ -72,7 +73,7 @@ class Mover:
         account, journal = self._account, self._journal
         account.reopen(journal.inbox.position, writable=True)
         journal.mark((journal.inbox.copies[uid].key for uid in uids), "moving")
-        self._desk.save()
+        self._sync.save()
         account.mark_as_ours(uids)
         if account.connection.has("MOVE"):
             account.move(uids, journal.junk.position.folder)
@@ -82,7 +83,7 @@ class Mover:
 
     def _remove_copied(self, uids: list[int]) -> None:
         self._journal.copied = self._journal.inbox.position, uids
-        self._desk.save()
+        self._sync.save()
         self._account.mark_deleted(uids)
         self._account.expunge(uids)
         self._journal.copied = None
@@ -94,19 +95,19 @@ class Mover:
         # One that the server has left in place must not later look as if it had come back.
         for uid in set(uids) - self._account.still_there(uids):
             del inbox.copies[uid]
-        self._desk.save()
+        self._sync.save()
 
     def _resume(self) -> None:
         """Settles moves that were begun and whose source is still in the inbox."""
         account, journal, inbox = self._account, self._journal, self._journal.inbox
-        if self._job.dry_run:
+        if self._moves_nothing:
             journal.copied = None
         elif journal.copied:
             position, uids = journal.copied
             if account.open(INBOX, writable=True).validity == position.validity:
                 account.expunge(uids)  # takes only those that we came as far as marking
             journal.copied = None
-            self._desk.save()
+            self._sync.save()
         if not (uids := journal.uids_at(inbox, "moving")):
             return
         in_junk, junk_keys = collections.Counter(journal.junk.copies.values()), journal.junk.keys()
@@ -116,7 +117,7 @@ class Mover:
             if copy.key not in junk_keys:
                 if not self._may_be_among_the_unread():
                     journal.mark([copy.key], "new")
-            elif in_junk[copy] and not (account.connection.has("MOVE") or self._job.dry_run):
+            elif in_junk[copy] and not (account.connection.has("MOVE") or self._moves_nothing):
                 in_junk[copy] -= 1
                 copied.append(uid)
             else:  # the copy in Junk may not be ours, so both stay

@@ -13,8 +13,7 @@ from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.summary import MAX_SUMMARY_BYTES, Summary
 from mailfilter.imap.control import log
-from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import Copy, Listing, ReadAhead
+from mailfilter.imap.sync.journal import Copy, Listing, ReadAhead, Sync
 
 _SAVE_SECONDS = 5
 
@@ -28,8 +27,8 @@ class Reading(NamedTuple):
 
 
 class Reader:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._account = desk, desk.account
+    def __init__(self, sync: Sync) -> None:
+        self._sync, self._account = sync, sync.account
         self._opened: dict[str, tuple[Position, int]] = {}
         self._deleted: dict[str, list[int]] = {}
 
@@ -73,32 +72,32 @@ class Reader:
         return same_mail and deleted == self._deleted[folder]
 
     def _summaries(self, opened: Position, uids: list[int]) -> dict[int, Summary]:
-        desk, folder = self._desk, opened.folder
-        is_first = desk.journal.looked_at is None
+        sync, folder = self._sync, opened.folder
+        is_first = sync.journal.looked_at is None
         if len(uids) <= commands.BATCH_SUMMARIES and not is_first:
             return self._account.summaries(uids)
-        ahead = desk.journal.read_ahead.get(folder)
+        ahead = sync.journal.read_ahead.get(folder)
         if ahead is None or ahead.validity != opened.validity:
-            ahead = desk.journal.read_ahead[folder] = ReadAhead(opened.validity)
+            ahead = sync.journal.read_ahead[folder] = ReadAhead(opened.validity)
         waiting, saved_at = [uid for uid in uids if uid not in ahead.summaries], time.monotonic()
         try:
             while batch := waiting[: commands.BATCH_SUMMARIES]:
                 batch = self._affordable(batch) if is_first else batch
                 found = self._account.summaries(batch)
                 ahead.summaries |= found
-                desk.job.has_advanced |= bool(found)
+                sync.job.has_advanced |= bool(found)
                 del waiting[: len(batch)]
                 if time.monotonic() > saved_at + _SAVE_SECONDS:
-                    desk.save()
+                    sync.save()
                     log("reading", folder=folder, done=len(uids) - len(waiting), of=len(uids))
                     saved_at = time.monotonic()
         finally:
             if waiting:
-                desk.save()
+                sync.save()
         return {uid: ahead.summaries[uid] for uid in uids if uid in ahead.summaries}
 
     def _affordable(self, uids: list[int]) -> list[int]:
-        allowance = self._desk.job.allowance
+        allowance = self._sync.job.allowance
         if not (fitting := allowance.fitting(uids, lambda _: MAX_SUMMARY_BYTES)):
             hours = allowance.seconds_until_more() / 3600
             raise TryAgainError(f"import_megabytes_per_day is used up, for {hours:.0f} hours")

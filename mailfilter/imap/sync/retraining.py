@@ -9,7 +9,7 @@ import threading
 from mailfilter.errors import DataError, TryAgainError
 from mailfilter.imap.control import log
 from mailfilter.imap.job import Job
-from mailfilter.imap.sync.desk import Desk
+from mailfilter.imap.sync.journal import Sync
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.scoring.models import Models
 from mailfilter.state.folder import SITE, State
@@ -18,8 +18,8 @@ from mailfilter.training.store import Store
 _TURN = threading.Lock()  # accounts wait for each other, where another process is given way to
 
 
-def train_if_due(desk: Desk) -> None:
-    job, journal = desk.job, desk.journal
+def train_if_due(sync: Sync) -> None:
+    job, journal = sync.job, sync.journal
     state, first = State(job.config.state_folder), journal.trained_revision is None
     try:
         with open_ledger(job.config) as ledger:
@@ -39,7 +39,7 @@ def train_if_due(desk: Desk) -> None:
     except TryAgainError as error:  # such as another `train`
         log("not trained", cause=error)
     else:
-        desk.save()
+        sync.save()
 
 
 def _train(job: Job, store: Store) -> None:

@@ -5,19 +5,19 @@ import functools
 
 from imapclient import IMAPClient
 
+from mailfilter.config.imap import AccountSettings
+from mailfilter.config.settings import Config
 from mailfilter.errors import TryAgainError
 from mailfilter.history.recorder import Recorder
 from mailfilter.imap.client.account import Account
 from mailfilter.imap.client.connection import Connection
 from mailfilter.imap.client.folders import INBOX, Folders, sort_folders
-from mailfilter.imap.client.login import idling
+from mailfilter.imap.client.login import check_settings, connected, idling
 from mailfilter.imap.client.refusals import RefusedError
-from mailfilter.imap.control import log
+from mailfilter.imap.control import Control, log
 from mailfilter.imap.job import Job
-from mailfilter.imap.sync.correspondents import follow_sent
-from mailfilter.imap.sync.desk import Desk
 from mailfilter.imap.sync.importer import Importer
-from mailfilter.imap.sync.journal import Journal, JournalFile
+from mailfilter.imap.sync.journal import Journal, JournalFile, Sync
 from mailfilter.imap.sync.lessons import Lessons
 from mailfilter.imap.sync.mover import Mover
 from mailfilter.imap.sync.reader import Reader
@@ -32,13 +32,13 @@ class Session:
         self, job: Job, client: IMAPClient, file: JournalFile, journal: Journal, recorder: Recorder
     ) -> None:
         self._job, self._connection = job, Connection(client, job)
-        self._desk = desk = Desk(
+        self._sync = sync = Sync(
             job, Account(self._connection), journal, functools.partial(file.save, journal)
         )
-        self._reader = Reader(desk)
-        self._survey, self._lessons = Survey(desk, self._reader), Lessons(desk)
-        self._importer, self._mover = Importer(desk), Mover(desk, recorder)
-        self._foreign = self._foreign_prefixes()
+        self._reader = Reader(sync)
+        self._survey, self._lessons = Survey(sync, self._reader), Lessons(sync)
+        self._importer, self._mover = Importer(sync), Mover(sync, recorder)
+        self._foreign = _foreign_prefixes(self._connection)
         self._announced: set[str] = set()
         self.saw_change = self.is_importing = False
         self.refused_move: RefusedError | None = None
@@ -46,11 +46,10 @@ class Session:
     def run_pass(self) -> None:
         folders = self._folders()
         self.saw_change = self._survey.look(folders)
-        self._lessons.catch_up(folders)
-        follow_sent(self._desk, folders.sent)
+        self._lessons.catch_up(folders, self._survey.filed)
         self.is_importing = self._importer.work(folders)
         if not (self.is_importing or self._job.dry_run):
-            train_if_due(self._desk)
+            train_if_due(self._sync)
         self.refused_move = None
         try:
             self._mover.sort_new_mail()
@@ -84,7 +83,7 @@ class Session:
     def _folders(self) -> Folders:
         settings = self._job.settings
         listing = self._connection.ask(self._connection.client.list_folders)
-        junk_so_far = self._desk.journal.junk.position.folder
+        junk_so_far = self._sync.journal.junk.position.folder
         folders = sort_folders(listing, settings, self._foreign, junk_so_far)
         self._announce(
             "connected",
@@ -97,14 +96,27 @@ class Session:
         )
         return folders
 
-    def _foreign_prefixes(self) -> tuple[str, ...]:
-        if self._connection.has("NAMESPACE"):
-            with contextlib.suppress(RefusedError):
-                _, others, shared = self._connection.ask(self._connection.client.namespace)
-                return tuple(prefix for prefix, _ in (*(others or ()), *(shared or ())) if prefix)
-        return ()
-
     def _announce(self, event: str, **fields: object) -> None:
         if event not in self._announced:
             log(event, **fields)
         self._announced.add(event)
+
+
+def try_account(config: Config, settings: AccountSettings) -> Folders:
+    """For `doctor`: logs in and sorts the folders, and changes nothing on the server."""
+    check_settings(settings)
+    with contextlib.closing(Control()) as control:
+        job = Job(config, settings, control, dry_run=True)
+        with connected(job) as client:
+            connection = Connection(client, job)
+            junk = JournalFile(job.file(".journal"), dry_run=True).load().junk.position.folder
+            listing = connection.ask(client.list_folders)
+            return sort_folders(listing, settings, _foreign_prefixes(connection), junk)
+
+
+def _foreign_prefixes(connection: Connection) -> tuple[str, ...]:
+    if connection.has("NAMESPACE"):
+        with contextlib.suppress(RefusedError):
+            _, others, shared = connection.ask(connection.client.namespace)
+            return tuple(prefix for prefix, _ in (*(others or ()), *(shared or ())) if prefix)
+    return ()

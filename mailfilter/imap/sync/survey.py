@@ -2,6 +2,9 @@
 
 It changes nothing on the server. Messages are matched by key, so a changed UIDVALIDITY only means
 reading a folder's summaries again. If it fails, the journal in memory must be thrown away.
+
+IMAP does not say who moved a message. In doubt, one in Junk is not learned and one in the inbox is
+not moved. Servers may leave gaps in a folder's UIDs, so a gap only ever adds to the doubt.
 """
 
 import time
@@ -10,38 +13,53 @@ from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.folders import INBOX, Folders
 from mailfilter.imap.client.summary import Summary
 from mailfilter.imap.control import log
-from mailfilter.imap.sync import origins
-from mailfilter.imap.sync.desk import Desk
-from mailfilter.imap.sync.journal import BEEN_IN_JUNK, IN_JUNK, Beginning, Listing, Sighting
+from mailfilter.imap.sync.journal import (
+    BEEN_IN_JUNK,
+    IN_JUNK,
+    Beginning,
+    Listing,
+    Sighting,
+    Stage,
+    Sync,
+)
 from mailfilter.imap.sync.reader import Reader, Reading, past
 
 MAX_SWEPT = 5_000  # of another folder's arrivals, at one look
 _REMEMBERED_SECONDS = 366 * 86_400
+# Both allow for the server's clock and for slow delivery, each on its own safe side.
+_SURELY_EARLIER_SECONDS = 15 * 60
+_NO_LONGER_NEW_SECONDS = 86_400
+
+_UNFIT = {"$junk", "junk", "$phishing", "\\draft"}
+_NOT_JUNK = {"$notjunk", "notjunk", "nonjunk"}
+_VALUED = {"\\answered", "\\flagged"}
 
 
 class Survey:
-    def __init__(self, desk: Desk, reader: Reader) -> None:
-        self._desk, self._reader = desk, reader
-        self._account, self._journal = desk.account, desk.journal
+    def __init__(self, sync: Sync, reader: Reader) -> None:
+        self._sync, self._reader = sync, reader
+        self._account, self._journal = sync.account, sync.journal
+        self.filed: list[Sighting] = []  # moved from the inbox to a folder of wanted mail
 
     def look(self, folders: Folders) -> bool:
         """Returns whether any mail has come or gone."""
         journal, started = self._journal, time.time()
         if journal.looked_at is None and journal.beginning is None:
             journal.beginning = Beginning(self._account.open(INBOX), started)
-            self._desk.save()
+            self._sync.save()
         # Junk first: whatever is in it has left its trace in the other folders by then.
         junk = self._reader.read(folders.junk, journal.junk)
         inbox = self._reader.read(INBOX, journal.inbox)
         looked_at, journal.looked_at = journal.looked_at, started
         listings, known = (junk.listing, inbox.listing), (journal.junk, journal.inbox)
         changed = not all(map(_same_mail, listings, known))
+        self.filed = []
         if changed:
             self._note(folders, junk, inbox, looked_at)
         if listings != known:
             journal.junk, journal.inbox = listings
             journal.beginning, journal.read_ahead = None, {}
-            self._desk.save()
+            self._sync.save()
         return changed
 
     def _note(
@@ -54,7 +72,7 @@ class Survey:
             journal.mark(journal.at("moving"), "kept")
         # What was filed by the last look and is in the inbox now, the user has moved there.
         journal.mark(journal.at("filed") & in_inbox, "kept")
-        self._sweep(folders, in_junk)
+        self._sweep(folders, in_junk, in_inbox)
         if looked_at is None:
             self._note_first(junk, inbox)
         else:
@@ -68,7 +86,7 @@ class Survey:
         journal.mark(journal.at("old_ham", "new") - in_inbox, "kept")
         self._forget_old(in_junk | in_inbox, time.time() - _REMEMBERED_SECONDS)
 
-    def _sweep(self, folders: Folders, in_junk: set[bytes]) -> None:
+    def _sweep(self, folders: Folders, in_junk: set[bytes], in_inbox: set[bytes]) -> None:
         """Looks through what has reached the other folders.
 
         It runs before this look's arrivals in Junk are noted, so that a copy which was elsewhere
@@ -94,12 +112,17 @@ class Survey:
                         if summary.key in wanted:
                             self._sight(now, uid, summary)
                         # In Junk as well, it is a copy, as a rule on the server may make.
-                        elif name in folders.keeping and not (
-                            summary.key in journal.notes or summary.key in in_junk
-                        ):
-                            journal.mark([summary.key], "filed")
+                        elif name in folders.keeping and summary.key not in in_junk:
+                            if summary.key not in journal.notes:
+                                journal.mark([summary.key], "filed")
+                            elif name in folders.ham and self._was_filed(summary, in_inbox):
+                                self.filed.append(Sighting(now, uid, summary.size))
                     now = past(now, uids)
                 journal.others[name] = now
+
+    def _was_filed(self, summary: Summary, in_inbox: set[bytes]) -> bool:
+        has_left = self._journal.stage(summary.key) == "kept" and summary.key not in in_inbox
+        return has_left and not may_be_unwanted(summary)
 
     def _note_first(self, junk: Reading, inbox: Reading) -> None:
         journal, began, in_junk = self._journal, self._journal.beginning, junk.listing.keys()
@@ -123,7 +146,7 @@ class Survey:
             elif stage not in BEEN_IN_JUNK:
                 # Yahoo shows only a folder's newest mail, so old mail can come into view.
                 is_arrival = uid >= junk.first_new_uid or uid in late
-                by_user = is_arrival and origins.user_junked(stage, summary, looked_at)
+                by_user = is_arrival and user_junked(stage, summary, looked_at)
                 journal.mark([summary.key], "junked" if by_user else "junk")
                 if not by_user:
                     cause = "no sign that the user moved it"
@@ -139,7 +162,7 @@ class Survey:
                 if summary.key not in there_before or INBOX in sighted:  # that one lost its UID
                     self._sight(inbox.listing.position, uid, summary)
             elif stage in (None, "filed", "new"):
-                reason = origins.reason_to_keep(summary, looked_at, left_junk_unseen)
+                reason = reason_to_keep(summary, looked_at, left_junk_unseen)
                 reason = "old mail" if uid < inbox.first_new_uid and uid not in late else reason
                 journal.mark([summary.key], "kept" if reason else "new")
                 if reason:
@@ -158,3 +181,43 @@ class Survey:
 
 def _same_mail(one: Listing, other: Listing) -> bool:
     return (one.position, one.copies) == (other.position, other.copies)
+
+
+def user_junked(stage: Stage | None, summary: Summary, looked_at: float) -> bool:
+    """Whether the user put this message into Junk. It must surely have been elsewhere first."""
+    if stage == "rescued":  # it may still bear our keyword, but we never move it again
+        return True
+    if summary.moved_by_us:
+        return False
+    if stage in ("old_ham", "new", "kept"):
+        return True
+    # Age alone would not do: a provider dates the mail that it collects or releases late.
+    if "\\seen" in summary.flags and _older(summary, looked_at - _SURELY_EARLIER_SECONDS):
+        return True
+    return stage == "filed" and not summary.tagged_spam
+
+
+def may_be_unwanted(summary: Summary) -> bool:
+    """Whether a message in a folder of wanted mail is unfit to be learned as such."""
+    if summary.flags & _NOT_JUNK:
+        return False
+    return summary.moved_by_us or summary.tagged_spam or bool(summary.flags & _UNFIT)
+
+
+def reason_to_keep(summary: Summary, looked_at: float, left_junk_unseen: int) -> str | None:
+    """Why a message that is new to us, in the inbox, is there by the user's wish."""
+    if summary.moved_by_us:
+        return "moved once before"
+    if summary.flags & _VALUED:
+        return "answered or flagged"
+    if summary.flags & _NOT_JUNK:
+        return "marked as not junk"
+    if _older(summary, looked_at - _NO_LONGER_NEW_SECONDS):
+        return "old mail"
+    if left_junk_unseen and (summary.tagged_spam or "\\seen" in summary.flags):
+        return "may have come out of Junk"
+    return None
+
+
+def _older(summary: Summary, moment: float) -> bool:
+    return summary.arrived is not None and summary.arrived < moment
