@@ -35,8 +35,7 @@ from mailfilter.state.folder import (
 from mailfilter.verdict import Finding, Outcome, Unscanned, Verdict
 
 if TYPE_CHECKING:
-    from mailfilter.lookups.inquirer import Inquirer
-    from mailfilter.lookups.inquiry import Inquiry
+    from mailfilter.lookups.checker import DnsCheck, DnsChecker
 
 _SIDE_BY_SIDE = 32  # messages of a batch that wait for DNS together
 _T = TypeVar("_T")
@@ -57,21 +56,22 @@ class Scan(NamedTuple):
 
 
 class Engine:
-    def __init__(self, config: Config, *, offline: bool = False) -> None:
-        """`offline` is for old mail, of which today's DNS would give a wrong account."""
+    def __init__(self, config: Config, *, offline: bool = False, cut_at: int | None = None) -> None:
+        """`offline` is for old mail, of which today's DNS would give a wrong account.
+        `cut_at` is for a front end that reads only so many bytes of a message."""
         refuse_wrong_names(config)
         self.config = config
         self.state = State(config.state_folder)
         self._checks = checks_of(config.model)
         self._loaded: tuple[Signature | None, Models] | None = None
-        self._inquirer: Inquirer | None = None
+        self._dns: DnsChecker | None = None
         is_needed = (
             config.model == "auto" or config.senders.allow_authenticated or config.dns.results_name
         )
         if config.dns.resolver and is_needed and not offline:
-            from mailfilter.lookups import inquirer
+            from mailfilter.lookups import checker  # its libraries are slow to import
 
-            self._inquirer = inquirer.Inquirer(config)
+            self._dns = checker.DnsChecker(config, cut_at)
 
     def scan(self, raw: Bytes, envelope: Envelope = NO_ENVELOPE, user: str | None = None) -> Scan:
         """A failure is an outcome too, so that the mail still gets through."""
@@ -84,23 +84,24 @@ class Engine:
         self, raw: Bytes, envelope: Envelope, user: str | None, run: Runner
     ) -> Scan:
         """As `scan`, for a server: a message that waits for DNS holds no thread."""
-        inquirer = self._inquirer
-        if inquirer is None:
+        dns = self._dns
+        if dns is None:
             return await run(lambda: self.scan(raw, envelope, user))
 
-        def begin() -> tuple[Case, "Inquiry | None"]:
+        def begin() -> tuple[Case, "DnsCheck | None"]:
             case = self._read(raw, envelope, user)
             return case, self._prepare(case)
 
         def finish() -> Scan:
-            if inquiry and answers:
-                case.lookups = inquiry.conclude(answers)
+            if dns_check:
+                case.lookups = dns_check.conclude()
             self._judge([case])
             return self._decide(case)
 
         try:
-            case, inquiry = await run(begin)
-            answers = await inquirer.ask(inquiry) if inquiry else None
+            case, dns_check = await run(begin)
+            if dns_check:
+                await dns.ask(dns_check)
             return await run(finish)
         except Exception as error:
             return self.unscanned(describe(error))
@@ -164,8 +165,6 @@ class Engine:
     def load(self) -> None:
         """Reads the models now, so that a broken one raises here and not on the first message."""
         self._judge([self._read(b"", NO_ENVELOPE, None)])
-        if self._inquirer:
-            self._inquirer.load()
 
     def trained_at(self) -> float:
         models = self.models()
@@ -195,22 +194,23 @@ class Engine:
         delivered = as_delivered(message, given)
         return Case(raw, delivered, envelope, self.config, self.models, owner, first)
 
-    def _prepare(self, case: Case) -> "Inquiry | None":
-        if self._inquirer is None or case.is_outgoing:
+    def _prepare(self, case: Case) -> "DnsCheck | None":
+        if self._dns is None or case.is_outgoing:
             return None
-        return self._inquirer.prepare(case.raw, case.message, case.envelope)
+        return self._dns.prepare(case.raw, case.message, case.envelope)
 
     def _look_up(self, cases: list[Case]) -> None:
-        if self._inquirer is None:
+        if self._dns is None:
             return
         for first in range(0, len(cases), _SIDE_BY_SIDE):
             waiting = [
-                (case, inquiry, self._inquirer.ask_in_background(inquiry))
+                (case, dns_check, self._dns.ask_in_background(dns_check))
                 for case in cases[first : first + _SIDE_BY_SIDE]
-                if (inquiry := self._prepare(case))
+                if (dns_check := self._prepare(case))
             ]
-            for case, inquiry, answers in waiting:
-                case.lookups = inquiry.conclude(answers.result())
+            for case, dns_check, answers in waiting:
+                answers.result()
+                case.lookups = dns_check.conclude()
 
     def _judge(self, cases: list[Case]) -> None:
         _apply(self._checks, [case for case in cases if not case.apply_ruling(RULINGS)])

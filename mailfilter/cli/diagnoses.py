@@ -166,7 +166,7 @@ def _dns(config: Config) -> Iterator[Diagnosis]:
         else:
             yield Diagnosis("ok", "DNS", "no resolver is set, so nothing is looked up")
         return
-    from mailfilter.lookups.dns.probe import probe
+    from mailfilter.lookups.dns.lists import probe
 
     resolver, *lists = probe(config.dns)
     advice = "Start that resolver, or name another as `resolver` under [dns]."

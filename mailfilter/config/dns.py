@@ -11,6 +11,7 @@ from mailfilter.featurize.patterns import lazy_pattern
 
 SYSTEM = "system"
 _DNS_PORT = 53
+_LISTS_OF_HOSTS = (".dbl.spamhaus.org", ".dbl.dq.spamhaus.net", ".surbl.org")
 _FINDING_NAME = lazy_pattern(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _HOST_NAME = lazy_pattern(r"(?=.{1,180}\Z)(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?", re.ASCII)
 
@@ -23,6 +24,7 @@ class DnsList(Section, frozen=True):
     kind: Literal["ip", "domain"] = "ip"
     points: Points | None = None
     codes: dict[str, Points] = field(default_factory=dict)
+    whole_hosts: bool | None = None  # by default, for the lists that are known to hold hosts
 
     def __post_init__(self) -> None:
         if not _FINDING_NAME.fullmatch(self.name):
@@ -39,6 +41,11 @@ class DnsList(Section, frozen=True):
                     f"{code!r} in the codes of {self.name} is not a return code; write it like "
                     '"127.0.0.2", "127.0.0.4-7", "127.0.*.3" or, for a bit, "&8"'
                 ) from None
+
+    @property
+    def takes_hosts(self) -> bool:
+        is_known = f".{self.zone}".lower().rstrip(".").endswith(_LISTS_OF_HOSTS)
+        return is_known if self.whole_hosts is None else self.whole_hosts
 
     def points_for(self, code: str) -> list[float]:
         """The points of each entry in `codes` that covers this answer, or else `points`."""

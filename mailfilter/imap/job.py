@@ -16,6 +16,7 @@ from mailfilter.imap.allowance import Allowance
 from mailfilter.imap.control import Control
 from mailfilter.state.folder import owner_of
 
+MAX_MESSAGE_BYTES = 4 << 20  # only this much of a longer message is read
 FIRST_REST_SECONDS, _MAX_REST_SECONDS = 60.0, 3600.0
 
 Place = tuple[str, int, int]  # folder, UIDVALIDITY, UID
@@ -73,7 +74,7 @@ class Job:
         self.config = msgspec.structs.replace(config, senders=senders)
         self.settings, self.control, self.dry_run = settings, control, dry_run
         self.owner = owner_of(settings.user, config.aliases)
-        self.engine = Engine(self.config)
+        self.engine = Engine(self.config, cut_at=MAX_MESSAGE_BYTES)
         self.fetch_failures = FetchFailures()
         self.allowance = Allowance(
             self.file(".usage"), settings.import_megabytes_per_day, dry_run=dry_run

@@ -1,10 +1,11 @@
 """What the look-up step hands to the checks. Importing this imports no DNS library."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 Policy = Literal["none", "quarantine", "reject"]
+POLICIES: tuple[Policy, ...] = get_args(Policy)  # mildest first
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -17,7 +18,7 @@ class Result(msgspec.Struct, frozen=True):
     method: str
     outcome: str
     domain: str = ""
-    policy: Policy = "none"  # what the domain asks for when DMARC fails
+    policy: Policy = "none"  # for a DMARC failure, the policy that applies to this message
 
 
 class Listing(msgspec.Struct, frozen=True):

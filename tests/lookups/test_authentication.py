@@ -6,11 +6,14 @@ from unittest import mock
 
 import dkim
 import pytest
+import spf
 from dkim.canonicalization import Relaxed, Simple
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailfilter import Envelope
+from mailfilter import Envelope, MailfilterError
+from mailfilter.config.settings import load_config
+from mailfilter.engine import Engine
 from mailfilter.lookups.auth import body_hash
 from tests.lookups.conftest import (
     BANK,
@@ -50,7 +53,11 @@ def is_forgery(verdict):
         ("v=spf1 redirect=list.example", BANK, {"SPF_FAIL"}),
         ("v=spf1 include:bank.example include:silent.example -all", BANK, {"SPF_PASS"}),
         ("v=spf1 include:silent.example -all", BANK, {"DNS_TIMEOUT"}),
+        # Hosts without an address of the client's kind are no void terms (RFC 7208 4.6.4).
+        ("v=spf1 mx ip6:2001:db8::/32 -all", "2001:db8::1", {"SPF_PASS"}),
+        ("v=spf1 a:a.no.example mx a:b.no.example -all", "2001:db8::1", {"SPF_FAIL"}),
         # Each of these is a permerror.
+        ("v=spf1 mx:a.no.example exists:b.no.example mx:c.no.example +all", BANK, set()),
         ("v=spf1 include:nothing.example +all", BANK, set()),
         ("v=spf1 a:a.no.example a:b.no.example a:c.no.example +all", BANK, set()),
         ("v=spf1" + " include:list.example" * 11 + " +all", BANK, set()),
@@ -62,7 +69,7 @@ def is_forgery(verdict):
 def test_spf(dns, checker, record, ip, expected):
     dns.publish({"shop.example": record})
     dns.records |= {
-        ("shop.example", "MX"): ["10 mx.shop.example."],
+        ("shop.example", "MX"): [f"10 {host}.shop.example." for host in ("mx", "mx2", "mx3")],
         ("mx.shop.example", "A"): [BANK],
         ("10.2.0.192.in-addr.arpa", "PTR"): ["mx.shop.example."],
         ("ada.10.2.0.192.ok.example", "A"): ["127.0.0.2"],
@@ -100,14 +107,119 @@ def test_the_client_is_found_in_the_header(checker):
         ("p=reject; adkim=s", "bank.example", "mail.bank.example", "forgery"),
         ("p=reject; adkim=s", "bank.example", "bank.example", "DMARC_PASS"),
         ("p=nonsense", "bank.example", None, None),
+        ("p=reject; sp=nonsense; rua=mailto:a@bank.example", "bank.example", None, "DMARC_FAIL"),
+        ("p = reject; pct=many; flag; adkim=x", "bank.example", None, "forgery"),
+        ("p=quarantine; t=y", "bank.example", None, "DMARC_FAIL"),
+        ("p=reject; t=y", "bank.example", None, "forgery"),
+        ("p=none; np=reject", "absent.bank.example", None, "forgery"),
+        ("p=none; np=reject", "mail.bank.example", None, "DMARC_FAIL"),
+        ("p=none; np=reject", "bank.example", None, "DMARC_FAIL"),
+        ("p=reject; np=none", "mail.bank.example", None, "forgery"),
     ],
 )
 def test_dmarc(dns, checker, record, author, signer, expected):
     dns.publish({"_dmarc.bank.example": f"v=DMARC1; {record}"})
+    dns.records["mail.bank.example", "MX"] = ["10 mx.bank.example."]
     message = letter(sender=f"ada@{author}")
     verdict = checker().check(signed(message, signer) if signer else message, envelope=VIA_LIST)
     found = next((name for name in verdict.tests if name.startswith("DMARC")), None)
     assert ("forgery" if is_forgery(verdict) else found) == expected
+
+
+@pytest.mark.parametrize(
+    ("records", "author", "signer", "expected"),
+    [
+        ({"b.s.test": "p=reject"}, "a.b.s.test", None, "reject"),
+        ({"b.s.test": "p=none", "s.test": "p=reject"}, "a.b.s.test", None, "reject"),
+        ({"b.s.test": "p=none; psd=n", "s.test": "p=reject"}, "a.b.s.test", None, "mild"),
+        ({"b.s.test": "p=reject; psd=n"}, "b.s.test", "s.test", "reject"),
+        ({"b.s.test": "p=reject; psd=n"}, "b.s.test", "a.b.s.test", "pass"),
+        ({"b.s.test": "p=reject"}, "b.s.test", "s.test", "pass"),
+        ({"s.test": "p=reject; psd=y"}, "a.s.test", "b.s.test", "reject"),
+        ({"s.test": "p=reject; psd=y"}, "a.b.s.test", "b.s.test", "pass"),
+        ({"s.test": "p=reject; psd=y", "b.s.test": "p=none"}, "a.b.s.test", None, "mild"),
+        ({"s.test": "p=reject", "b.s.test": "p=none; psd=y"}, "s.test", "a.b.s.test", "reject"),
+        ({"example": "p=none; np=reject; psd=y"}, "absent.example", None, "reject"),
+        ({"example": "p=none; np=reject; psd=y"}, "bank.example", None, "mild"),
+        ({"test": "p=reject"}, "s.test", None, "none"),
+    ],
+)
+def test_the_tree_walk(dns, checker, records, author, signer, expected):
+    del dns.records["_dmarc.bank.example", "TXT"]
+    dns.publish({f"_dmarc.{name}": f"v=DMARC1; {tags}" for name, tags in records.items()})
+    dns.publish({f"s._domainkey.{signer}": key().record})
+    message = letter(sender=f"ada@{author}")
+    message = signed(message, signer) if signer else message
+    expected = {"reject": "fail (p=reject)", "mild": "fail (p=none)"}.get(expected, expected)
+    assert f"dmarc={expected} " in reported(checker, message)
+
+
+def reported(checker, message, envelope=VIA_LIST):
+    return checker('results_name = "mx.example.org"').tag(message, envelope=envelope).decode()
+
+
+def test_a_long_name_takes_eight_questions_at_most(dns, checker):
+    reported(checker, letter(sender="ada@" + "a." * 40 + "shop.example"))
+    assert len([name for name in dns.asked if name.startswith("_dmarc.")]) == 8
+
+
+def test_a_silent_bounce_domain_is_no_failure(dns, checker):
+    for name in ("bounce.bank.example", "*.bounce.bank.example"):
+        dns.records[name, "TXT"] = dns.FAILURE
+    envelope = Envelope(BANK, "out.bank.example", "a@bounce.bank.example")
+    assert names(checker().check(MAIL, envelope=envelope)) == {"DNS_TIMEOUT"}
+
+
+@pytest.mark.parametrize(
+    ("tags", "options", "outcome"),
+    [
+        ("v = DKIM1 ; k = rsa ; p = {p} ;", {}, "pass"),
+        ("p={p}; s=email:tlsrpt", {}, "pass"),
+        ("p={p}; s=tlsrpt : *; h=sha1 : sha256; t=y; n=a note", {}, "pass"),
+        ("p={p}; t=y:s", {"identity": b"ada@bank.example"}, "pass"),
+        ("p={p}", {"identity": b"@mail.bank.example"}, "pass"),
+        ("p={p}; t=y:s", {"identity": b"@mail.bank.example"}, "permerror"),
+        ("p={p}; s=tlsrpt", {}, "permerror"),
+        ("p={p}; h=sha1", {}, "permerror"),
+        ("p={p}", {"signature_algorithm": b"rsa-sha1"}, "permerror"),
+        ("v=DKIM2; p={p}", {}, "permerror"),
+        ("k=ed25519; p={p}", {}, "permerror"),
+        ("p=", {}, "permerror"),
+    ],
+)
+def test_a_key_is_used_on_its_own_terms(dns, checker, tags, options, outcome):
+    dns.publish({"s._domainkey.bank.example": tags.format(p=key().record.rpartition("p=")[2])})
+    assert f"dkim={outcome} " in reported(checker, signed(MAIL, **options))
+
+
+@pytest.mark.parametrize(
+    ("library", "owner", "method"),
+    [
+        ("dkimpy", dkim.DomainSigner, "verify_sig_process"),
+        ("dkimpy", dkim, "evaluate_pk"),
+        ("pyspf", spf.query, "check_lookups"),
+        ("pyspf", spf.query, "dns_spf"),
+    ],
+)
+def test_a_changed_library_is_named_at_once(checker, monkeypatch, library, owner, method):
+    monkeypatch.setattr(owner, method, lambda: None)
+    with pytest.raises(MailfilterError, match=f"version of {library}"):
+        checker()
+
+
+def test_the_start_of_a_message_is_neither_proven_nor_forged(config):
+    path = config('[senders]\ntrusted_sealers = ["list.example"]')
+    engine, long = Engine(load_config(path), cut_at=5_000), MAIL + b"And more.\n" * 600
+
+    def state(message):
+        case = engine.assess(message[:5_000], FROM_STRANGER)
+        assert "DNS_TIMEOUT" not in case.verdict.tests
+        return case.authentication.state
+
+    assert state(signed(long)) == state(sealed(long, "list.example", PASSED)) == "unknown"
+    assert state(signed(MAIL)) == "passed"
+    for forged in (long, signed(long).replace(b"Ada <", b"Eve <"), signed(MAIL) + b"Pay.\n"):
+        assert state(forged) == "failed"
 
 
 def test_neighbours_under_a_public_suffix_are_not_aligned(dns, checker):
@@ -292,5 +404,5 @@ def test_a_senders_text_stays_out_of_our_field(checker):
 def test_the_body_hash_agrees_with_dkimpy_however_the_body_is_cut(body, newline, block, relaxed):
     expected = (Relaxed if relaxed else Simple).canonicalize_body(body + b"\r\n")
     with mock.patch.object(body_hash, "_BLOCK", block):
-        found = body_hash.body_hash(body.replace(b"\r\n", newline), 0, "sha256", relaxed=relaxed)
+        found = body_hash.body_hash(body.replace(b"\r\n", newline), 0, relaxed=relaxed)
     assert found == (hashlib.sha256(expected).digest(), len(expected))

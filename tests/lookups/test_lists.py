@@ -120,3 +120,26 @@ def test_the_documented_settings_load(tmp_path):
         config = load_config(tmp_path / "config.toml")
     assert config.dns.resolver is None
     assert config.dns.lists[0].points_for("127.0.0.11") == [2]
+
+
+@pytest.mark.parametrize(
+    ("zone", "option", "takes_hosts"),
+    [
+        ("dbl.spamhaus.org", "", True),
+        ("key.dbl.dq.spamhaus.net", "", True),
+        ("multi.surbl.org", "", True),
+        ("multi.uribl.com", "", False),
+        ("bl.example", ", whole_hosts = true", True),
+        ("multi.surbl.org", ", whole_hosts = false", False),
+    ],
+)
+def test_a_list_that_takes_hosts_is_asked_for_the_whole_host(
+    dns, checker, zone, option, takes_hosts
+):
+    checking = checker(listed_in("domain", f"points = 4{option}").replace("bl.example", zone))
+    for name in ("bad.pages.example", "pills.example"):
+        dns.records[f"{name}.{zone}", "A"] = ["127.0.0.2"]
+    assert bool(names(checking.check(letter("https://BAD.pages.example/x")))) == takes_hosts
+    assert not names(checking.check(letter("https://good.pages.example/x")))
+    padding = " ".join(f"http://h{n}.pages.example" for n in range(60))
+    assert names(checking.check(letter(f"{padding} http://www.pills.example {padding}")))

@@ -8,7 +8,7 @@ import smtplib
 import pytest
 
 from mailfilter.config.settings import load_config
-from mailfilter.lookups.dns.probe import probe
+from mailfilter.lookups.dns.lists import probe
 from tests.peers.base import PATIENCE, adapted, reserved_port, wait_for
 from tests.peers.dns import SILENT_ZONE, real_dns
 from tests.peers.opendkim import Key, opendkim

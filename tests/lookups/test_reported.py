@@ -8,10 +8,11 @@ from mailfilter import Envelope
 from mailfilter.config.senders import SenderSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
-from mailfilter.lookups.auth.reported import read_results, server_of
+from mailfilter.lookups.auth.field import read_results, server_of
 from tests.support import letter
 
 TRUSTED = ("mx.example.org", "mx.microsoft.com", "*.provider.example")
+TRUSTED += ("mx.google.com", "*.icloud.com")
 ARRIVAL = "Received: from out (out [192.0.2.25]) by mx.example.org with ESMTP"
 INSIDE = "Received: from localhost (localhost [127.0.0.1]) by mx.example.org with ESMTP"
 DKIM = "dkim=pass header.d=bank.example"
@@ -128,3 +129,96 @@ def test_quoted_text_and_comments_add_no_result(text):
     assert [(r.method, r.outcome, r.domain) for r in read_results(value, "")] == [
         ("spf", "fail", "a.example")
     ]
+
+
+FAILED = "spf=fail smtp.mailfrom=bank.example; dmarc=fail (p=reject) header.from=bank.example"
+FASTMAIL = "a.provider.example; dmarc=fail policy.published-domain-policy="
+
+
+def dispositions(applied, evaluated, override=""):
+    words = f"policy.applied-disposition={applied} policy.evaluated-disposition={evaluated}"
+    return f"{words} policy.override-reason={override}" if override else words
+
+
+@pytest.mark.parametrize(
+    ("field", "policy"),
+    [
+        ("mx.google.com; dmarc=fail (p=REJECT sp=REJECT dis=NONE)", "none"),
+        ("mx.google.com; dmarc=fail (p=REJECT sp=REJECT dis=QUARANTINE)", "quarantine"),
+        ("mx.google.com; dmarc=fail (p=NONE sp=REJECT dis=REJECT)", "reject"),
+        (f"{OURS} dmarc=fail (p=reject dis=none)", "reject"),
+        (f"{FASTMAIL}reject {dispositions('none', 'none')}", "none"),
+        (f"{FASTMAIL}none {dispositions('reject', 'reject')}", "reject"),
+        (f"{FASTMAIL}reject {dispositions('none', 'reject', 'trusted_forwarder')}", "none"),
+        (f"{FASTMAIL}reject {dispositions('quarantine', 'reject', 'local_policy')}", "reject"),
+        (f"{FASTMAIL}none policy.published-subdomain-policy=reject policy.policy-from=p", "none"),
+        (
+            f"{FASTMAIL}none policy.published-subdomain-policy=reject policy.policy-from=sp",
+            "reject",
+        ),
+        ("dmarc=fail action=pct.quarantine", "none"),
+        ("dmarc=fail action=pct.reject", "none"),
+        ("dmarc=fail action=o.reject", "reject"),
+        ("dmarc=fail action=quarantine;compauth=fail reason=000", "quarantine"),
+        ("dmarc=fail action=oreject;compauth=pass reason=130", "none"),
+    ],
+)
+def test_a_failure_bears_the_policy_that_applied(field, policy):
+    found = assess(field, sender="ada@news.bank.example").authentication
+    assert (found.state, found.policy) == ("failed", policy)
+
+
+def hop(ip, receiver="mx.example.org", protocol="ESMTPS"):
+    return f"Received: from out (unknown [{ip}]) by {receiver} with {protocol}"
+
+
+SENDERS_OWN = hop("198.51.100.7", "out.bank.example")
+
+
+@pytest.mark.parametrize(
+    ("fields", "state"),
+    [
+        ([f"{OURS} {FAILED}", hop("172.18.0.1")], "unknown"),
+        ([f"{OURS} {FAILED}", hop("172.18.0.1"), SENDERS_OWN], "unknown"),
+        ([f"{OURS} {FAILED}", hop("fd00::1", "smtp.example.org"), SENDERS_OWN], "unknown"),
+        ([hop("10.0.0.1"), f"{OURS} {FAILED}", SENDERS_OWN], "unknown"),
+        ([f"{OURS} {FAILED}", hop("10.0.0.1"), hop("192.0.2.9", "gate.example.org")], "unknown"),
+        ([f"{OURS} spf=fail smtp.mailfrom=bank.example; dkim=none", hop("10.0.0.1")], "unknown"),
+        ([f"{OURS} spf=fail smtp.mailfrom=bank.example; {DKIM}", hop("10.0.0.1")], "passed"),
+        ([f"{OURS} iprev=fail smtp.remote-ip=10.0.0.1; {FAILED}"], "unknown"),
+        ([MICROSOFT.format("fail", "oreject").replace("192.0.2.2", "10.0.0.1")], "unknown"),
+        (["dmarc=fail action=oreject;compauth=none reason=452"], "unknown"),
+        (["spf=pass smtp.mailfrom=gateway.example;compauth=none reason=905"], "unknown"),
+        ([f"{DKIM};compauth=none reason=451"], "passed"),
+        # The real client was checked, whatever private hops lie before or after it.
+        ([f"{OURS} {FAILED}", ARRIVAL, hop("10.0.0.1")], "failed"),
+        ([ARRIVAL, f"{OURS} {FAILED}", hop("10.0.0.1")], "failed"),
+        ([f"{OURS} {FAILED}", INSIDE, ARRIVAL], "failed"),
+        ([hop("10.0.0.1", protocol="LMTP"), f"{OURS} {FAILED}", hop("192.0.2.9", "mx")], "failed"),
+        ([FAILED, hop("2603:10b6:a03::1", "a.outlook.com"), SENDERS_OWN], "failed"),
+        ([f"{OURS} spf=fail (domain of sender IP is 10.0.0.1); {FAILED}", ARRIVAL], "failed"),
+    ],
+)
+def test_a_failure_counts_only_if_the_real_client_was_checked(fields, state):
+    assert assess(*fields).authentication.state == state
+
+
+def icloud(dmarc, *signers):
+    return [
+        hop("192.0.2.25", "p00-icloudmta-smtpin-7"),
+        "bimi.icloud.com; bimi=none",
+        "X-ARC-Info: policy=fail; arc=none",
+        "arc.icloud.com; arc=none",
+        f"dmarc.icloud.com; dmarc={dmarc} header.from=bank.example",
+        f"X-DMARC-Info: pass={dmarc}; dmarc-policy=reject; s=r0; d=r0; pdomain=bank.example",
+        *(f"dkim-verifier.icloud.com; dkim=pass header.d={signer}" for signer in signers),
+        "spf.icloud.com; spf=pass smtp.mailfrom=a@service.example",
+    ]
+
+
+def test_icloud_writes_a_field_for_each_method_below_its_received():
+    assert assess(*icloud("pass")).authentication.passed
+    assert assess(*icloud("none", "service.example", "bank.example")).authentication.passed
+    assert assess(*icloud("fail")).authentication.policy == "reject"
+    forged = f"dkim-verifier.icloud.com; {DKIM}"
+    assert assess(*icloud("none"), forged).authentication.state == "unproven"

@@ -13,7 +13,7 @@ from mailfilter import Envelope, Filter
 from mailfilter.cli import main
 from mailfilter.config.dns import DnsSettings
 from mailfilter.lookups.dns import resolver
-from mailfilter.lookups.dns.probe import probe
+from mailfilter.lookups.dns.lists import probe
 from tests.lookups.conftest import BANK, FROM_BANK, names, signed
 from tests.peers.base import need_root, wait_for
 from tests.peers.dns import ScriptedDns
@@ -49,6 +49,7 @@ def test_answers_and_denials_are_kept_for_their_ttl(dns, checker):
 
 def test_the_cache_is_bounded_and_keeps_no_failure(dns, checker):
     check = checker("cache_entries = 2").check
+    dns.publish({f"_dmarc.{domain}.example": "v=DMARC1; p=none" for domain in "abc"})
     for domain in "abaca" + "b":
         check(letter(sender=f"x@{domain}.example"))
     assert [name[7] for name in dns.asked] == list("abcb")
@@ -142,7 +143,7 @@ def test_the_system_resolver_is_the_one_in_resolv_conf(tmp_path, monkeypatch, ca
         (tmp_path / "resolv.conf").write_text("search lan.example\nnameserver 127.77.53.1\n")
         dns.publish({"bank.example": "v=spf1 +all"})
         assert names(check(MAIL, envelope=FROM_BANK)) == {"SPF_PASS"}
-        assert sorted(dns.asked) == ["_dmarc.bank.example", "bank.example"]
+        assert sorted(dns.asked) == ["_dmarc.bank.example", "_dmarc.example", "bank.example"]
 
 
 def test_the_probe_reports_a_resolver_that_fails(dns):

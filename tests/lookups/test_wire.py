@@ -10,8 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailfilter.lookups.dns.exchange import exchange
-from mailfilter.lookups.dns.wire import is_reply_to, query_for, read_answer
+from mailfilter.lookups.dns.wire import exchange, is_reply_to, query_for, read_answer
 from tests.peers.dns import ScriptedDns
 
 QUERY = query_for("a.example", "TXT")
@@ -86,3 +85,13 @@ def test_the_next_server_is_tried(dns_server, trouble):
         first = closed.getsockname() if trouble == "closed" else ("127.0.0.1", ports[0])
         asking = exchange(("bank.example", "TXT"), [first, ("127.0.0.1", ports[1])], 0.05)
         assert asyncio.run(asyncio.wait_for(asking, 20)).records[0].startswith("v=spf1")
+
+
+@pytest.mark.parametrize("manner", ["echoing", "bare"])
+def test_a_server_that_predates_edns_is_asked_again_without(manner):
+    with ScriptedDns() as old:
+        old.publish({"bank.example": "v=spf1"})
+        old.edns_refusal = manner
+        servers = [("127.0.0.1", int(old.address.partition(":")[2]))]
+        asking = asyncio.wait_for(exchange(("bank.example", "TXT"), servers, 30), 20)
+        assert (asyncio.run(asking).records, len(old.asked)) == (("v=spf1",), 2)

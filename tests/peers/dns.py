@@ -128,6 +128,7 @@ class ScriptedDns:
 
     def reset(self):
         self.records, self.asked, self.ttl = {}, [], 300
+        self.edns_refusal = None  # "echoing" or "bare": a FORMERR, with or without the question
         self.hold_until = 0  # answers wait until this many questions have come
 
     def publish(self, texts):
@@ -154,7 +155,11 @@ class ScriptedDns:
         if values == self.SILENCE:
             return None
         reply = dns.message.make_response(query)
-        if values == self.FAILURE:
+        if self.edns_refusal and query.edns >= 0:
+            reply.use_edns(False)
+            reply.set_rcode(dns.rcode.FORMERR)
+            reply.question = reply.question if self.edns_refusal == "echoing" else []
+        elif values == self.FAILURE:
             reply.set_rcode(dns.rcode.SERVFAIL)
         elif values:
             data = map(quoted, values) if kind == "TXT" else values

@@ -27,8 +27,8 @@ from mailfilter.imap.client.summary import (
     summary_of,
 )
 from mailfilter.imap.control import log
+from mailfilter.imap.job import MAX_MESSAGE_BYTES
 
-MAX_MESSAGE_BYTES = 4 << 20  # only this much of a longer message is read
 MAX_HEADER_BYTES = 32 << 10
 BATCH_MESSAGES = 100
 BATCH_SUMMARIES = 500

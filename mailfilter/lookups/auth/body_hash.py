@@ -20,8 +20,8 @@ class BodyHash(NamedTuple):
     length: int  # of the whole canonical body
 
 
-def body_hash(raw: Bytes, start: int, algorithm: str, *, relaxed: bool) -> BodyHash:
-    hasher, length, held_lines = hashlib.new(algorithm), 0, 0
+def body_hash(raw: Bytes, start: int, *, relaxed: bool) -> BodyHash:
+    hasher, length, held_lines = hashlib.sha256(), 0, 0
     for block in _blocks(raw, start, relaxed):
         text = block.rstrip(b"\n")
         if text:  # empty lines count only once something follows them

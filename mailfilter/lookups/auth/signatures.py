@@ -1,25 +1,29 @@
 """DKIM (RFC 6376, RFC 8463) and ARC (RFC 8617), verified by dkimpy with keys fetched beforehand.
 
 A sender chooses the signatures and keys, so each is bounded before dkimpy sees it. One that is
-past a limit, or malformed, is a permerror: it proves nothing, and excuses nothing.
+past a limit, or malformed, is a permerror: it proves nothing, and excuses nothing. A good signature
+on a message of which we have only the start is a temperror: neither proven nor forged.
 """
 
 import base64
+import contextlib
+import functools
 import itertools
 import logging
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import dkim
+import nacl.signing
 from dkim.util import InvalidTagValueList, parse_tag_value
 
 from mailfilter.config.senders import SenderSettings
 from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
 from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
 from mailfilter.lookups.auth.authentication import conclude
-from mailfilter.lookups.auth.body_hash import BodyHash, body_hash
-from mailfilter.lookups.auth.reported import read_results
+from mailfilter.lookups.auth.body_hash import body_hash
+from mailfilter.lookups.auth.field import read_results
 from mailfilter.lookups.dns.wire import Records
 from mailfilter.lookups.results import Result
 
@@ -48,21 +52,37 @@ class _Signature(NamedTuple):
     def key_name(self) -> str:
         return _domain(self.tags.get(b"s", b"") + b"._domainkey." + self.tags.get(b"d", b""))
 
+    def may_use(self, key: Tags) -> bool:
+        """By the key record's own terms (RFC 6376 3.6.1), and never with SHA-1 (RFC 8301)."""
+        _, has_identity, identity = self.tags.get(b"i", b"").rpartition(b"@")
+        is_subdomain = has_identity and _domain(identity) != self.domain
+        return (
+            bool(key.get(b"p"))
+            and key.get(b"v", b"DKIM1") == b"DKIM1"
+            and self.tags[b"a"] == key.get(b"k", b"rsa") + b"-sha256"
+            and b"sha256" in _items(key.get(b"h", b"sha256"))
+            and not {b"*", b"email"}.isdisjoint(_items(key.get(b"s", b"*")))
+            and not (is_subdomain and b"s" in _items(key.get(b"t", b"")))
+        )
+
 
 class Signatures:
     """Those of one message. ARC is looked at only if a trusted sealer is in the chain."""
 
-    def __init__(self, raw: Bytes, authors: Collection[str], settings: SenderSettings) -> None:
-        self._raw, self._authors, self._settings = raw, list(authors), settings
+    def __init__(
+        self, raw: Bytes, authors: Sequence[str], settings: SenderSettings, may_be_cut: bool
+    ) -> None:
+        self._authors, self._settings = authors, settings
+        self.may_be_cut, self.lacks_body = may_be_cut, False
         start = header_start(raw)
         end = header_end(raw, start)
-        self._body_start = end + (2 if raw[end : end + 1] == b"\r" else 1)
+        body_start = end + (2 if raw[end : end + 1] == b"\r" else 1)
         header = raw[start : min(end, start + _MAX_HEADER_BYTES)].replace(b"\r\n", b"\n")
         found = list(itertools.islice(_FIELD.finditer(header), _MAX_FIELDS + 1))
         # Signatures cover a header from the bottom, so a part of one proves nothing.
         self._is_whole = len(found) <= _MAX_FIELDS and end - start <= _MAX_HEADER_BYTES
         self.fields = [(f[1], f[2].replace(b"\n", b"\r\n") + b"\r\n") for f in found]
-        self._hashes: dict[tuple[str, bool], BodyHash] = {}
+        self.body_hash = functools.cache(functools.partial(body_hash, raw, body_start))
 
         organisations = set(map(registered_domain, authors))
         readable = [one for one in self._named(b"dkim-signature") if one.domain]
@@ -75,18 +95,15 @@ class Signatures:
             if len(chain) <= 2 * MAX_SEALS and all(one.tags for one in chain):
                 self._chain = chain
 
+    def domains(self) -> list[str]:
+        return [one.domain for one in self._signatures]
+
     def key_names(self) -> list[str]:
         return list(dict.fromkeys(one.key_name for one in self._signatures + self._chain))
 
     def verify(self, keys: Keys) -> list[Result]:
         results = [Result("dkim", self._outcome(one, keys), one.domain) for one in self._signatures]
         return results + self._arc_results(keys) if self._chain and self._is_whole else results
-
-    def body_hash(self, tags: Tags) -> BodyHash:
-        kind = tags[b"a"].partition(b"-")[2].decode(), tags.get(b"c", b"").endswith(b"/relaxed")
-        if kind not in self._hashes:
-            self._hashes[kind] = body_hash(self._raw, self._body_start, kind[0], relaxed=kind[1])
-        return self._hashes[kind]
 
     def _named(self, name: bytes) -> list[_Signature]:
         return [_Signature(f, _tags(f[1])) for f in self.fields if f[0].lower() == name]
@@ -96,14 +113,14 @@ class Signatures:
             return "temperror"
         if not (self._is_whole and keys[signature.key_name]):
             return "permerror"
-        tags = signature.tags
+        tags, verifier = signature.tags, _Verifier(self, keys)
         try:
             dkim.validate_signature_fields(tags)
-            signed = [name.strip().lower() for name in tags[b"h"].split(b":")]
-            is_valid = _Verifier(self, keys).verify_sig(tags, signed, signature.field, None)
+            is_valid = verifier.verify_sig(tags, _items(tags[b"h"]), signature.field, None)
         except Exception:  # dkimpy lets many kinds out on malformed tags and keys
             return "permerror"
-        return "pass" if is_valid else "fail"
+        self.lacks_body |= is_valid and verifier.skipped_body
+        return "fail" if not is_valid else "temperror" if verifier.skipped_body else "pass"
 
     def _arc_results(self, keys: Keys) -> list[Result]:
         if any(keys[one.key_name] is None for one in self._chain):
@@ -111,10 +128,9 @@ class Signatures:
             silent = [one.domain for one in self._chain if keys[one.key_name] is None]
             in_doubt = all(map(self._settings.trusts_sealer, silent))
             return [Result("arc", "temperror" if in_doubt else "fail")]
-        try:
-            status, instances, _ = _Verifier(self, keys).verify()
-        except Exception:
-            status, instances = dkim.CV_Fail, []
+        verifier, status = _Verifier(self, keys), dkim.CV_Fail
+        with contextlib.suppress(Exception):
+            status, instances, _ = verifier.verify()
         if status != dkim.CV_Pass:
             return [Result("arc", "fail")]
         only_trusted_since = True
@@ -125,8 +141,18 @@ class Signatures:
             elif only_trusted_since or instance["ams-valid"]:
                 seen = read_results(instance["aar-value"].decode("latin-1"), "")
                 if conclude(seen, self._authors).passed:
-                    return [Result("arc", "pass", sealer)]
+                    self.lacks_body |= verifier.skipped_body
+                    return [Result("arc", "temperror" if verifier.skipped_body else "pass", sealer)]
         return [Result("arc", "pass")]
+
+
+def library_works() -> bool:
+    """Whether dkimpy's methods still do what `_Verifier` needs of them."""
+    key, raw = nacl.signing.SigningKey(bytes(32)), b"From: a@a.invalid\r\n\r\n"
+    secret, public = base64.b64encode(bytes(key)), base64.b64encode(bytes(key.verify_key)).decode()
+    raw = dkim.sign(raw, b"s", b"a.invalid", secret, signature_algorithm=b"ed25519-sha256") + raw
+    keys = {"s._domainkey.a.invalid": (f"k=ed25519; p={public}",)}
+    return Signatures(raw, [], SenderSettings(), False).verify(keys)[0].outcome == "pass"
 
 
 class _Verifier(dkim.ARC):  # type: ignore[misc]
@@ -135,23 +161,27 @@ class _Verifier(dkim.ARC):  # type: ignore[misc]
     def __init__(self, message: Signatures, keys: Keys) -> None:
         super().__init__(logger=_SILENT)
         self.headers, self._message, self._keys = message.fields, message, keys
+        self.skipped_body = False
 
     def verify_sig(self, tags: Tags, signed: list[bytes], field: Any, _: object) -> bool:
-        records = self._keys[_Signature(field, tags).key_name] or ()
-        record = next(one for one in records if "p=" in one and len(one) <= _MAX_KEY_CHARACTERS)
-        self.pk, self.keysize, self.ktag, self.seqtlsrpt = dkim.evaluate_pk("", record)
-        if not tags[b"a"].startswith(self.ktag) or (
-            self.ktag == b"rsa" and self.pk["publicExponent"].bit_length() > _MAX_EXPONENT_BITS
-        ):
-            raise dkim.KeyFormatError("unsuitable key")
+        signature = _Signature(field, tags)
+        records = [text.encode("latin-1") for text in self._keys[signature.key_name] or ()]
+        keys = [_tags(record) for record in records if len(record) <= _MAX_KEY_CHARACTERS]
+        if not (key := next((key for key in keys if signature.may_use(key)), None)):
+            raise dkim.KeyFormatError("no suitable key")
+        plain = b"k=%b;p=%b" % (key.get(b"k", b"rsa"), key[b"p"])  # dkimpy misreads other tags
+        self.pk, self.keysize, self.ktag, _ = dkim.evaluate_pk("", plain)
+        if self.ktag == b"rsa" and self.pk["publicExponent"].bit_length() > _MAX_EXPONENT_BITS:
+            raise dkim.KeyFormatError("the exponent is too large")
         if b"bh" in tags:
             if b"from" not in signed:
                 raise dkim.ValidationError("From is not signed")  # RFC 6376 6.1.1
             # With l=, anyone could add text below what was signed (RFC 6376 8.2).
-            body = self._message.body_hash(tags)
+            body = self._message.body_hash(relaxed=tags.get(b"c", b"").endswith(b"/relaxed"))
             stated = base64.b64decode(tags[b"bh"]), int(tags.get(b"l", body.length))
-            if body != stated:
+            if body != stated and not self._message.may_be_cut:
                 return False
+            self.skipped_body |= body != stated
         unhashed = {tag: value for tag, value in tags.items() if tag != b"bh"}
         names = {b"from", *signed}  # dkimpy would put every other field in canonical form too
         self.headers = [one for one in self._message.fields if one[0].lower().rstrip() in names]
@@ -169,6 +199,10 @@ def _tags(value: bytes) -> Tags:
     except InvalidTagValueList:
         return {}
     return tags if tags.get(b"h", b"").count(b":") < _MAX_SIGNED_FIELDS else {}
+
+
+def _items(value: bytes) -> list[bytes]:
+    return [item.strip().lower() for item in value.split(b":")]
 
 
 def _domain(name: bytes) -> str:

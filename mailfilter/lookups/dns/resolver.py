@@ -15,8 +15,7 @@ from typing import NamedTuple
 import dns.resolver
 
 from mailfilter.config.dns import SYSTEM, DnsSettings
-from mailfilter.lookups.dns.exchange import Server, exchange
-from mailfilter.lookups.dns.wire import Question, Records
+from mailfilter.lookups.dns.wire import Question, Records, Server, exchange
 
 RESOLV_CONF = "/etc/resolv.conf"
 
@@ -77,10 +76,8 @@ class Resolver:
         if answer is None:
             return None
         ttl = min(answer.ttl, _MAX_TTL if answer.records else _MAX_NEGATIVE_TTL)
-        if (
-            ttl
-            and sum(len(record) + _RECORD_BYTES for record in answer.records) <= _MAX_CACHED_BYTES
-        ):
+        size = sum(len(record) + _RECORD_BYTES for record in answer.records)
+        if ttl and size <= _MAX_CACHED_BYTES:
             self._cache[question] = _Cached(answer.records, time.monotonic() + ttl)
             self._cache.move_to_end(question)
             if len(self._cache) > self.settings.cache_entries:
