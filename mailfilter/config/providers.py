@@ -1,4 +1,4 @@
-"""What is known of the large mail providers. docs/providers.md says which facts are confirmed.
+"""What is known of the large mail providers. docs/imap.md says which facts are confirmed.
 
 A preset only fills in keys that an account leaves out. Choosing one looks nothing up, so an
 address in a domain of the user's own has none.
@@ -70,6 +70,7 @@ PRESETS = (
             f"{_MICROSOFT}/token",
             "https://outlook.office.com/IMAP.AccessAsUser.All offline_access",
             device_url=f"{_MICROSOFT}/devicecode",
+            authorize_url=f"{_MICROSOFT}/authorize",
         ),
     ),
     Preset(

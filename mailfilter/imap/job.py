@@ -1,9 +1,12 @@
 """What the work on one account needs, and keeps from one connection to the next."""
 
 import collections
+import contextlib
 import hashlib
+import itertools
+import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +15,15 @@ import msgspec
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
-from mailfilter.imap.allowance import Allowance
 from mailfilter.imap.control import Control
-from mailfilter.state.folder import owner_of
+from mailfilter.state import files
+from mailfilter.state.folder import DamagedError, Stored, owner_of, read_stored
 
 MAX_MESSAGE_BYTES = 4 << 20  # only this much of a longer message is read
+REPLY_BYTES = 300  # what the protocol wraps around one message
+MAX_SUGGESTED_SECONDS = 86_400  # the longest that a server can ask us to stay away
+NO_LIMIT = 1 << 32
+_HOUR = 3600
 FIRST_REST_SECONDS, _MAX_REST_SECONDS = 60.0, 3600.0
 
 Place = tuple[str, int, int]  # folder, UIDVALIDITY, UID
@@ -25,7 +32,7 @@ Place = tuple[str, int, int]  # folder, UIDVALIDITY, UID
 class _Rest(NamedTuple):
     until: float
     seconds: float
-    is_to_blame: bool  # else no other message could show that the server was working
+    is_to_blame: bool  # False if no other message could show that the server was working
 
 
 class FetchFailures:
@@ -65,6 +72,61 @@ class FetchFailures:
         return {place for place, rest in self._rests.items() if not rest.is_to_blame}
 
 
+class _Usage(Stored, frozen=True):
+    bytes_by_hour: dict[int, int] = msgspec.field(default_factory=dict)
+    not_before: float = 0
+
+
+class Allowance:
+    """The bytes that an import may still download today, and when the server may next be asked.
+
+    It is stored, so that a restart or a run from cron does not start the count again. Every
+    download counts, but only imports are held back. A damaged file counts as empty.
+    """
+
+    def __init__(self, path: Path, megabytes: float | None, *, dry_run: bool) -> None:
+        self._path, self._dry_run = path, dry_run
+        self.daily_bytes = megabytes * 1e6 if megabytes else math.inf
+        usage = _Usage()
+        with contextlib.suppress(FileNotFoundError, DamagedError):
+            usage = read_stored(path, _Usage)
+        self._spent = usage.bytes_by_hour
+        self._not_before = min(usage.not_before, time.time() + MAX_SUGGESTED_SECONDS)
+
+    def spend(self, count: int) -> None:
+        if count and self.daily_bytes < math.inf:
+            hour = int(time.time() // _HOUR)
+            self._spent = self._last_day() | {hour: self._spent.get(hour, 0) + count}
+            self._save()
+
+    def fitting(self, uids: Iterable[int], size: Callable[[int], int]) -> list[int]:
+        """As many of the first as there is room for."""
+        uids, room = list(uids), self.daily_bytes - sum(self._last_day().values())
+        totals = itertools.accumulate(size(uid) + REPLY_BYTES for uid in uids)
+        return [uid for uid, total in zip(uids, totals, strict=True) if total <= room]
+
+    def seconds_until_more(self) -> float:
+        oldest = min(self._last_day(), default=time.time() // _HOUR)
+        return (oldest + 25) * _HOUR - time.time()
+
+    def stay_away(self, seconds: float) -> None:
+        if seconds > self.seconds_to_stay_away():
+            self._not_before = time.time() + seconds
+            self._save()
+
+    def seconds_to_stay_away(self) -> float:
+        return max(self._not_before - time.time(), 0)
+
+    def _last_day(self) -> dict[int, int]:
+        now = time.time() // _HOUR
+        return {hour: count for hour, count in self._spent.items() if now - 24 <= hour <= now + 1}
+
+    def _save(self) -> None:
+        if not self._dry_run:
+            with files.replacing(self._path, shareable=False) as file:
+                file.write(msgspec.json.encode(_Usage(self._spent, self._not_before)))
+
+
 class Job:
     def __init__(
         self, config: Config, settings: AccountSettings, control: Control, *, dry_run: bool
@@ -79,8 +141,8 @@ class Job:
         self.allowance = Allowance(
             self.file(".usage"), settings.import_megabytes_per_day, dry_run=dry_run
         )
-        self.message_limit = 1 << 32  # the most that one command may touch (RFC 9738)
-        self.has_advanced = False  # set by any step that need not be done again
+        self.message_limit = NO_LIMIT  # the most that one command may touch (RFC 9738)
+        self.has_advanced = False  # some work was done, so a lost connection is worth retrying
 
     def file(self, suffix: str) -> Path:
         name = hashlib.sha256(self.settings.name.lower().encode()).hexdigest()[:32]

@@ -1,21 +1,24 @@
-"""Runs passes over one account: when the inbox changes, and every `poll_seconds`.
+"""Gives each account a thread, which makes a pass when the inbox changes and every `poll_seconds`.
 
-A lost connection is made again, with back-off; by --once only while that gets the pass further. A
-refusal that needs the user, such as a wrong password, raises ConfigError: at once if we have never
-got in, else after a few tries in a row.
+A lost connection is made again, with back-off; with --once, only while that gets the pass further.
+A refusal that needs the user, such as a wrong password, stops the account: at once if it has never
+logged in, and else after a few tries in a row. A reload starts it again.
 """
 
 import contextlib
+import os
+import threading
 import time
+from collections.abc import Callable
 
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
-from mailfilter.errors import ConfigError, MailfilterError, TryAgainError
+from mailfilter.engine import Engine
+from mailfilter.errors import ConfigError, MailfilterError, TryAgainError, describe
 from mailfilter.history.recorder import Recorder
-from mailfilter.imap.client.connection import PATIENCE_SECONDS
+from mailfilter.imap.client.connection import PATIENCE_SECONDS, DroppedError, backoff
 from mailfilter.imap.client.login import check_settings, connected
-from mailfilter.imap.client.refusals import DroppedError, backoff
-from mailfilter.imap.control import ACCOUNT_IN_LOG, Control, log
+from mailfilter.imap.control import ACCOUNT_IN_LOG, Control, Signals, Stop, log
 from mailfilter.imap.job import Job
 from mailfilter.imap.oauth.tokens import LoginNeededError
 from mailfilter.imap.sync.journal import JournalFile
@@ -25,13 +28,18 @@ from mailfilter.state import files
 MIN_GAP_SECONDS = 0.5  # between passes, however much the server has to say
 _MAX_REFUSALS = 3
 _MAX_DROPS = 6  # in a row, with --once
+_STOP_SECONDS = 3  # for logging out; a thread that is stuck or training is left to the exit
 
 
-class Watcher:
+class Watcher(threading.Thread):
     """`configure` may be called from another thread, and takes effect between two passes."""
 
-    def __init__(self, recorder: Recorder, *, once: bool, dry_run: bool) -> None:
-        self.control = Control()
+    def __init__(
+        self, recorder: Recorder, on_end: Callable[[], None], *, once: bool, dry_run: bool
+    ) -> None:
+        super().__init__(daemon=True)
+        self.control, self._on_end, self.has_ended = Control(), on_end, False
+        self.failure: BaseException | None = None
         self._recorder, self._once, self._dry_run = recorder, once, dry_run
         self._failures = self._refusals_left = 0
         self._wanted: list[tuple[Config, AccountSettings]] = []
@@ -41,6 +49,20 @@ class Watcher:
         self.control.wake()
 
     def run(self) -> None:
+        try:
+            self._follow_settings()
+        except Stop:
+            pass
+        except BaseException as error:
+            self.failure = error
+            if ACCOUNT_IN_LOG.get():  # a sole account's failure is printed at the exit
+                log("account stopped", cause=describe(error))
+        finally:
+            self.control.close()
+            self.has_ended = True
+            self._on_end()
+
+    def _follow_settings(self) -> None:
         with contextlib.ExitStack() as lock:
             while self._wanted:
                 self.control.wait(0)  # takes the wake-up that came with them
@@ -103,3 +125,69 @@ class Watcher:
                     self._failures = 0
                 self.control.sleep(started + MIN_GAP_SECONDS - time.monotonic())
         return None
+
+
+class Supervisor:
+    """`run` returns when no account is left, and raises the gravest failure among them."""
+
+    def __init__(
+        self,
+        load: Callable[[], tuple[Config, list[AccountSettings]]],
+        signals: Signals,
+        *,
+        once: bool,
+        dry_run: bool,
+    ) -> None:
+        self._load, self._signals, self._once, self._dry_run = load, signals, once, dry_run
+        self._watchers: dict[str, Watcher] = {}
+        self._recorder = Recorder(lambda: self._config, log)
+
+    def run(self) -> None:
+        config, accounts = self._load()
+        Engine(config).load()
+        try:
+            self._apply(config, accounts)
+            while not all(watcher.has_ended for watcher in self._watchers.values()):
+                self._signals.wait()
+                if self._signals.reload_wanted:
+                    self._signals.reload_wanted = False
+                    self._reload()
+        finally:
+            _stop(list(self._watchers.values()))
+            self._recorder.close()
+        if failures := [watcher.failure for watcher in self._watchers.values() if watcher.failure]:
+            raise min(failures, key=lambda e: getattr(e, "exit_code", 0) == os.EX_TEMPFAIL)
+
+    def _reload(self) -> None:
+        """Changes nothing unless all of the new settings are sound."""
+        try:
+            config, accounts = self._load()
+            for settings in accounts:
+                check_settings(settings)
+            Engine(config).load()
+        except (MailfilterError, OSError) as error:
+            log("reload failed; keeping the old settings", cause=describe(error))
+        else:
+            self._apply(config, accounts)
+            log("reloaded")
+
+    def _apply(self, config: Config, accounts: list[AccountSettings]) -> None:
+        self._config, wanted = config, {settings.name.lower(): settings for settings in accounts}
+        _stop([self._watchers.pop(name) for name in self._watchers.keys() - wanted.keys()])
+        for name, settings in wanted.items():
+            watcher = self._watchers.get(name)
+            if watcher is None or watcher.has_ended:
+                watcher = self._watchers[name] = Watcher(
+                    self._recorder, self._signals.wake, once=self._once, dry_run=self._dry_run
+                )
+            watcher.configure(config, settings)
+            if watcher.ident is None:
+                watcher.start()
+
+
+def _stop(watchers: list[Watcher]) -> None:
+    for watcher in watchers:
+        watcher.control.stop()
+    deadline = time.monotonic() + _STOP_SECONDS
+    for watcher in filter(Watcher.is_alive, watchers):
+        watcher.join(max(deadline - time.monotonic(), 0))

@@ -5,7 +5,7 @@ import pytest
 
 from mailfilter.engine import Engine
 from mailfilter.imap import watcher
-from mailfilter.imap.client import refusals
+from mailfilter.imap.client import connection
 from tests.imap.accounts import Filter, User, imap_server
 from tests.peers.imap_relay import Relay
 
@@ -21,7 +21,7 @@ def quickly(monkeypatch):
     """For passes in this process. No test here cuts the power, and models load on demand."""
     monkeypatch.setattr(os, "fsync", lambda _: None)
     monkeypatch.setattr(Engine, "load", lambda _: None)
-    monkeypatch.setattr(refusals, "FIRST_DELAY_SECONDS", 0.001)
+    monkeypatch.setattr(connection, "FIRST_DELAY_SECONDS", 0.001)
     monkeypatch.setattr(watcher, "MIN_GAP_SECONDS", 0)
 
 

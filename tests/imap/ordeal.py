@@ -28,10 +28,10 @@ _FAULTS = (
 _COMMAND = """import sys
 from mailfilter.cli import main
 from mailfilter.imap.client import account
-from mailfilter.imap.client import refusals
+from mailfilter.imap.client import connection
 from mailfilter.imap.sync import retraining
 from mailfilter.imap import watcher
-refusals.FIRST_DELAY_SECONDS, watcher.MIN_GAP_SECONDS = 0.01, 0
+connection.FIRST_DELAY_SECONDS, watcher.MIN_GAP_SECONDS = 0.01, 0
 account.BATCH_MESSAGES, account.BATCH_SUMMARIES = {batch}, 5 * {batch}
 if not {trains}:
     retraining._train = retraining.Store.refresh = lambda *_: None

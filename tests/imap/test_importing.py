@@ -6,7 +6,7 @@ import time
 import pytest
 
 from mailfilter.api import Filter as Checker
-from mailfilter.imap import allowance
+from mailfilter.imap import job
 from mailfilter.imap.client import account as account_module
 from mailfilter.imap.sync import importer, lessons
 from tests.imap.accounts import SPECIAL_USE, ham, imap_server, spam, sure_spam
@@ -104,7 +104,7 @@ def test_the_import_keeps_to_the_days_allowance_and_goes_on_the_next(
     assert junk in user.holds("Junk") and len(unstarted.rows()) == first_day
 
     for _ in range(2):
-        monkeypatch.setattr(allowance, "time", Later(allowance.time, 25 * 3600))
+        monkeypatch.setattr(job, "time", Later(job.time, 25 * 3600))
         relay.bytes_out = 0
         unstarted.once()
         assert relay.bytes_out < 100_000

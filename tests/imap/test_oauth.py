@@ -12,11 +12,13 @@ import urllib.request
 import pytest
 
 from mailfilter.cli import main
+from mailfilter.config.imap import AccountSettings
 from mailfilter.imap.oauth import consent
 from tests.imap.accounts import ham, sure_spam
 from tests.peers.base import wait_for
 from tests.peers.token_server import CLIENT_ID, USER_CODE, TokenServer
 
+PENDING = {"error": "authorization_pending"}
 BROWSER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -130,6 +132,38 @@ def test_the_redirect_flow(issuer, unstarted, log_in, monkeypatch, way):
     [(_, form)] = issuer.requests
     assert (form["grant_type"], form["client_secret"]) == ("authorization_code", "s")
     assert ": connected" in unstarted.once()
+
+
+@pytest.mark.parametrize("code", ["blocked", "never entered", "entered"])
+def test_microsoft_takes_the_link_or_the_code(issuer, unstarted, log_in, monkeypatch, code):
+    unstarted.set(authorize_url=f"{issuer.url}/authorize")
+    blocked = {"error": "invalid_grant", "error_description": "AADSTS530035: security defaults"}
+    issuer.device_refusal = {"blocked": blocked, "never entered": PENDING}.get(code)
+    said = []
+    monkeypatch.setattr(consent, "_say", said.append)
+    monkeypatch.setattr(consent, "CONSENT_SECONDS", 30)
+
+    def user():
+        wait_for(lambda: len(issuer.requests) > 1)
+        [link] = [text for text in said if text.startswith("https:")]
+        address = issuer.consent(link)
+        assert re.match(r"http://localhost:\d+\?", address) and "prompt=" not in link
+        if code != "entered":
+            BROWSER.open(address.replace("localhost", "127.0.0.1")).close()
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        acted = pool.submit(user)
+        log_in()
+        acted.result()
+    assert (issuer.requests[-1][1]["grant_type"] == "authorization_code") == (code != "entered")
+    assert ("AADSTS530035" in " ".join(said)) == (code == "blocked")
+    assert ": connected" in unstarted.once()
+
+
+def test_microsofts_preset_offers_both_ways():
+    account = AccountSettings(provider="microsoft", tenant="t").completed()
+    assert account.authorize_url == "https://login.microsoftonline.com/t/oauth2/v2.0/authorize"
+    assert account.device_url
 
 
 def test_a_login_as_someone_else_is_found_out_at_once(relay, log_in):

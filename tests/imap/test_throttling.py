@@ -9,7 +9,7 @@ from imapclient.exceptions import IMAPClientError
 
 from mailfilter.imap import job
 from mailfilter.imap.client import account as account_module
-from mailfilter.imap.client import refusals
+from mailfilter.imap.client import connection
 from mailfilter.imap.sync import importer
 from tests.imap.accounts import ham, sure_spam
 from tests.peers.imap_relay import DROP, DROP_AFTER, THROTTLED
@@ -166,6 +166,35 @@ def test_a_message_limit_hides_nothing(user, unstarted, relay, manner):
     assert bool(relay.cuts) == (not relay.added)
 
 
+@pytest.mark.parametrize("admits_cutting", [True, False])
+def test_all_of_a_large_folder_is_seen_at_yahoo(user, unstarted, relay, admits_cutting):
+    relay.window, relay.message_limit, relay.admits_cutting = 3, 3, admits_cutting
+    relay.added = {"MESSAGELIMIT=3", "UIDONLY"}
+    old = [user.receive(ham(), folder=name) for name in ("INBOX", "Archive") for _ in range(8)]
+    unstarted.once()
+    assert [unstarted.lesson(message) for message in old] == ["imported ham"] * 16
+    junk = [user.receive(sure_spam()) for _ in range(5)]
+    user.move(old[0], "INBOX", "Junk")
+    relay.refuse(r"UID FETCH .*PEEK\[\]", "NO Cannot read it", times=3)
+    unstarted.once()
+    assert sorted(user.holds("Junk")) == sorted([old[0], *junk])
+    assert unstarted.lesson(old[0]) == "spam"
+
+
+def test_old_mail_that_comes_into_view_is_not_new(user, unstarted, relay):
+    relay.window = 3
+    hidden = user.receive(sure_spam())
+    user.receive(ham(), folder="Junk", flags="\\Seen", age=86_400)
+    user.receive(*(ham() for _ in range(3)))
+    user.receive(*(sure_spam() for _ in range(3)), folder="Junk")
+    unstarted.once()
+    learned = len(unstarted.rows())
+    relay.message_limit, relay.added = 3, {"MESSAGELIMIT=3", "UIDONLY"}
+    unstarted.once()
+    assert hidden in user.holds("INBOX")
+    assert len(unstarted.rows()) == learned == 6
+
+
 def test_a_listing_cut_short_without_a_word_is_no_deletion(user, sorter, relay):
     junk = [user.receive(sure_spam()) for _ in range(9)]
     sorter.once()
@@ -202,15 +231,15 @@ def test_an_unchanged_account_costs_the_same_whatever_it_holds(user, sorter, rel
     ],
 )
 def test_the_delay_that_a_server_suggests(words, seconds):
-    assert refusals.suggested_delay(words) == pytest.approx(seconds)
+    assert connection.suggested_delay(words) == pytest.approx(seconds)
 
 
 @given(st.sampled_from(["", "Backoff Time: ", "retry after "]), st.text(), st.text())
 def test_any_words_give_a_failure_and_a_bounded_delay(start, words, folder):
-    assert refusals.failure_of(IMAPClientError(start + words), folder).exit_code == 75
-    assert 0 <= refusals.suggested_delay(start + words) <= 86_400
+    assert connection.failure_of(IMAPClientError(start + words), folder).exit_code == 75
+    assert 0 <= connection.suggested_delay(start + words) <= 86_400
 
 
 def test_a_folders_name_is_not_taken_for_the_servers_words():
     error = IMAPClientError("select failed: Mailbox doesn't exist: Temporary")
-    assert isinstance(refusals.failure_of(error, "Temporary"), refusals.RefusedError)
+    assert isinstance(connection.failure_of(error, "Temporary"), connection.RefusedError)

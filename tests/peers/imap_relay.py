@@ -41,6 +41,7 @@ class Relay(socketserver.ThreadingTCPServer):
         self.rule = lambda _: None
         self.hidden, self.added = set(), set()  # capabilities
         self.message_limit, self.admits_cutting = None, True  # RFC 9738
+        self.window = None  # as at Yahoo: only so many of the newest show, until ENABLE UIDONLY
         self.accepts_token = None  # is asked at login, and again at each command
         self.commands, self.bytes_out, self.cuts = [], 0, 0
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -64,7 +65,7 @@ class _Connection(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        self.folder = self.token = None
+        self.folder = self.token = self.is_uid_only = None
         address = "127.0.0.1", self.server.upstream_port
         with contextlib.suppress(OSError, EOFError), socket.create_connection(address) as upstream:
             upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -93,6 +94,15 @@ class _Connection(socketserver.StreamRequestHandler):
             self._send(f"{tag} {reply}\r\n".encode())
         elif text == "AUTHENTICATE XOAUTH2" and relay.accepts_token:
             self._check_token(tag)
+        elif text == "ENABLE UIDONLY" and "UIDONLY" in relay.added:
+            self.is_uid_only = True
+            self._send(f"* ENABLED UIDONLY\r\n{tag} OK Enabled\r\n".encode())
+        elif self.is_uid_only and re.match(r"UID SEARCH \d|FETCH|STORE|SEARCH|COPY|MOVE", text):
+            self._send(f"{tag} BAD [UIDREQUIRED] No message numbers\r\n".encode())
+        elif relay.window and not self.is_uid_only and text.startswith("UID SEARCH"):
+            newest = re.findall(rb"\d+", self._exchange("r", "UID SEARCH ALL").split(b"\n")[0])
+            floor = int(newest[-relay.window :][0]) if newest else 1
+            self._send(self._exchange(tag, f"{text} UID {floor}:*"))
         elif relay.message_limit and (match := _LIMITED.match(text)):
             self._limit(tag, text, match)
         else:
@@ -148,6 +158,9 @@ class _Connection(socketserver.StreamRequestHandler):
         while size := re.search(rb"\{(\d+)\}\r\n\Z", line[-20:]):
             literal = self.answers.read(int(size[1]))
             response += literal + (line := self.answers.readline())
+        if self.is_uid_only:  # RFC 9586; the UID item is optional
+            response = re.sub(rb"\A\* \d+ FETCH \(UID (\d+) ", rb"* \1 UIDFETCH (", response)
+            response = re.sub(rb"\A\* \d+ (FETCH .*|EXPUNGE)\r\n\Z", b"* OK Noted\r\n", response)
         return re.sub(rb"\A(\S+ (?:OK \[)?CAPABILITY )([^\]\r]*)", self._capabilities, response)
 
     def _capabilities(self, match):

@@ -30,6 +30,7 @@ class TokenServer(socketserver.ThreadingTCPServer):
         self.requests, self.upsets, self.issued = [], [], []
         self.access_tokens, self.refresh_tokens, self._consents = set(), set(), {}
         self.life, self.rotates = 3600, True
+        self.device_refusal = None  # the answer to every poll of the device flow
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
@@ -54,6 +55,8 @@ class TokenServer(socketserver.ThreadingTCPServer):
         if path == "/device":
             codes = {"device_code": "device-1", "user_code": USER_CODE}
             return 200, codes | {"verification_uri": self.url, "expires_in": 60, "interval": 0}
+        if self.device_refusal and "device_code" in form:
+            return 400, self.device_refusal
         if self.upsets:
             return self.upsets.pop(0)
         if not self._is_granted(form):

@@ -8,6 +8,7 @@ from mailfilter.cli.options import add_state_options, config_from
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import UsageError
+from mailfilter.imap.control import Signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.login:
         _log_in(arguments)
         return os.EX_OK
-    from mailfilter.imap.control import Signals
-
-    with Signals() as signals:
-        from mailfilter.imap.supervisor import Supervisor
+    with Signals() as signals:  # before the slow import, so that an early signal is handled too
+        from mailfilter.imap.watcher import Supervisor
 
         Supervisor(
             lambda: _chosen(arguments), signals, once=arguments.once, dry_run=arguments.dry_run

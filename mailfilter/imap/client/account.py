@@ -7,6 +7,7 @@ alter anything. A UID is used only under the UIDVALIDITY that it was read with.
 import contextlib
 import functools
 import itertools
+import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,9 +15,14 @@ import msgspec
 from imapclient import DELETED
 
 from mailfilter.errors import TryAgainError, describe
-from mailfilter.imap.client.connection import Connection, CutShortError
+from mailfilter.imap.client.connection import (
+    BusyError,
+    Connection,
+    CutShortError,
+    DroppedError,
+    RefusedError,
+)
 from mailfilter.imap.client.fetcher import Fetcher
-from mailfilter.imap.client.refusals import BusyError, DroppedError, RefusedError
 from mailfilter.imap.client.summary import (
     MOVED_KEYWORD,
     SUMMARY_ITEMS,
@@ -27,12 +33,13 @@ from mailfilter.imap.client.summary import (
     summary_of,
 )
 from mailfilter.imap.control import log
-from mailfilter.imap.job import MAX_MESSAGE_BYTES
+from mailfilter.imap.job import MAX_MESSAGE_BYTES, NO_LIMIT
 
 MAX_HEADER_BYTES = 32 << 10
 BATCH_MESSAGES = 100
 BATCH_SUMMARIES = 500
 _BATCH_BYTES = 16 << 20
+_SAMPLE = 20
 _SEARCH_WINDOW = 50_000  # imaplib refuses an answer that is longer than 1 MB
 
 
@@ -90,7 +97,7 @@ class Account:
             self.position("INBOX")  # raises, if the fault is not that folder's alone
 
     def uids(self, first: int = 1, criterion: str = "UNDELETED") -> list[int]:
-        """In the open folder, as it was opened. A message marked \\Deleted counts as gone."""
+        """Those that the folder held when it was opened. \\Deleted counts as gone."""
         while True:
             with contextlib.suppress(CutShortError):
                 searches = [[criterion, "UID", window] for window in self._windows(first)]
@@ -114,7 +121,7 @@ class Account:
             missing -= found
 
     def summaries(self, uids: Sequence[int]) -> dict[int, Summary]:
-        """Like all that fetches, it leaves out what has gone or cannot be read."""
+        """Leaves out messages that have gone or cannot be read, as every fetch does."""
         found = {}
         for batch in batches(uids, BATCH_SUMMARIES):
             for uid, fetched in self._fetch(batch, SUMMARY_ITEMS).items():
@@ -178,21 +185,33 @@ class Account:
         return list(self._client.search(criteria))
 
     def _windows(self, first: int) -> list[str]:
-        """Ranges of UIDs, since sequence numbers shift when mail is expunged."""
+        """Ranges of UIDs from `first` on, each with few enough messages for one SEARCH."""
         size, end = min(_SEARCH_WINDOW, self.connection.limit), self._opened.next_uid
         if not self.count or 0 < end <= first:
             return []
         steps = range(0) if 0 < end <= first + size else range(size + 1, self.count + 1, size)
-        answers = self.connection.in_batches(
-            steps, BATCH_SUMMARIES, lambda at: self._search([_set(at)])
-        )
-        cuts = sorted(uid for answer in answers for uid in answer if uid > first)
+        cuts = sorted(uid for uid in self._uids_at(steps) if uid > first)
         bounds = itertools.pairwise([first, *cuts, end])
         return [f"{low}:{high - 1 if high else '*'}" for low, high in bounds]
 
+    def _uids_at(self, numbers: Sequence[int]) -> list[int]:
+        """Those of the messages with these sequence numbers."""
+        if not (numbers and self.connection.is_uid_only):
+            answers = self.connection.in_batches(
+                numbers, BATCH_SUMMARIES, lambda batch: self._search([_set(batch)])
+            )
+            return list(itertools.chain.from_iterable(answers))
+        uids: list[int] = []  # the server takes no sequence numbers, so we count for ourselves
+        while page := self.connection.highest_uids(uids[0] if uids else NO_LIMIT):
+            uids = page + uids
+        return [uids[number - 1] for number in numbers if number <= len(uids)]
+
     def _fetch(self, uids: Sequence[int], items: Sequence[str]) -> dict[int, Fetched]:
+        def sample() -> list[int]:
+            return self._uids_at(random.sample(range(1, self.count + 1), min(self.count, _SAMPLE)))
+
         folder = self._opened.folder, self._opened.validity
-        return Fetcher(self.connection, folder, self.count, items).fetch(uids)
+        return Fetcher(self.connection, folder, items, sample).fetch(uids)
 
 
 def capped(size: int) -> int:

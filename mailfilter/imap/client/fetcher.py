@@ -5,13 +5,12 @@ a batch that keeps failing is asked for singly, and a message is set aside only 
 failing while others, fetched between its tries, succeed. If they fail too, BusyError is raised.
 """
 
-import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from mailfilter.imap.allowance import REPLY_BYTES
-from mailfilter.imap.client.connection import Connection, CutShortError
-from mailfilter.imap.client.refusals import (
+from mailfilter.imap.client.connection import (
     BusyError,
+    Connection,
+    CutShortError,
     DroppedError,
     ExpiredError,
     RefusedError,
@@ -19,23 +18,27 @@ from mailfilter.imap.client.refusals import (
 )
 from mailfilter.imap.client.summary import Fetched, section
 from mailfilter.imap.control import log
-from mailfilter.imap.job import Place
+from mailfilter.imap.job import REPLY_BYTES, Place
 
 _FAILURES_TOGETHER, _FAILURES_IN_ALL = 2, 4
 _WITNESSES = 3
-_SAMPLE = 20
 
 
 class Fetcher:
     def __init__(
-        self, connection: Connection, folder: tuple[str, int], count: int, items: Sequence[str]
+        self,
+        connection: Connection,
+        folder: tuple[str, int],
+        items: Sequence[str],
+        sample: Callable[[], list[int]],
     ) -> None:
-        """`folder` is its name and UIDVALIDITY, and `count` how many messages it holds."""
-        self._connection, self._folder, self._count, self._items = connection, folder, count, items
+        """`folder` is its name and UIDVALIDITY, and `sample` gives a few of its UIDs at random."""
+        self._connection, self._folder, self._items = connection, folder, items
+        self._sample = sample
         self._fetch_failures = connection.job.fetch_failures
 
     def fetch(self, uids: Sequence[int]) -> dict[int, Fetched]:
-        """Less those that have gone or are set aside."""
+        """Leaves out messages that have gone or are set aside."""
         found: dict[int, Fetched] = {}
         wanted = [uid for uid in uids if not self._fetch_failures.is_resting(self._place(uid))]
         while wanted:
@@ -44,7 +47,7 @@ class Fetcher:
             fetched = self._try(batch, 2) if together or self._deserves_a_try(batch[0]) else {}
             if fetched is not None:
                 found |= fetched
-                # What an answer leaves out is asked for again, while that brings anything.
+                # Ask again for those left out, until an answer is empty.
                 settled = set(fetched or batch)
                 wanted = [uid for uid in wanted if uid not in settled]
         return dict(sorted(found.items()))
@@ -53,7 +56,7 @@ class Fetcher:
         """None if it failed."""
         connection, places = self._connection, list(map(self._place, uids))
         try:
-            answer = connection.ask(lambda: self._command(uids), tries=tries)
+            answer = connection.ask(lambda: connection.fetch(uids, self._items), tries=tries)
         except CutShortError:
             return None
         except DroppedError as error:
@@ -72,15 +75,8 @@ class Fetcher:
         # News of a changed flag comes in the same form, without content.
         return {uid: item for uid, item in answer.items() if section(item, b"BODY[") is not None}
 
-    def _command(self, uids: list[int]) -> dict[int, Fetched]:
-        try:
-            answer: dict[int, Fetched] = self._connection.client.fetch(uids, self._items)
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-            raise RefusedError(f"an answer that cannot be read: {type(error).__name__}") from error
-        return answer
-
     def _deserves_a_try(self, uid: int) -> bool:
-        """Sets it aside if not."""
+        """Sets the message aside if it has failed too often."""
         cause, others_work = self._fetch_failures.last_cause, self._others_work(uid)
         if self._failures(uid) < _FAILURES_IN_ALL:
             return True
@@ -92,13 +88,8 @@ class Fetcher:
 
     def _others_work(self, suspect: int) -> bool:
         """False if the folder has too few other messages to tell."""
-        connection = self._connection
-        numbers = random.sample(range(1, self._count + 1), min(self._count, _SAMPLE))
-        answers = connection.in_batches(
-            numbers, _SAMPLE, lambda batch: connection.client.search([",".join(map(str, batch))])
-        )
-        others = [uid for answer in answers for uid in answer if uid != suspect]
-        # One that has failed alone may hang up on us again, each time that it is called.
+        others = [uid for uid in self._sample() if uid != suspect]
+        # Leave out those that have failed alone, since asking for one may drop the connection.
         others = [uid for uid in others if self._failures(uid) <= _FAILURES_TOGETHER]
         witnesses = sorted(others, key=self._failures)[:_WITNESSES]
         if any(self._try([uid], 1) for uid in witnesses):

@@ -17,17 +17,19 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginEr
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError, TryAgainError
-from mailfilter.imap.client.connection import Connection
-from mailfilter.imap.client.refusals import failure_of, is_busy, login_may_pass, suggested_delay
-from mailfilter.imap.client.secret import read_secret, require_source
+from mailfilter.imap.client.connection import Connection, failure_of, is_busy, suggested_delay
 from mailfilter.imap.control import Control
+from mailfilter.imap.credentials import read_secret, require_source, tls_context, untrusted
 from mailfilter.imap.job import Job
 from mailfilter.imap.oauth.consent import ask_consent
 from mailfilter.imap.oauth.tokens import Tokens, login_advice
-from mailfilter.imap.tls import tls_context, untrusted
 
 _TIMEOUT_SECONDS = 120
 _LOGOUT_SECONDS = 2
+# Alerts that need the user. Any other, such as "Web login required", may pass.
+_LASTING_ALERT = re.compile(
+    r"invalid credentials|password|not enabled|disabled|\[AUTHENTICATIONFAILED\]", re.IGNORECASE
+)
 
 # A secret, and the call that logs in with it.
 _Attempt = tuple[str, Callable[[IMAPClient], object]]
@@ -139,7 +141,7 @@ def _logged_in(job: Job, server: str, connect: Callable[[], IMAPClient]) -> IMAP
         except LoginError as error:
             words = str(error).replace(secret, "...")
             # IMAPClient reports even a dropped connection as a LoginError.
-            if login_may_pass(words) or isinstance(error.__context__, IMAPClientAbortError):
+            if _may_pass(words) or isinstance(error.__context__, IMAPClientAbortError):
                 answer, may_pass = words, True
             elif not may_pass:
                 answer = words
@@ -179,6 +181,12 @@ def _attempts(job: Job, offering: IMAPClient) -> Iterator[_Attempt]:
         # imaplib quotes only the password, and Exchange has names such as DOMAIN\user.
         quoted = '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", user))
         yield secret, lambda client: client.login(quoted, secret)
+
+
+def _may_pass(words: str) -> bool:
+    if is_busy(words) or "[SERVERBUG]" in words.upper():
+        return True
+    return bool(re.search(r"\[(WEB)?ALERT", words.upper())) and not _LASTING_ALERT.search(words)
 
 
 def _xoauth2(user: str, token: str) -> _Attempt:

@@ -1,33 +1,31 @@
 """Gets the user's consent, and with it the first tokens.
 
-It uses the device flow (RFC 8628) where the settings have its address, and otherwise a redirect to
-loopback with PKCE (RFC 8252). It starts no browser, since the host may be a server.
+It offers a link that comes back to loopback, with PKCE (RFC 8252, RFC 7636), a code to type on any
+device (RFC 8628), or both. Microsoft needs both: its security defaults block the code, and the link
+works only for an application with a redirect address. No browser is started, as on a server.
 """
 
+import base64
 import contextlib
+import hashlib
 import http.server
-import queue
 import secrets
+import socketserver
 import sys
 import threading
 import time
 import urllib.parse
+from collections.abc import Callable
 
 import msgspec
-from oauthlib.common import urlencode
-from oauthlib.oauth2 import (
-    DeviceClient,
-    MismatchingStateError,
-    OAuth2Error,
-    WebApplicationClient,
-)
 
 from mailfilter.config.imap import AccountSettings
 from mailfilter.errors import ConfigError, TryAgainError, one_line
-from mailfilter.imap.oauth.token_server import DeclinedError, Grant, post, request_grant
+from mailfilter.imap.oauth.tokens import DeclinedError, Grant, post, request_grant
 
 SLOW_DOWN_SECONDS = 5  # RFC 8628, 3.5
 CONSENT_SECONDS = 900
+_DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 
 
 class _DeviceCode(msgspec.Struct):
@@ -41,29 +39,32 @@ class _DeviceCode(msgspec.Struct):
 def ask_consent(settings: AccountSettings) -> Grant:
     if not (settings.device_url or settings.authorize_url):
         raise ConfigError("--login needs `device_url` or `authorize_url` beside `token_url`")
+    _say(f"Log in as {settings.username}.")
     try:
-        return _by_device(settings) if settings.device_url else _by_redirect(settings)
+        if not settings.authorize_url:
+            return _by_device(settings, time.sleep)
+        with _Redirect(settings) as redirect:
+            try:
+                if settings.device_url:
+                    return _by_device(settings, redirect.wait)
+            except (DeclinedError, TryAgainError) as error:
+                _say(f"The code cannot be used ({error}). Use the link.")
+            except _Returned:
+                pass
+            return redirect.grant()
     except DeclinedError as error:
         raise ConfigError(f"the login was declined: {error}") from None
 
 
-def _by_device(settings: AccountSettings) -> Grant:
-    request = urlencode([("client_id", settings.client_id), ("scope", settings.scope)])
-    answer = post(settings, str(settings.device_url), request)
-    try:
-        code = msgspec.json.decode(answer, type=_DeviceCode, strict=False)
-    except msgspec.DecodeError as error:
-        raise TryAgainError(f"{settings.device_url} gave no device code: {error}") from None
-    _say(f"On any device, open {code.verification_uri} and enter the code {code.user_code}")
-    _say(f"Then log in as {settings.username}.")
-    body = DeviceClient(settings.client_id).prepare_request_body(
-        code.device_code, include_client_id=True, client_secret=settings.client_secret
-    )
+def _by_device(settings: AccountSettings, pause: Callable[[float], object]) -> Grant:
+    code = post(settings, str(settings.device_url), {"scope": settings.scope}, _DeviceCode)
+    where = "Or, on any device," if settings.authorize_url else "On any device,"
+    _say(f"{where} open {code.verification_uri} and enter the code {code.user_code}")
     deadline, interval = time.monotonic() + code.expires_in, max(code.interval, 0.1)
     while time.monotonic() + interval < deadline:
-        time.sleep(interval)
+        pause(interval)
         try:
-            return request_grant(settings, body)
+            return request_grant(settings, _DEVICE_GRANT, device_code=code.device_code)
         except TryAgainError:
             interval *= 2
         except DeclinedError as error:
@@ -75,71 +76,72 @@ def _by_device(settings: AccountSettings) -> Grant:
     raise TryAgainError("the code ran out before it was entered; run --login again")
 
 
-def _by_redirect(settings: AccountSettings) -> Grant:
-    client, state = WebApplicationClient(settings.client_id), secrets.token_urlsafe()
-    verifier = secrets.token_urlsafe(64)
-    with _Catcher(state) as catcher:
-        redirect = f"http://127.0.0.1:{catcher.server_address[1]}/"
-        scheme, _, rest = str(settings.authorize_url).partition(":")
-        link = client.prepare_request_uri(
-            f"https:{rest}",  # oauthlib allows no other, even on loopback
-            redirect,
-            settings.scope,
-            state,
-            client.create_code_challenge(verifier, "S256"),
-            "S256",
-            login_hint=settings.username,
-            access_type="offline",  # with the next, Google gives a refresh token every time
-            prompt="consent",
-        )
-        _say(f"Open this in a browser, and log in as {settings.username}:")
-        _say(scheme + link.removeprefix("https"))
-        _say("A browser on another machine ends on a page that it cannot load. Paste its address.")
-        code = catcher.code()
-    body = client.prepare_request_body(
-        code, redirect, code_verifier=verifier, client_secret=settings.client_secret
-    )
-    return request_grant(settings, body)
+class _Returned(Exception):
+    """The browser has come back, so the code is no longer needed."""
 
 
-class _Catcher(http.server.ThreadingHTTPServer):
-    """Takes the first redirect that bears our `state`, from a browser or from the terminal."""
+class _Redirect(socketserver.ThreadingTCPServer):
+    """Shows the link, and takes the first answer with our `state`: from a browser, or pasted."""
 
-    def __init__(self, state: str) -> None:
+    daemon_threads = True
+
+    def __init__(self, settings: AccountSettings) -> None:
         super().__init__(("127.0.0.1", 0), _Page)
-        self._state = state
-        self.answers: queue.Queue[str | DeclinedError] = queue.Queue()
+        self._settings, self._deadline = settings, time.monotonic() + CONSENT_SECONDS
+        self._state, self._verifier = secrets.token_urlsafe(), secrets.token_urlsafe(64)
+        self._answer: dict[str, str] = {}
+        self.answered = threading.Event()
+        digest = hashlib.sha256(self._verifier.encode()).digest()
+        # Microsoft's portal takes only this name, and its `prompt` would lock out ordinary users.
+        is_microsoft = settings.preset is not None and settings.preset.name == "microsoft"
+        port = self.server_address[1]
+        self._address = f"http://localhost:{port}" if is_microsoft else f"http://127.0.0.1:{port}/"
+        query = {
+            "response_type": "code",
+            "client_id": settings.client_id,
+            "redirect_uri": self._address,
+            "scope": settings.scope,
+            "state": self._state,
+            "code_challenge": base64.urlsafe_b64encode(digest).rstrip(b"="),
+            "code_challenge_method": "S256",
+            "login_hint": settings.username,
+        }
+        if not is_microsoft:  # with these, Google gives a refresh token every time
+            query |= {"access_type": "offline", "prompt": "consent"}
+        url = str(settings.authorize_url)
+        _say("Open this link in a browser:")
+        _say(url + ("&" if "?" in url else "?") + urllib.parse.urlencode(query))
+        _say("A browser on another machine ends on a page that it cannot load. Paste its address.")
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+        threading.Thread(target=self._read_pasted, daemon=True).start()
 
-    def server_bind(self) -> None:
-        self.socket.bind(self.server_address)  # HTTPServer's own would look our name up
-        self.server_address = self.socket.getsockname()
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
 
     def handle_error(self, *_: object) -> None:
         """A browser opens spare connections, and drops them."""
 
-    def code(self) -> str:
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        threading.Thread(target=self._read_pasted, daemon=True).start()
-        try:
-            answer = self.answers.get(timeout=CONSENT_SECONDS)
-        except queue.Empty:
-            raise TryAgainError("nobody logged in in time; run --login again") from None
-        finally:
-            self.shutdown()
-        if isinstance(answer, DeclinedError):
-            raise answer
-        return answer
+    def wait(self, seconds: float) -> None:
+        if self.answered.wait(seconds):
+            raise _Returned
 
-    def answer_in(self, address: str) -> str | DeclinedError | None:
-        try:
-            uri = f"https://127.0.0.1/?{urllib.parse.urlsplit(address).query}"
-            return str(
-                WebApplicationClient("").parse_request_uri_response(uri, self._state)["code"]
-            )
-        except (MismatchingStateError, ValueError):
-            return None
-        except OAuth2Error as error:
-            return DeclinedError(error.error, error.description)
+    def grant(self) -> Grant:
+        if not self.answered.wait(self._deadline - time.monotonic()):
+            raise TryAgainError("nobody logged in in time; run --login again")
+        if "error" in self._answer:
+            raise DeclinedError(self._answer["error"], self._answer.get("error_description", ""))
+        form = {"code": self._answer["code"], "code_verifier": self._verifier}
+        return request_grant(
+            self._settings, "authorization_code", redirect_uri=self._address, **form
+        )
+
+    def takes(self, address: str) -> bool:
+        answer = dict(urllib.parse.parse_qsl(address.partition("?")[2].partition("#")[0]))
+        is_ours = answer.get("state") == self._state and bool(answer.keys() & {"code", "error"})
+        if is_ours:
+            self._answer = self._answer or answer
+        return is_ours
 
     def _read_pasted(self) -> None:
         # Unbuffered, since a thread that holds the buffer's lock would abort the exit.
@@ -148,27 +150,27 @@ class _Catcher(http.server.ThreadingHTTPServer):
             open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as terminal,
         ):
             for line in terminal:
-                if answer := self.answer_in(line.decode(errors="replace").strip()):
-                    self.answers.put(answer)
+                if self.takes(line.decode(errors="replace").strip()):
+                    self.answered.set()
                     return
                 _say("That is not the address of this login; paste all of it.")
 
 
 class _Page(http.server.BaseHTTPRequestHandler):
-    server: _Catcher
+    server: _Redirect
     timeout = 10
 
     def do_GET(self) -> None:
-        answer = self.server.answer_in(self.path)
-        self.send_response(200 if answer else 404)
+        is_ours = self.server.takes(self.path)
+        self.send_response(200 if is_ours else 404)
         self.send_header("Content-Type", "text/plain")
         self.end_headers()
-        if answer:
+        if is_ours:
             self.wfile.write(b"mailfilter has your answer. You can close this page.\n")
-            self.server.answers.put(answer)
+            self.server.answered.set()
 
     def log_message(self, *_: object) -> None:
-        """The address holds the code."""
+        """Logs nothing, since the address holds the code."""
 
 
 def _say(text: str) -> None:

@@ -11,12 +11,12 @@ from typing import Literal
 
 from mailfilter.featurize.mime.fields import read_header
 from mailfilter.featurize.sender.addresses import address_in
-from mailfilter.imap.allowance import REPLY_BYTES
 from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.folders import Folders
 from mailfilter.imap.client.summary import MAX_SUMMARY_BYTES, Summary
 from mailfilter.imap.control import log
+from mailfilter.imap.job import REPLY_BYTES
 from mailfilter.imap.sync.journal import BEEN_IN_JUNK, Backlog, Copy, Listing, Stage, Sync
 from mailfilter.imap.sync.lessons import entries_of
 from mailfilter.imap.sync.survey import may_be_unwanted

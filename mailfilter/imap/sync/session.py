@@ -10,10 +10,9 @@ from mailfilter.config.settings import Config
 from mailfilter.errors import TryAgainError
 from mailfilter.history.recorder import Recorder
 from mailfilter.imap.client.account import Account
-from mailfilter.imap.client.connection import Connection
+from mailfilter.imap.client.connection import Connection, RefusedError
 from mailfilter.imap.client.folders import INBOX, Folders, sort_folders
 from mailfilter.imap.client.login import check_settings, connected, idling
-from mailfilter.imap.client.refusals import RefusedError
 from mailfilter.imap.control import Control, log
 from mailfilter.imap.job import Job
 from mailfilter.imap.sync.importer import Importer

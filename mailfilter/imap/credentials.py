@@ -1,10 +1,11 @@
-"""Gets the password or token: the first line from a command, a file or the environment.
+"""Gets an account's password, from a command, a file or the environment, and the CAs it trusts.
 
 Any failure raises ConfigError, whose text holds nothing of the command or of what it printed.
 """
 
 import contextlib
 import os
+import ssl
 import subprocess
 import time
 from collections.abc import Callable
@@ -78,3 +79,20 @@ def _start_of(path: str) -> bytes:
             return file.read(MAX_SECRET_BYTES + 1)
     except OSError as error:
         raise ConfigError(describe(error)) from error
+
+
+def tls_context(settings: AccountSettings) -> ssl.SSLContext:
+    ca_file = Path(settings.ca_file).expanduser() if settings.ca_file else None
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except ssl.SSLError as error:
+        raise ConfigError(f"imap.ca_file: {ca_file} holds no PEM certificate") from error
+    except OSError as error:
+        raise ConfigError(f"imap.ca_file: {ca_file}: {error.strerror}") from error
+
+
+def untrusted(server: str, error: ssl.SSLCertVerificationError) -> ConfigError:
+    return ConfigError(
+        f"{server}: the certificate is not trusted ({error.verify_message}); "
+        "for a private CA, set imap.ca_file"
+    )
