@@ -9,16 +9,19 @@ from typing import TypeVar
 
 MAX_STEPS = 400_000
 BYTES_A_STEP = 32  # of text that is decoded and searched
+# After this many characters that show, the rest of a part is only more of a long message.
+LONG_TEXT = 10_000
 
 _Item = TypeVar("_Item")
 
 
 class Budget:
-    __slots__ = ("_whole", "left", "unread")
+    __slots__ = ("_steps", "_whole", "is_cut", "left", "unread")
 
     def __init__(self, steps: int = MAX_STEPS, whole: "Budget | None" = None) -> None:
-        self.left, self._whole = steps, whole
-        self.unread = ""
+        self.left, self._steps, self._whole = steps, steps, whole
+        self.is_cut = False  # whether any work was left undone
+        self.unread = ""  # what it was, if that may conceal the message
 
     def half(self) -> "Budget":
         """A share for one job, so that padding there leaves room for the jobs after it."""
@@ -41,10 +44,19 @@ class Budget:
         if not self.spend(steps, what):
             self.spend(self.left, what)
 
-    def give_up(self, what: str) -> None:
-        self.unread = self.unread or what
+    def give_up(self, what: str, shown: int = 0) -> None:
+        """`shown` is how many characters of the text had been read."""
+        self.is_cut = True
+        if shown < LONG_TEXT:
+            self.unread = self.unread or what
         if self._whole:
-            self._whole.give_up(what)
+            self._whole.give_up(what, shown)
+
+    def settle(self, apart: "Budget", shown: int) -> None:
+        """Pays for a job that had a budget of its own, since a long text may use that up."""
+        self.charge(apart._steps - apart.left, apart.unread)
+        if apart.unread:
+            self.give_up(apart.unread, shown)
 
 
 def varied(items: list[_Item], limit: int, kind: Callable[[_Item], Hashable]) -> list[_Item]:

@@ -33,7 +33,7 @@ from mailfilter.featurize.mime.decoding import (
 )
 from mailfilter.featurize.mime.fields import header_start
 from mailfilter.featurize.mime.smime import signed_content
-from mailfilter.featurize.mime.structure import MAX_DEPTH, Part, Walker
+from mailfilter.featurize.mime.structure import MAX_DEPTH, Part, Walker, recode_header
 from mailfilter.featurize.patterns import lazy_pattern
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 MAX_SUBJECT_CHARACTERS = 2_000
 MAX_BODY_CHARACTERS = 198_000
 MAX_LISTED = 200  # links, tags and parts
-MAX_EMBEDDED_BYTES = 16 << 20  # searched for images that are pasted into HTML
+MAX_EMBEDDED_BYTES = 40 << 20  # searched for images that are pasted into HTML
 _MAX_PASTED = 20  # of those, in one part, that are searched for QR codes
 MAX_FILE_BYTES = 20 << 20  # as it is encoded
 MAX_DECODING_SECONDS = 10.0  # for all of one message's files
@@ -53,6 +53,7 @@ _CALENDARS = ("text/calendar", "text/x-vcalendar", "application/ics")
 _PASTED = "pasted picture"  # stands for the media type of one inside HTML
 _NOT_SHOWN = ("css", "rfc822-headers", "vcard", "watch-html", "x-amp-html", "x-vcard")
 _EMBEDDED_FILE = lazy_pattern(rb"base64,[A-Za-z0-9+/\r\n]{200}[A-Za-z0-9+/\r\n]*+")
+_STYLES_ALL = lazy_pattern(rb"(?i)<(?:style|body|html)")  # so it may hide the text before it
 _PASTED_PICTURE = lazy_pattern(rb"data:image/[\w.+-]++;base64,([A-Za-z0-9+/\r\n]{100,}+)")
 # Where a page sends its reader without a click.
 _REDIRECT = lazy_pattern(
@@ -119,7 +120,8 @@ class Contents:
             elif not _is_shown_in_body(part):
                 self._read_document(part, name)
         if self._targets:
-            self._read_links(self._budget.half())
+            self._read_links(share := Budget(self._budget.left // 2))
+            self._budget.settle(share, len(body))
         for part, name in self._files:
             is_file = name or part.is_attachment or part.media_type not in (*_CALENDARS, _PASTED)
             if is_file and self._budget.spend(_FILE_STEPS + len(name), "attachments"):
@@ -161,8 +163,8 @@ class Contents:
             if part.parameters.get("delsp", "").lower() == "yes":
                 text = text.replace(_FLOWED_BREAK, "")
         text, room = text.strip(), self._characters_left // 2
-        if not is_whole and len(text) < room:
-            budget.give_up("text")
+        if not is_whole:
+            budget.give_up("text", len(text))
         text = text[:room]
         self._characters_left -= len(text)
         if subtype != "html":
@@ -186,7 +188,7 @@ class Contents:
             text, note = (self._page(part), "") if kind == "page" else self._decoded(part, kind)
             text = text.strip()[: self._characters_left // 2]
             self._characters_left -= len(text)
-        note = note or ("only partly read" if budget.unread else "")
+        note = note or ("only partly read" if budget.is_cut else "")
         if text or note or len(self._targets) > links:
             self.documents.append(Document(self._source, kind, text, note))
         whole.spend(share - budget.left, "attachments")
@@ -237,6 +239,7 @@ class Contents:
             start, end = 0, len(source)
         inner = self.walker.walk(source, min(header_start(source, start), end), end, depth + 1)
         self._list(inner, is_own=False)
+        recode_header(inner)
         subject = "" if is_signed else subject_of(inner)
         text = self._text(inner, depth + 1)
         if source and not (is_whole or text):  # usually the text comes before what is cut off
@@ -245,28 +248,29 @@ class Contents:
 
     def _with_invitation(self, body: str, part: Part) -> str:
         """Invitations usually repeat the text, and come twice, so only what is new is added."""
-        budget = self._budget.half()
-        content = unfolded(self._content(part, budget)[0])
-        if not budget.spend(_TEXT_STEPS + len(body) // 32 + content.count(b"\n"), "invitations"):
-            return body
-        known, added = " ".join(body.split()), []
-        for kind, value in shown_properties(
-            decode_text(content, part.parameters.get("charset", ""))
-        ):
-            if not budget.spend(_TEXT_STEPS + len(known) // 128, "invitations"):
+        budget, charset = Budget(self._budget.left // 2), part.parameters.get("charset", "")
+        content = self._content(part, budget)[0]
+        known, added = "", dict[str, str]()
+        if budget.spend(_TEXT_STEPS + len(body) // 64 + content.count(b"\n") // 8, "invitations"):
+            known = " ".join(body.split())
+        else:
+            content = b""
+        for kind, value in dict.fromkeys(shown_properties(decode_text(unfolded(content), charset))):
+            if not budget.spend(_TEXT_STEPS + len(known) // 512, "invitations"):
                 break
             if kind == "link":
                 self._add_link(value, "anchor")
                 continue
             text = self._render(value, budget) if kind == "html" else visible(value)
             text = text.strip()[: self._characters_left // 2]
-            if (words := " ".join(text.split())) not in known:
-                known += f" {words}"
-                added.append(text)
+            if (words := " ".join(text.split())) not in added and words not in known:
+                added[words] = text
                 self._characters_left -= len(text)
                 if kind == "text":
                     self._find_links(text, budget)
-        return "\n".join(filter(None, (body, *added)))
+        body = "\n".join(filter(None, (body, *added.values())))
+        self._budget.settle(budget, len(body))
+        return body
 
     def _content(self, part: Part, budget: Budget) -> tuple[bytes, bool]:
         """Decoded, and whether that is all of it."""
@@ -276,7 +280,9 @@ class Contents:
             self._embedded_bytes_left -= taken
             content = decode_transfer(part.content(taken), part.encoding)
             self._list_pasted_pictures(content)
-            content = _EMBEDDED_FILE.sub(b"base64,", content, MAX_LISTED)
+            content = _EMBEDDED_FILE.sub(b"base64,", content)
+            if _STYLES_ALL.search(content, allowed):
+                budget.give_up("text")
         else:
             taken = min(length, allowed)
             content = decode_transfer(part.content(taken), part.encoding)

@@ -13,7 +13,7 @@ from mailfilter.featurize.letters import plain_letters
 from mailfilter.featurize.links import Link
 from mailfilter.featurize.mime.decoding import visible
 from mailfilter.featurize.mime.fields import Bytes, header_start
-from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
+from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES, recode_header
 from mailfilter.featurize.sender.origin import Origin, read_origin
 from mailfilter.featurize.sender.route import Hop, read_route
 
@@ -93,6 +93,7 @@ def read_message(raw: Bytes) -> Message:
     contents = Contents(budget)
     end = min(len(raw), MAX_SCANNED_BYTES)
     root = contents.walker.walk(raw, min(header_start(raw), end), end)
+    recode_header(root)
     subject, mixed = plain_letters(subject_of(root), budget)
     own, more_mixed = plain_letters(contents.read(root)[:MAX_BODY_CHARACTERS], budget)
     documents = [

@@ -1,38 +1,36 @@
 """Reads CSS declarations, keeping those that bear on whether text can be seen.
 
 As in a browser, one whose value is invalid is skipped, and a shorthand sets its parts. A value
-that cannot be worked out here, such as var() or a sum, is taken to hide nothing. Nothing raises.
+that cannot be worked out here, such as a sum, is taken to hide nothing. Nothing raises.
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Callable
 from typing import Any
 
 from mailfilter.featurize.html.colours import TRANSPARENT, css_colour
-from mailfilter.featurize.patterns import lazy_pattern
 
-# By property. An !important one has IMPORTANT before its name, and that key is then set too.
-Declared = dict[str, Any]
-IMPORTANT = "!"
+Declared = dict[str, Any]  # by property
 INHERITED, UNKNOWN = "inherit", "unknown"  # in place of a colour
 FONT_PIXELS, SCREEN_PIXELS = 16.0, 1024.0
 
 Pairs = tuple[tuple[str, Any], ...]
 _MAX_DECLARATION = 200
-_OPAQUE = lazy_pattern(r"""/\*.*?(?:\*/|\Z)|"[^"]*+"?|'[^']*+'?|u(rl\()[^)]*+""", re.DOTALL)
-_ESCAPE = lazy_pattern(r"\\(?:([0-9a-fA-F]{1,6})\s?|(.))", re.DOTALL)
-_LENGTH = lazy_pattern(r"([+-]?(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d{1,2})?)([a-z%]*+)", re.ASCII)
-_VALUE = lazy_pattern(r"[^\s(,/]++(?:\([^)]*+\)?)?")
+_OPAQUE = re.compile(r"""/\*.*?(?:\*/|\Z)|"[^"]*+"?|'[^']*+'?|[uU]([rR][lL]\()[^)]*+""", re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:([0-9a-fA-F]{1,6})\s?|(.))", re.DOTALL)
+_LENGTH = re.compile(r"([+-]?(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d{1,2})?)([a-z%]*+)", re.ASCII)
+_VALUE = re.compile(r"[^\s(,/]++(?:\([^)]*+\)?)?")
 _PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "q": 0.945}
 _PIXELS |= {"rem": FONT_PIXELS} | dict.fromkeys(("vw", "vh", "vmin", "vmax"), SCREEN_PIXELS / 100)
 _OF_FONT = {"em": 1, "ex": 0.5, "ch": 0.5, "%": 0.01}
 _CUTTING = ("hidden", "clip", "auto", "scroll")
 _AS_PARENT = ("inherit", "unset", "revert")
 _SIZE_FACTORS = {"smaller": 1 / 1.2, "larger": 1.2} | dict.fromkeys(_AS_PARENT, 1.0)
-_SIZE_NAME = lazy_pattern(r"(?:x{1,3}-)?(?:small|large)|medium|initial|[a-z]++\(.*")
-_DISPLAY = lazy_pattern(
-    r"none|contents|block|flow-root|list-item|initial|inherit|unset|revert|var\(.*"
+_SIZE_NAME = re.compile(r"(?:x{1,3}-)?(?:small|large)|medium|initial|[a-z]++\(.*")
+_DISPLAY = re.compile(
+    r"none|contents|block|flow-root|list-item|initial|inherit|unset|revert"
     r"|inline(?:[ -](?:block|flex|grid|table))?|flex|grid|-webkit-box"
     r"|table(?:-(?:cell|caption|row|(?:row|header|footer)-group))?"
 )
@@ -48,27 +46,21 @@ _BOX = frozenset(_BOX_NAMES.split())
 
 
 def read_declarations(css: str) -> Declared:
-    """`css` is in lower case."""
-    declared: Declared = {}
-    for piece in _emptied(css).split(";"):
-        if len(piece) > _MAX_DECLARATION:
-            piece = " ".join(piece.split())[:_MAX_DECLARATION]
-        declared.update(_declaration(piece))
-    return declared
+    """`css` is emptied, and in lower case."""
+    pieces = css.split(";")
+    if "!" in css:
+        pieces.sort(key=lambda piece: "!" in piece)
+    if len(css) > _MAX_DECLARATION < max(map(len, pieces)):
+        pieces = [" ".join(piece.split())[:_MAX_DECLARATION] for piece in pieces]
+    return dict(itertools.chain.from_iterable(map(_declaration, pieces)))
 
 
-def without_box(css: str) -> str:
-    """Only the declarations that can bear on text whatever the box's size and place.
+def without_sizes(css: str) -> str:
+    """Most of mail's CSS is sizes and spacing, which matter only to a box that is moved or cut off.
 
-    Those that move a box or cut it off stay, to show that the rest is needed after all.
+    The declarations that move or cut one stay, to show that the rest is needed after all.
     """
-    css = _emptied(css)
-    return css if "\\" in css else ";".join(_NOT_BOX.findall(f";{css}"))
-
-
-def style_cost(css: str) -> int:
-    """In steps. A colour in a rare notation takes longest."""
-    return 2 + 2 * css.count(";") + 30 * css.count("(") + css.count("\\") + len(css) // 16
+    return css if "\\" in css else ";".join(_NOT_SIZE.findall(f";{css}"))
 
 
 def unescaped(css: str) -> str:
@@ -85,11 +77,10 @@ def pixels(value: str) -> float | None:
     return number * _PIXELS[unit] if unit in _PIXELS else None
 
 
-def _emptied(css: str) -> str:
+def emptied(css: str) -> str:
     """Without what is inside its comments, strings and addresses."""
-    if "'" in css or '"' in css or "/" in css or "url(" in css:
-        return _OPAQUE.sub(_blanked, css)
-    return css
+    is_plain = "'" not in css and '"' not in css and "/" not in css and "(" not in css
+    return css if is_plain else _OPAQUE.sub(_blanked, css)
 
 
 def _blanked(found: re.Match[str]) -> str:
@@ -115,10 +106,7 @@ def _declaration(text: str) -> Pairs:
         return ()
     if value.startswith("calc(") and _LENGTH.fullmatch(value[5:-1].strip()):
         value = value[5:-1].strip()
-    pairs = read(value) if read else ((name, value),)
-    if marked and pairs:
-        return ((IMPORTANT, True), *[(IMPORTANT + name, value) for name, value in pairs])
-    return pairs
+    return read(value) if read else ((name, value),)
 
 
 def _colour(name: str, value: str) -> Pairs:
@@ -206,8 +194,8 @@ _READERS: dict[str, Callable[[str], Pairs]] = {
     "visibility": _visibility,
 }
 _MARGINS = ("margin", "margin-left", "margin-top")  # only a negative one moves a box out of view
-_MEASURES = "bottom clip float inset left padding padding-bottom padding-left right top white-space"
-_OTHERS = sorted({*_READERS, *_BOX} - {*_EXTENTS, *_MARGINS, *_MEASURES.split()})
-_NOT_BOX = lazy_pattern(
+_SIZES = "bottom clip float inset left padding padding-bottom padding-left right top white-space"
+_OTHERS = sorted({*_READERS, *_BOX} - {*_EXTENTS, *_MARGINS, *_SIZES.split()})
+_NOT_SIZE = re.compile(
     rf";\s*+((?:-webkit-)?+(?:{'|'.join(_OTHERS)})\s*+:[^;]*+|margin[^;:]*+:[^;-]*+-[^;]*+)"
 )

@@ -1,70 +1,188 @@
-"""A document's style sheets, as they apply on a desktop screen in its light colours.
+"""A page's style rules, as they apply on a desktop screen in its light colours.
 
-Nothing is fetched, so @import and <link> are ignored. Rules past the budget are left out; nothing
-here raises.
+A rule is filed under the last name in its selector, and read only when an element has that name.
+turbohtml matches every selector that is more than that name. Nothing is fetched, so @import and
+<link> are ignored. Rules past the budget are left out; nothing here raises.
 """
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterator
 
+from turbohtml import Document, Element
+from turbohtml.convert import css_specificity
+
 from mailfilter.featurize.budget import Budget
-from mailfilter.featurize.html.declarations import SCREEN_PIXELS, pixels, unescaped
-from mailfilter.featurize.html.selectors import MAX_SELECTOR
-from mailfilter.featurize.html.tags import read_attributes
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.html.declarations import (
+    SCREEN_PIXELS,
+    emptied,
+    pixels,
+    unescaped,
+    without_sizes,
+)
 
-Block = tuple[str, str]  # a rule's selectors and its declarations, in lower case
+Names = tuple[str, ...]  # an element's name, class and id
+_Rule = tuple[tuple[int, ...], int, str]  # specificity, order and declarations: the highest wins
+_Test = tuple[str, int, _Rule]  # a selector that is more than a name, its pieces and its rule
 
-_NOT_MARKS = bytes(set(range(256)) - set(b"{},\"'*["))  # each of these takes work
-_COMMENT = lazy_pattern(r"/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?")
-# A string is kept whole, unless it holds what would be taken for structure.
-_STRING = lazy_pattern(r""""[^"\n]*+"|'[^'\n]*+'""")
-_STRUCTURE = lazy_pattern(r"[{};]|/\*")
-_STRUCTURE_IN_STRING = lazy_pattern(r"""(?:[^"']++|"[^"{};*\n]*+"|'[^'{};*\n]*+')*+["']""")
-_CONDITION = lazy_pattern(r"\(\s*+([\w-]++)\s*+(?:(:|[<>]=?)\s*+([^)\s]*+)\s*+)?\)|([\w-]++)")
+_MAX_SELECTOR, _MAX_REMEMBERED = 500, 50_000  # characters
+_ANY = "*"
+_COMMENT = re.compile(r"/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?")
+_STRING, _STRUCTURE = re.compile(r""""[^"\n]*+"|'[^'\n]*+'"""), str.maketrans("{};", "   ")
+_CONDITION = re.compile(r"\(\s*+([\w-]++)\s*+(?:(:|[<>]=?)\s*+([^)\s]*+)\s*+)?\)|([\w-]++)")
 _TRUE_OF_SCREEN = ("all", "and", "only", "screen", "color", "light", "landscape", "hover", "fine")
+_SELECTOR = re.compile(r"(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?)++")
+_BRACKETS = re.compile(r"\([^()]*+\)|\[[^\[\]]*+\]")
+_LAST_NAME = re.compile(r"(?:.*[\s>+~]|)(?:\w++(?=[.#]))?([.#]?[\w-]++)[\w.#:-]*+", re.DOTALL)
+_PIECE = re.compile(r"[\w-]++|\*")
+_PSEUDO_ELEMENT = re.compile(r"::(?!-m)[\w-]++|:(?:before|after|first-l(?:ine|etter))\b")
+_LINK = re.compile(r":(?:any-)?link\b")
 
 
-def read_sheet(source: str, css: str, budget: Budget) -> list[Block]:
-    """The rules in force, given the attributes and the content of a <style> element."""
-    if not budget.spend(20, "style rules"):
-        return []
-    attributes = read_attributes(source, budget) if source else {}
-    media, language = attributes.get("media"), attributes.get("type") or "text/css"
-    if language != "text/css" or (media and not _is_for_screen(media[:MAX_SELECTOR])):
-        return []
-    marks = len(css.encode().translate(None, _NOT_MARKS))
-    if not budget.spend(2 * marks, "style rules"):
-        return []
-    css = css.lower()
-    if "<" in css or ">" in css:
-        css = css.replace("<!--", " ").replace("-->", " ")
-    if "*" in css:
-        css = _COMMENT.sub("", css)
-    if ('"' in css or "'" in css) and _STRUCTURE_IN_STRING.match(css):
-        css = _STRING.sub(_harmless, css)
-    return list(_blocks(css, budget))
+class _Sheet:
+    def __init__(self, sources: tuple[str, ...]) -> None:
+        self.written: dict[str, list[tuple[int, str, str, str]]] = {}
+        self._read: dict[str, tuple[list[_Rule], list[_Test], list[_Test]]] = {}
+        blocks = (block for css in sources for block in _blocks(css))
+        for order, (selectors, block) in enumerate(blocks):
+            is_nested = "(" in selectors or "[" in selectors
+            for selector in _SELECTOR.findall(selectors) if is_nested else selectors.split(","):
+                if len(selector := selector.strip()) <= _MAX_SELECTOR:
+                    rule = order, selector, selectors, block
+                    self.written.setdefault(_last_name(selector), []).append(rule)
+        self.has_ids = any(key[0] == "#" for key in self.written)
+        self._declarations = functools.cache(_declarations)  # once for a whole list of selectors
+
+    def rules(self, key: str) -> tuple[list[_Rule], list[_Test], list[_Test]]:
+        """Those for just this name, those to be tested, and of these the ones with only sizes."""
+        if read := self._read.get(key):
+            return read
+        read = [], [], []
+        for order, written, selectors, block in self.written[key]:
+            css, has_only_sizes = self._declarations(selectors, block)
+            if css and (specificity := _specificity(selector := _at_rest(written))):
+                if written.lower() == key:
+                    read[0].append((specificity, order, css))
+                else:
+                    test = selector, len(_PIECE.findall(selector)), (specificity, order, css)
+                    (read[2] if has_only_sizes else read[1]).append(test)
+        self._read[key] = read
+        return read
 
 
-def _blocks(css: str, budget: Budget) -> Iterator[Block]:
+_remembered_sheet = functools.lru_cache(maxsize=128)(_Sheet)  # mail is made from templates
+
+
+class Rules:
+    def __init__(self, document: Document, size: int, budget: Budget) -> None:
+        """`size` is the steps that the document took, and `budget` is for reading its sheets."""
+        sources = tuple(_sources(document, budget))
+        is_short = sum(map(len, sources)) <= _MAX_REMEMBERED
+        self.sheet = _remembered_sheet(sources) if is_short else _Sheet(sources)
+        self.matched: dict[Element, list[_Rule]] = {}  # by selectors that are more than a name
+        self._document, self._steps_a_piece = document, 1 + size // 128
+        self._tested: set[tuple[str, bool]] = set()
+        self._named: dict[tuple[Names, bool], tuple[list[_Rule], str]] = {}
+
+    def css(self, element: Element, names: Names, with_sizes: bool, budget: Budget) -> str:
+        """The declarations of the rules that match, the weakest first."""
+        if not (named := self._named.get((names, with_sizes))):
+            rules = self._rules_of(names, with_sizes, budget)
+            named = self._named[names, with_sizes] = rules, _joined(rules, budget)
+        more = self.matched.get(element)
+        return _joined(named[0] + more, budget) if more else named[1]
+
+    def _rules_of(self, names: Names, with_sizes: bool, budget: Budget) -> list[_Rule]:
+        name, classes, identifier = names
+        keys = [_ANY, name.lower(), f"#{identifier}".lower() if identifier else ""]
+        if classes:
+            keys += dict.fromkeys(map(".".__add__, classes.lower().split()))
+        rules: list[_Rule] = []
+        for key in filter(self.sheet.written.__contains__, keys):
+            named, tests, tests_of_sizes = self.sheet.rules(key)
+            rules += named
+            if (due := tests_of_sizes if with_sizes else tests) and (
+                key,
+                with_sizes,
+            ) not in self._tested:
+                self._tested.add((key, with_sizes))
+                for test in due:
+                    self._match(*test, budget)
+        return rules
+
+    def _match(self, selector: str, pieces: int, rule: _Rule, budget: Budget) -> None:
+        if budget.spend(max(pieces, 2) * self._steps_a_piece, "style rules"):
+            with contextlib.suppress(ValueError, RecursionError):
+                elements = self._document.select(selector)
+                for element in elements if budget.spend(len(elements) // 8, "style rules") else ():
+                    self.matched.setdefault(element, []).append(rule)
+
+
+def _joined(rules: list[_Rule], budget: Budget) -> str:
+    css = [rule[2] for rule in sorted(rules)]
+    if css and budget.spend(len(css) + sum(map(len, css)) // 256, "style rules"):
+        return ";".join(css)
+    return ""
+
+
+def _declarations(selectors: str, block: str) -> tuple[str, bool]:
+    """One invalid selector voids its whole list."""
+    if "," in selectors and not _specificity(_at_rest(selectors)):
+        return "", False
+    css = emptied(block).strip()
+    return css, "--" not in css and not without_sizes(css.lower())
+
+
+def _specificity(selector: str) -> tuple[int, ...]:
+    """Empty if it is invalid."""
+    try:
+        return css_specificity(selector)[0]
+    except (ValueError, RecursionError):
+        return ()
+
+
+@functools.lru_cache(maxsize=2048)
+def _last_name(selector: str) -> str:
+    """A name, .class or #id that an element must have to match, in lower case."""
+    last = _LAST_NAME.fullmatch(_BRACKETS.sub(":", selector))
+    return last[1].lower() if last and "\\" not in selector else _ANY
+
+
+def _at_rest(selector: str) -> str:
+    """turbohtml refuses pseudo-elements, which hold none of the text, and knows no links."""
+    if ":" not in selector:
+        return selector
+    return _LINK.sub("[href]", _PSEUDO_ELEMENT.sub(":hover", selector))
+
+
+def _sources(document: Document, budget: Budget) -> Iterator[str]:
+    for sheet in document.iter_elements("style"):
+        css, media = sheet.text, (sheet.attr("media") or "").lower()[:_MAX_SELECTOR]
+        steps = 10 + len(media) + len(css) // 8 + 2 * (css.count("{") + css.count(","))
+        is_css = (sheet.attr("type") or "text/css").lower() == "text/css"
+        if is_css and budget.spend(steps, "style rules") and _is_for_screen(media):
+            yield css
+
+
+def _blocks(css: str) -> Iterator[tuple[str, str]]:
+    """The selectors and the declarations of each rule in force."""
+    css = _COMMENT.sub("", css.replace("<!--", " ").replace("-->", " "))
+    css = _STRING.sub(lambda string: string[0].translate(_STRUCTURE), css)
     skipped = 0  # the depth inside a group of rules that is not in force
     for closed in css.split("}"):
-        opened = closed.split("{")
-        if len(opened) == 1:
+        *preludes, block = closed.split("{")
+        if not preludes:
             skipped -= bool(skipped)
             continue
-        if len(opened) > 2:
-            for prelude in opened[:-2]:
-                skipped += bool(skipped) or not _is_in_force(prelude.rpartition(";")[2], budget)
-        if not skipped and "@" not in (selectors := opened[-2].rpartition(";")[2]):
-            yield selectors, opened[-1]
+        for prelude in preludes[:-1]:
+            skipped += bool(skipped) or not _is_in_force(prelude.rpartition(";")[2])
+        if not skipped and "@" not in (selectors := preludes[-1].rpartition(";")[2]):
+            yield selectors, block
 
 
-def _is_in_force(prelude: str, budget: Budget) -> bool:
-    prelude = unescaped(prelude[-MAX_SELECTOR:]).strip()
-    if not budget.spend(len(prelude) // 4, "style rules"):
-        return False
+def _is_in_force(prelude: str) -> bool:
+    prelude = unescaped(prelude[-_MAX_SELECTOR:]).strip().lower()
     if prelude.startswith("@media"):
         return _is_for_screen(prelude.removeprefix("@media"))
     return prelude.startswith(("@layer", "@supports")) and " not" not in prelude
@@ -72,8 +190,7 @@ def _is_in_force(prelude: str, budget: Budget) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _is_for_screen(queries: str) -> bool:
-    for query in queries.split(","):
-        query = query.strip()
+    for query in map(str.strip, queries.split(",")):
         conditions = _CONDITION.findall(query.removeprefix("not "))
         if all(_holds(*condition) for condition in conditions) != query.startswith("not "):
             return True
@@ -85,7 +202,3 @@ def _holds(feature: str, comparison: str, value: str, word: str) -> bool:
         is_upper_bound = feature.startswith("max-") or comparison.startswith("<")
         return length >= SCREEN_PIXELS if is_upper_bound else length <= SCREEN_PIXELS
     return (word or value or feature) in _TRUE_OF_SCREEN
-
-
-def _harmless(string: re.Match[str]) -> str:
-    return _STRUCTURE.sub(" ", string[0])

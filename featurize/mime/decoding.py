@@ -100,6 +100,17 @@ def decode_field(value: str) -> str:
     return "".join(decode_text(bytes(data), charset or "") for charset, data in runs)
 
 
+def recoded(value: str, charset: str) -> str:
+    """A field's value from `charset` into UTF-8, unless it is that already."""
+    raw = value.encode("latin-1")
+    is_utf_8 = (
+        b"\x1b" not in raw and raw.decode(errors="ignore").encode() == raw
+    )  # ISO 2022 escapes
+    if is_utf_8 or decode_text(b"a+b", charset) != "a+b":  # no header is in UTF-16 or UTF-7
+        return value
+    return decode_text(raw, charset).encode().decode("latin-1")
+
+
 def visible(text: str) -> str:
     """Without the characters that take no space, which spam puts inside words."""
     if "\r" in text:

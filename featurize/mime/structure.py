@@ -12,7 +12,12 @@ from urllib.parse import unquote_to_bytes
 import msgspec
 
 from mailfilter.featurize.budget import Budget
-from mailfilter.featurize.mime.decoding import decode_text
+from mailfilter.featurize.mime.decoding import (
+    declared_charset,
+    decode_text,
+    decode_transfer,
+    recoded,
+)
 from mailfilter.featurize.mime.fields import MAX_FIELDS, Bytes, read_header
 from mailfilter.featurize.patterns import lazy_pattern
 
@@ -24,6 +29,7 @@ _LAST_HEADER_BYTES = 32_000  # for the parts that are left when the budget is sp
 _MAX_REMEMBERED = 200  # characters of the fields that describe a part
 _PART_STEPS = 15
 _SEARCHED_BYTES_A_STEP = 2_000  # each level of nesting searches its bytes again
+_TYPED_FIELDS = frozenset(("subject", "from", "sender", "reply-to", "to", "cc"))
 
 _MEDIA_TYPE = lazy_pattern(r'\s*+"?([\w.+-]++)\s*+/\s*+([\w.+-]++)')
 # An unquoted value may hold spaces, up to a comment or a parameter that lacks its semicolon.
@@ -129,6 +135,28 @@ class Walker:
             opened = line_end.end()
         if opened is not None:
             yield opened, part.end
+
+
+def recode_header(message: Part) -> None:
+    """Old programs write the subject and names unencoded, in the charset of the body."""
+    charset = None
+    for at, (name, value) in enumerate(message.fields):
+        if name in _TYPED_FIELDS and (not value.isascii() or "\x1b" in value):
+            charset = _body_charset(message) if charset is None else charset
+            # An address stays as the mail servers read it.
+            end = len(value) if name == "subject" else max(value.rfind("<"), 0)
+            message.fields[at] = name, recoded(value[:end], charset) + value[end:]
+    if charset:
+        message.subject = dict(reversed(message.fields)).get("subject", "")
+
+
+def _body_charset(part: Part) -> str:
+    if part.children:
+        return next(filter(None, map(_body_charset, part.children)), "")
+    if not part.media_type.startswith("text/"):
+        return ""
+    charset = part.parameters.get("charset", "").strip("' ").partition(" ")[0]
+    return charset or declared_charset(decode_transfer(part.content(4096), part.encoding))
 
 
 def _description(content_type: str, disposition: str, encoding: str) -> _Description:

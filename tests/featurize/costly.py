@@ -43,6 +43,36 @@ SHAPES = {
         numbered(f"<a href=//{f'{quote(_IDEOGRAPHS)}.' * 4}№></a>", 600)
     ),
     "attributes reopened": lambda: page(f"<p><b{numbered(' a№', 4000)}>" + "<p>a" * 490),
+    "misnested formatting": lambda: page(
+        numbered("<u k№>", 7500) + numbered("<i k№>", 7500) + "x</u>" * 7500
+    ),
+    "misnested formatting that looks alike": lambda: page(
+        numbered("<u a='>' k№>", 7500) + numbered("<i a='<'k№>", 7500) + "x</u>" * 7500
+    ),
+    "misnested formatting in many parts": lambda: multipart(
+        *[page(numbered("<u k№>", 700) + numbered("<i k№>", 700) + "x</u>" * 700)] * 100
+    ),
+    "a long style reopened": lambda: page(f"<p><b style='{'a:b;' * 400_000}'>" + "<p>a" * 20_000),
+    "long classes reopened": lambda: sheet(
+        numbered("p .j№ b,p>b.j№,[title*=j№]{color:red}", 300),
+        f"<p><b class='{numbered('k№ ', 3000)}' title={'j' * 9000}>" + "<p>a" * 300,
+    ),
+    "items far down": lambda: page("<div>" * 600 + filled("<li>a</li>")),
+    "tables far down": lambda: page("<table><td>" * 600 + filled("<table></table>") + "a"),
+    "rules that look ahead": lambda: sheet(
+        numbered("p:has(~p~p~.k№),div:has(div div .k№),:nth-child(2n of p~p .k№){color:red}", 200),
+        "<div>" * 400 + "<p>a" * 20_000,
+    ),
+    "many selectors for one long rule": lambda: sheet(
+        numbered(".k№,", 9000) + f"p{{{'color:red;' * 9000}}}", numbered("<p class=k№>a", 9000)
+    ),
+    "variables that double": lambda: page(
+        numbered("<div style='--a:var(--b)var(--b);--b:var(--a)var(--a)№;color:var(--a)'>a", 20_000)
+    ),
+    "many variables": lambda: sheet(
+        f"html{{{numbered('--a№:1;', 9000)}}}", numbered("<p style=--b:№>a", 20_000)
+    ),
+    "Outlook's comments": lambda: page(f"<!--[if mso]>href{filled('<a>')}-->a"),
     "rules for every element": lambda: sheet(
         numbered("p{font-size:№px}", 9000), filled("<p id=№>a", 10**6)
     ),
@@ -76,11 +106,31 @@ SHAPES = {
     "invitation lines": lambda: part(filled("SUMMARY:№\n"), "text/calendar"),
 }
 
-_ELEMENTS = ("a", "b", "p", "div", "li", "h1", "table", "tr", "td", "svg", "body", "x№")
+_ELEMENTS = (
+    "a",
+    "b",
+    "p",
+    "div",
+    "li",
+    "u",
+    "font",
+    "nobr",
+    "select",
+    "option",
+    "template",
+    "h1",
+    "table",
+    "tr",
+    "td",
+    "svg",
+    "body",
+    "x№",
+)
 _MARKS = (
     "<|>|'|\"|=| |a|&|&#1|&a;| a№|<!--|-->|<style>|</style>|<p |<p style='|<a href='|{|}|;|,|(|)|[|"
     "]|*|\\|/*|~|+|:not(|:nth-child(2)|[id*=1]|.k|.k№|p|@media |{top:№;overflow:clip}|"
     "{opacity:.№}|color:|hsl(№ 1% 1%)|font:|background:|display:none|overflow:hidden;|transform:|"
+    "var(--a|--a:|--a№:|:has(|:is(|<!--[if |<u k№>|"
     "translate(|scale(|1|url(|http://|www.|.|a.com/|"
     "%41|@|google.com/url?q=|urldefense.com/v3/__|é|а|𝐚|\u0301|\u200b|\n"
 )

@@ -1,9 +1,12 @@
 """benchmarks/reading_cost.py times these shapes. Here they must end, and say what they left."""
 
+import base64
+
 import pytest
 
 from mailfilter import Filter
 from mailfilter.featurize import read_message
+from mailfilter.featurize.budget import LONG_TEXT
 from mailfilter.featurize.identity import message_identity
 from tests.featurize.building import multipart, page, part
 from tests.featurize.costly import SHAPES, filled, fuzzed, numbered
@@ -16,10 +19,13 @@ from tests.featurize.costly import SHAPES, filled, fuzzed, numbered
         ("attributes after a quoted >", ""),
         ("open formatting in many parts", ""),
         ("attributes reopened", ""),
-        ("formatting reopened in many parts", "HTML nesting"),
-        ("rules that backtrack", "style rules"),
-        ("ancestors with many classes", "style rules"),
-        ("invitation lines", "invitations"),
+        ("rules that backtrack", ""),
+        ("misnested formatting", "HTML nesting"),
+        ("misnested formatting that looks alike", "HTML nesting"),
+        ("a long style reopened", "HTML nesting"),
+        ("long classes reopened", "style rules"),
+        ("rules that look ahead", "style rules"),
+        ("variables that double", "styles"),
     ],
 )
 def test_costly_shapes_still_give_their_text(shape, unread):
@@ -45,8 +51,57 @@ def test_long_plain_text_is_cut_without_a_complaint():
     assert (len(message.body), message.unread) == (99_000, "")
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "<td>№</td>",
+        "<td class=k bgcolor=#eee><font face=Arial size=2><b>№.00</b></font></td>",
+        "<td><font face=Arial>Item №",
+        f"<td><a href=https://example.org/{'a' * 100}/№>Order №</a><img src=//example.org/№>",
+        "<td style='color:rgb(0,0,№);border:solid windowtext 1pt;padding:0 5pt'><p><span>Item №",
+    ],
+)
+def test_a_long_table_is_no_complaint(cell):
+    css = "<style>table.t td{color:#111}tr:nth-child(even){background:#eee}</style>"
+    message = read_message(page(f"{css}Sales<table class=t>{numbered(f'<tr>{cell * 8}', 3000)}"))
+    assert (message.unread, message.body[:6]) == ("", "Sales\n")
+    assert len(message.body) > LONG_TEXT
+
+
+@pytest.mark.parametrize("summary", ["Daily meeting", "Meeting № about the plan for next year"])
+def test_a_long_calendar_is_no_complaint(summary):
+    event = f"BEGIN:VEVENT\nUID:№\nSUMMARY:{summary}\n" + "DTSTART:20270101T100000Z\n" * 9
+    calendar = part(numbered(f"{event}END:VEVENT\n", 12_000), "text/calendar")
+    message = read_message(multipart(part("Our year"), calendar))
+    assert not message.unread
+    assert message.body.startswith(f"Our year\n{summary.replace('№', '0')}")
+
+
+def test_text_after_20_mb_of_pasted_pictures_is_read():
+    picture = f"<img src='data:image/png;base64,{'AAAA' * 23_000}'>"
+    html = base64.encodebytes(f"<p>Photos{picture * 300}<p>Love, Ann".encode())
+    message = read_message(part(html, "text/html", "base64"))
+    assert (message.body, message.unread) == ("Photos\nLove, Ann", "")
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "Hello" + "<i></i>" * 30_000,
+        "<p hidden>padding</p>" * 30_000,
+        "<p class=k>padding</p>" * 30_000 + "<style>.k{display:none}</style>",
+        "<p>padding</p>" * 30_000 + "<body text=white>",
+        f"<p class=k>{'padding ' * 600_000}</p><style>.k{{display:none}}</style>",
+        numbered("<p style='color:hsl(№ 0% 100%)'>padding", 20_000),
+    ],
+    ids=["empty", "hidden", "hidden by a later sheet", "by a later body", "bytes", "costly styles"],
+)
+def test_padding_that_exhausts_the_reader_before_the_text_is_a_complaint(html):
+    assert read_message(page(f"{html}<p style=color:#000>send money")).unread
+
+
 def test_a_message_reads_the_same_whatever_was_read_before():
-    raw = page(numbered("<p style='color:#fff;opacity:calc((((((((((№))))))))))'>x", 1000))
+    raw = page(numbered("<p style='color:#fff;opacity:calc((((((((((№))))))))))'>x", 2000))
     first = read_message(raw)
     assert first.unread
     assert read_message(raw) == first

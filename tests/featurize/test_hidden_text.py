@@ -25,6 +25,10 @@ HIDING = (
     *("position:absolute;top:-200px", "position:fixed;inset:-999px auto auto 0", "translate:-99em"),
     *("height:calc(0px);overflow:visible hidden", "opacity:0;animation:none", "filter:opacity(0)"),
     *("text-indent:100%;white-space:nowrap;overflow:hidden", "font:0px 'A b'"),
+    *("--c:#fff;color:var(--c)", "display:var(--d);--d:none", "opacity:var(--none, 0)"),
+    *("--a:var(--b);--b:0px;font-size:VAR( --a )", "color:var(--a,var(--b,rgb(255,255,255)))"),
+    *("--v:255;color:rgb(var(--v),var(--v),var(--v))", "--d:none!important;--d:a;display:var(--d)"),
+    *("--h:0;height:var(--h);overflow:hidden", "--c:#000;background:var(--c)"),
     f"{'border:0;' * 500}display:{' ' * 500}none",
 )
 SHOWING = (
@@ -44,6 +48,9 @@ SHOWING = (
     *("position:absolute;left:50%;margin-left:-500px", "position:relative;left:-50%", "font:0px"),
     *("margin-left:-600px;padding-left:620px", "height:-5px;overflow:hidden", "opacity:0px"),
     *("-webkit-display:none", "display:\xa0none", "text-indent:100%;overflow:hidden"),
+    *("--c:#fff", "--c:#000;--C:#fff;color:var(--c)", "--c:#000;color:var(--c,#fff)"),
+    *("color:#fff;color:var(--none)", "--d:x;display:none;display:var(--d)", "color:lab(50 80 60)"),
+    "--a:var(--b);--b:var(--a);color:var(--a)",
 )
 
 
@@ -125,6 +132,12 @@ def test_inheritance(html):
         ("p{overflow:hidden}div p{height:0}", "<p>a</p><div><p>x"),
         ("a[href$=k]{display:none}", '<a href="j">a</a><a href="k">x</a>'),
         (".k p{display:none}", "<p>a</p><div class=k><p>x"),
+        (":root{--c:#fff}.k{color:var(--c)}", "<p class=k>x<p class=k style=--c:#000>a"),
+        ("div{--d:none}p{display:var(--d,block)}", "<div><p>x</div><p>a"),
+        ("html{--a:#fff;--b:var(--a)}p{--a:#000;color:var(--b)}", "a<p>x"),
+        ("p:has(b),:is(h1,h2){display:none}", "<p><b>x</b><p>a<h2>x"),
+        (":where(#i){display:none}p{display:block}", "<p id=i>a"),
+        ("a:link{color:#fff}", "<a href=b>x</a><a>a</a>"),
         ("@keyframes k{from{opacity:0}p{opacity:0}}", "<p>a"),
     ],
 )
@@ -182,3 +195,16 @@ def test_only_hidden_text_that_takes_room_parts_words():
 )
 def test_hidden_padding_does_not_push_the_text_out_of_reach(padding):
     assert text_of(page(f"<style>.k{{color:#fff}}</style>{padding}<p>send money")) == "send money"
+
+
+@pytest.mark.parametrize(
+    "button",
+    [
+        '<v:roundrect href="//example.net/?a&amp;b"><center>Go</center></v:roundrect>',
+        "<!--[if mso]><V:Rect HREF='//example.net/?a&amp;b'>Go</V:Rect><![endif]-->",
+        "<!--[if vml]><v:shape href=//example.net/?a&b /><![endif]--><a href=//example.net/?a&b>",
+    ],
+)
+def test_a_button_that_only_outlook_draws_gives_its_link_once(button):
+    links = read_message(page(f"<!-- <v:rect href=//example.org> -->{button}")).links
+    assert [(link.url, link.kind) for link in links] == [("//example.net/?a&b", "anchor")]

@@ -128,9 +128,9 @@ def test_a_picture_that_shows_keeps_its_link_though_the_label_is_hidden():
 
 
 def test_costly_styles_leave_room_for_links():
-    html = numbered(f"<p title={'a' * 900}№>a", 2_000) + "<a href=//example.net>b"
+    html = numbered("<p style='color:hsl(№ 0% 100%)'>a", 20_000) + "<a href=//example.net>b"
     message = read_message(page(html))
-    assert (message.unread, message.links[0].host) == ("HTML attributes", "example.net")
+    assert (message.unread, message.links[0].host) == ("styles", "example.net")
 
 
 def test_only_a_foreign_host_is_costly_however_it_is_written():

@@ -282,3 +282,35 @@ def test_features_command(tmp_path):
     assert len(result["spambase"]) == 57
     assert result["spambase"]["word_freq_money"] == 25
     assert result["stems"] == ["free", "money", "out", "run"]
+
+
+@pytest.mark.parametrize(
+    ("charset", "words"),
+    [
+        ("koi8-r", "Счёт за май"),
+        ("windows-1252", "Café “crème”"),
+        ("gb2312", "发票 五月"),
+        ("shift_jis", "表示 ソフト"),
+        ("iso-2022-jp", "請求書"),
+    ],
+)
+def test_an_unencoded_subject_or_name_is_read_in_the_charset_of_the_body(charset, words):
+    labelled = part("a", f"text/plain; charset={charset}")
+    by_meta = part(f"<meta charset={charset}>a", "text/html")
+    for body in (labelled, by_meta, multipart(part("a", "image/x"), labelled)):
+        for written_in in (charset, "utf-8"):
+            header = f"Subject: {words}\nFrom: {words} <a@example.org>\n".encode(written_in)
+            message = read_message(header + body)
+            assert (message.subject, message.origin.name) == (words, words)
+    assert (
+        words
+        in read_message(
+            part(f"Subject: {words}\n".encode(charset) + labelled, "message/rfc822")
+        ).body
+    )
+
+
+@pytest.mark.parametrize("charset", ["utf-16", "utf-7", "iso-2022-jp", "cp037", "shift_jis"])
+def test_the_charset_of_the_body_cannot_change_an_address(charset):
+    raw = b"From: \x81<a+AGI-@example.org>\n" + part("a", f"text/plain; charset={charset}")
+    assert read_message(raw).origin.address == "a+agi-@example.org"

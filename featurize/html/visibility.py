@@ -4,28 +4,17 @@ Nothing is laid out, so text that another element covers counts as seen. Nothing
 """
 
 import functools
+from operator import sub
 
 import msgspec
 
-from mailfilter.featurize.html.boxes import HIDING, is_indented_away, is_out_of_view
-from mailfilter.featurize.html.colours import BLACK, WHITE, Colour, attribute_colour, painted
-from mailfilter.featurize.html.declarations import (
-    FONT_PIXELS,
-    IMPORTANT,
-    INHERITED,
-    UNKNOWN,
-    Declared,
-    Pairs,
-)
+from mailfilter.featurize.html.boxes import is_indented_away, is_out_of_view, may_hide
+from mailfilter.featurize.html.colours import BLACK, WHITE, Colour, painted
+from mailfilter.featurize.html.declarations import FONT_PIXELS, INHERITED, UNKNOWN, Declared
 
-LEGIBLE_PIXELS = 4  # of font size
+_LEGIBLE_PIXELS = 4  # of font size
 _LARGEST_PIXELS = 10_000  # of font size, as in browsers
 _FAINT = 20  # of 255, in the channel that differs most from the background: #eee on white
-
-_LINK_BLUE: Colour = (0, 0, 238, 1)
-_PAINTED = frozenset(("body", "marquee", "table", "tbody", "td", "tfoot", "th", "thead", "tr"))
-_CONTROLS = ("button", "mark", "select", "textarea")  # these bring their own colours
-SELF_STYLED = frozenset(("datalist", "dialog", *_CONTROLS))
 _INLINE = ("inline", "contents", "initial", "unset")
 
 
@@ -51,6 +40,7 @@ class Effect(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """What one element's style does. None leaves a property as it is inherited."""
 
     is_block: bool
+    needs_sizes: bool = False  # the box may be moved or cut off, so its size and place count
     is_felt: bool = True  # else the look stays as it is
     is_gone: bool = False
     is_visible: bool | None = None
@@ -61,53 +51,15 @@ class Effect(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     is_indented: bool | None = None
 
 
-_VANISHING = Effect(is_block=False, is_gone=True)
-
-
-def implied_style(name: str, attributes: dict[str, str]) -> Pairs:
-    """What the element and its attributes mean before any CSS."""
-    style: Declared = {}
-    is_shut = name == "datalist" or (name == "dialog" and "open" not in attributes)
-    if is_shut or "hidden" in attributes:
-        style["display"] = "none"
-    if name in _PAINTED:
-        if "bgcolor" in attributes and (colour := attribute_colour(attributes["bgcolor"])):
-            style["background-color"] = colour
-        if attributes.get("background"):
-            style["background-image"] = True
-        if name == "body" and (colour := attribute_colour(attributes.get("text", ""))):
-            style["color"] = colour
-    elif name == "a":
-        if "href" in attributes:
-            style["color"] = _LINK_BLUE
-    elif name == "font":
-        if colour := attribute_colour(attributes.get("color", "")):
-            style["color"] = colour
-        if attributes.get("size"):  # even the smallest is legible
-            style["font-size"] = FONT_PIXELS, 0.0
-    elif name in _CONTROLS:
-        style |= {"color": BLACK, "background-color": UNKNOWN}
-        if name != "mark":
-            style["font-size"] = FONT_PIXELS, 0.0
-    return tuple(style.items())
-
-
-def effect_of(style: Declared, natural: str, has_box: bool) -> Effect | None:
-    """`natural` is the element's display where the style names none.
-
-    None if the effect depends on the box's size and place, and `style` was read without them.
-    """
-    if IMPORTANT in style:
-        style = style | {name[1:]: value for name, value in style.items() if name[0] == IMPORTANT}
+def effect_of(style: Declared, natural: str) -> Effect:
+    """`natural` is the element's display where the style names none."""
     get = style.get
     display = get("display", natural)
-    if "none" in (display, natural):
-        return _VANISHING
-    if not HIDING.isdisjoint(style):
-        if not has_box:
-            return None
-        if is_out_of_view(style, display):
-            return _VANISHING
+    if display == "none":
+        return Effect(is_block=False, is_gone=True)
+    needs_sizes = may_hide(style)
+    if needs_sizes and is_out_of_view(style, display):
+        return Effect(is_block=False, needs_sizes=True, is_gone=True)
     is_outlined = get("background-clip") == "text" or get("text-shadow", "none") != "none"
     is_animated = get("animation-name", get("animation", "none")) != "none"
     is_visible, size = get("visibility"), get("font-size")
@@ -118,10 +70,12 @@ def effect_of(style: Declared, natural: str, has_box: bool) -> Effect | None:
     is_inline = display in _INLINE or (natural == "inline" and display.startswith("inline"))
     indented = is_indented_away(style, display) if "text-indent" in style else None
     is_felt = bool(size or ink or paint) or (opacity, is_visible, indented) != (1, None, None)
-    return Effect(not is_inline, is_felt, False, is_visible, size, opacity, ink, paint, indented)
+    return Effect(
+        not is_inline, needs_sizes, is_felt, False, is_visible, size, opacity, ink, paint, indented
+    )
 
 
-@functools.lru_cache(maxsize=2048)
+@functools.lru_cache(maxsize=4096)
 def styled(parent: Look, effect: Effect) -> Look:
     if effect.is_gone:
         return GONE
@@ -137,14 +91,9 @@ def styled(parent: Look, effect: Effect) -> Look:
             backdrop = colour if paint == INHERITED else None
         else:
             backdrop = paint if paint[3] == 1 else backdrop and painted(paint, backdrop)
-    contrast = 255 * opacity
-    if colour and backdrop and opacity * colour[3] * abs(colour[1] - backdrop[1]) <= _FAINT:
-        contrast = (opacity * colour[3]) * max(
-            abs(colour[0] - backdrop[0]), abs(colour[1] - backdrop[1]), abs(colour[2] - backdrop[2])
-        )
-    elif colour:
-        contrast *= colour[3]
-    takes_room = size >= LEGIBLE_PIXELS
+    apart = max(map(abs, map(sub, colour[:3], backdrop))) if colour and backdrop else 255
+    contrast = apart * opacity * (colour[3] if colour else 1)
+    takes_room = size >= _LEGIBLE_PIXELS
     indented = parent.is_indented if effect.is_indented is None else effect.is_indented
     is_seen = is_visible and takes_room and contrast > _FAINT and not indented
     return Look(is_seen, takes_room, False, is_visible, size, opacity, colour, backdrop, indented)
