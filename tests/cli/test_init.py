@@ -56,6 +56,11 @@ def test_a_maildir(init, tmp_path, monkeypatch):
     assert "^X-Spam-Flag: YES" in said
 
 
+def test_an_imap_account_can_be_tried_beside_another_filter(init):
+    _, config = init("imap", "--address", "ada@gmail.com", "--beside")
+    assert config.actions.runs_beside_another
+
+
 def test_beside_another_filter_a_maildirs_mail_is_not_filed(init):
     said, config = init("maildir", "--beside")
     assert config.actions.runs_beside_another

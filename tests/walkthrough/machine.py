@@ -122,6 +122,33 @@ def correct_in_the_console():
     assert not is_learned_as_spam("--user", ADA)
 
 
+def share_a_message():
+    """Ada has junked this message, and Bo has not. It comes to both, and through an alias."""
+    shell("""echo "bo@example.org:$(doveadm pw -p other)" >>/etc/dovecot/users
+        echo "bo@example.org yes" >>/etc/postfix/mailboxes
+        echo "team@example.org ada@example.org,bo@example.org" >/etc/postfix/virtual
+        postmap /etc/postfix/mailboxes /etc/postfix/virtual
+        postconf -e virtual_alias_maps=hash:/etc/postfix/virtual; postfix reload""")
+    lunch = (ROOT / "examples/messages/1-lunch.eml").read_text()
+
+    def holds(folder):
+        return [path.read_text() for path in Path("/var/vmail", folder).glob("[cn]??/*")]
+
+    junk, inbox = f"{ADA}/Maildir/.Junk", "bo@example.org/Maildir"
+    before = len(holds(junk))
+    for recipients in ([ADA, "bo@example.org"], ["team@example.org"]):
+        with smtplib.SMTP("127.0.0.1", 25, "localhost") as client:
+            client.sendmail("ben@example.com", recipients, lunch)
+    wait_for(lambda: (len(holds(junk)) - before, len(holds(inbox))) == (2, 2), logs)
+    assert all(copy.endswith(lunch) and "X-Spam-Flag" not in copy for copy in holds(inbox))
+
+    shell("chmod 0 /etc/mailfilter/config.toml")  # now only the running milter can judge
+    with smtplib.SMTP("127.0.0.1", 25, "localhost") as client:
+        client.sendmail("ben@example.com", ADA, lunch)
+    wait_for(lambda: len(holds(junk)) - before == 3, logs)
+    shell("chmod 644 /etc/mailfilter/config.toml")
+
+
 def write_to_a_customer():
     with smtplib.SMTP("127.0.0.1", 587, "localhost") as client:
         client.starttls()
@@ -138,5 +165,6 @@ if __name__ == "__main__":
         follow_the_page()
         correct_in_the_console()
         move_to_junk()
+        share_a_message()
         write_to_a_customer()
         shell("systemctl start mailfilter-train; . ~/.profile; mailfilter doctor")

@@ -89,7 +89,7 @@ class _Interview:
             host = "" if preset else self.answer("host", "Its IMAP server?")
             if self._given.client_id or (preset and preset.login == "oauth2"):
                 client_id = self.answer("client_id", "Your OAuth2 client ID (docs/imap.md)?")
-        resolver, beside = self._given.resolver or "", False
+        resolver, beside = self._given.resolver or "", bool(self._given.beside)
         if kind != "imap":  # there, the provider has made these checks
             question = 'A DNS resolver for SPF, DKIM and DMARC, such as 127.0.0.1 or "system"?'
             resolver = self.answer("resolver", question, "")

@@ -60,8 +60,10 @@ version = 1
 # lists = [{{ name = "MY_LIST", zone = "bl.example", kind = "ip", points = 4 }}]
 
 [learning]
-# Learn from sure verdicts and from replies, and not only from corrections. `filter` does not.
+# Learn from replies, spam traps and the like, and not only from corrections. `filter` does not.
 automatic = true
+# Addresses that nobody uses, and that get only spam.
+# spam_traps = ["old-info@example.org"]
 """
     return text + (_imap_table(answers) if answers.kind == "imap" else _delivery_tables(answers))
 
@@ -108,7 +110,13 @@ def _imap_table(answers: Answers) -> str:
     login = _key("client_id", answers.client_id)
     if not answers.client_id:
         login = _key("password_file", str(_password_file()))
-    return f"\n[imap]\n{server}\n{_key('username', answers.address)}\n{login}\n"
+    trial = f"""
+[actions]
+# A trial: nothing is moved, and the log says what would be. Remove this key to end it.
+{_key("header_prefix", _BESIDE_PREFIX)}
+"""
+    table = f"\n[imap]\n{server}\n{_key('username', answers.address)}\n{login}\n"
+    return trial + table if answers.beside else table
 
 
 def _password_file() -> Path:

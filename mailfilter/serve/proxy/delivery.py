@@ -131,6 +131,7 @@ class Delivery:
         """Adds to the replies one by one, so that those before a failure are kept."""
         outcome, action, _ = scan
         is_spam = isinstance(outcome, Verdict) and outcome.is_spam and action.name != "pass"
+        is_spam &= not self.engine.config.actions.runs_beside_another  # a trial files nothing
         if action.name == "reject":
             raise Refusal(550, "5.7.1 Refused as spam")
         places = copy.places

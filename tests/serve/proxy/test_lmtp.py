@@ -68,6 +68,13 @@ def test_a_maildir_gets_one_copy_and_spam_goes_to_junk(start, enter, tmp_path):
     assert [message["X-Spam-Flag"] for message in junk] == ["YES"]
 
 
+def test_a_trial_files_nothing_in_junk(start, enter, tmp_path):
+    (tmp_path / "trial.toml").write_text('[actions]\nheader_prefix = "X-Mailfilter"\n')
+    proxy = start(f"maildir:{tmp_path}/box", "--config", tmp_path / "trial.toml")
+    assert enter(Client(proxy.port)).send(letter(GTUBE)).startswith("250")
+    assert [one["X-Mailfilter-Flag"] for one in mailbox.Maildir(tmp_path / "box")] == ["YES"]
+
+
 def test_an_unwritable_maildir_is_a_temporary_failure(start, enter, tmp_path):
     client = enter(Client(start(f"maildir:{tmp_path}").port))
     (tmp_path / "new").rmdir()
