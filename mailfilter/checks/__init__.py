@@ -3,6 +3,7 @@
 from mailfilter.checks import (
     acquaintance,
     authentication,
+    backscatter,
     classics,
     combinations,
     corrections,
@@ -23,6 +24,7 @@ RULINGS: tuple[Check, ...] = (gtube.check, senders.check)
 FACTS: tuple[Check, ...] = (
     authentication.check,
     impersonation.check,
+    backscatter.check,
     dns_lists.check,
     acquaintance.check,  # after the checks whose findings cancel it
     reading.check,

@@ -30,6 +30,7 @@ from mailfilter.scoring.corrections.overlay import Overlay
 from mailfilter.scoring.models import Models
 from mailfilter.state.acquaintance import Acquaintance, load_acquaintance
 from mailfilter.state.folder import SITE, state_at
+from mailfilter.state.record import SenderRecord, load_record
 from mailfilter.verdict import SPAM_SCORE, Clue, Finding, Verdict
 
 
@@ -91,6 +92,15 @@ class Case:
         if self._first:
             return self._first.acquaintance
         return load_acquaintance(state_at(self.config.state))
+
+    @lazy
+    def record(self) -> SenderRecord:
+        return self._first.record if self._first else load_record(state_at(self.config.state))
+
+    @lazy
+    def standing(self) -> bool | None:
+        """Whether mail from this address was kept or junked, or None if neither."""
+        return self.record.standing("address", self.message.origin.address, self.owner)
 
     def features(self, version: int) -> Features:
         """Each model and overlay is read with the features that it was fitted on."""

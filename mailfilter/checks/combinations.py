@@ -45,7 +45,12 @@ SUPPORTS = (
 OFFSETS = (
     Offset("TRUSTED_SENDER", {"GOOD_RECORD"}, {*_WORDING, *_DISCOUNTS, "LEARNED_TEXT"}, "above"),
     Offset("NO_DISCOUNT", {"the domain asks to refuse it"}, {"anything"}, "below"),
-    Offset("NO_DISCOUNT", {"plain", "strong", "blocklist"}, _WORDING | _DISCOUNTS, "below"),
+    Offset(
+        "NO_DISCOUNT",
+        {"plain", "strong", "blocklist", "BACKSCATTER"},
+        _WORDING | _DISCOUNTS,
+        "below",
+    ),
 )
 
 _IMITATIONS = ("OWN_DOMAIN_SPOOF", "NAME_SPOOF", "LOOKALIKE_DOMAIN")

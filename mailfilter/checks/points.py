@@ -33,6 +33,7 @@ FINDINGS: dict[str, tuple[float | None, str]] = {
     "REPLY_TO_SENT": (-3, "It answers mail that the site sent"),
     "PROVEN_SENDER": (-1.5, "It really comes from the site or from a known brand"),
     "GOOD_RECORD": (0, "It really comes from a sender whom the site writes to or keeps mail from"),
+    "BACKSCATTER": (6, "It is a bounce of mail that someone else sent in the site's name"),
     "OWN_DOMAIN_SPOOF": (None, "It uses the site's domain, but came from outside without proof"),
     "NAME_SPOOF": (None, "The sender's name belongs to someone else"),
     "LOOKALIKE_DOMAIN": (None, "A domain resembles the site's, a brand's or a correspondent's"),

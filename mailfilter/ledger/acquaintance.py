@@ -14,6 +14,7 @@ from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.ledger.messages import Ledger
+from mailfilter.ledger.record import refresh_record
 from mailfilter.state import files
 from mailfilter.state.acquaintance import (
     DIGEST_TYPE,
@@ -66,9 +67,10 @@ def remember(ledger: Ledger, state: State, owner: str, digests: Iterable[int]) -
 
 
 def refresh_copy(ledger: Ledger, state: State, *, afresh: bool = False) -> None:
-    """Adds the new rows to the file that scoring reads. If any have gone, it is made anew."""
+    """Adds the new rows to the files that scoring reads. If any have gone, those are made anew."""
     if not ledger.database.has_table("mailfilter_acquaintance"):  # format 1, not yet written to
         return
+    refresh_record(ledger, state, afresh=afresh)
     with files.locked(state.folder / "acquaintance.lock"), ledger.database.reading():
         rows, revision = _count(ledger), ledger.revision()
         known = AcquaintanceFile() if afresh else load_acquaintance(state).stored

@@ -139,6 +139,10 @@ class Ledger:
         rank = _EXPLICIT if explicit_only else _AUTOMATIC
         return self._rows(f"owner = ? AND explicit >= ? ORDER BY {order}", owner, rank)
 
+    def rows_since(self, revision: int) -> list[Row]:
+        """Every owner's, in the order given."""
+        return self._rows("revision > ? ORDER BY revision", revision)
+
     def corrections(self, identities: Iterable[bytes] | None, since: float = 0) -> list[Row]:
         """Every owner's, in the order made: of these messages, or with None of any."""
         if identities is None:

@@ -5,8 +5,8 @@ It is this host's copy of a table in the ledger. A missing or damaged file means
 
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -18,6 +18,8 @@ from mailfilter.featurize.sender.lookalikes import skeleton
 from mailfilter.state.folder import DamagedError, Signature, State, Stored, read_stored, signature
 
 Resemblance = Literal["skeleton", "typo"]
+_S = TypeVar("_S", bound=Stored)
+_T = TypeVar("_T")
 
 DIGEST_TYPE = np.dtype("<i8")
 _MESSAGE_ID = lazy_pattern(r"<([^<>\s]{3,250}+)>")
@@ -96,14 +98,19 @@ def _look_digests(domain: str) -> list[int]:
 
 
 def load_acquaintance(state: State) -> Acquaintance:
-    return _load(state.acquaintance_file, signature(state.acquaintance_file))
+    return load_copy(state.acquaintance_file, AcquaintanceFile, Acquaintance)
 
 
-@functools.lru_cache(maxsize=2)
-def _load(path: str, version: Signature | None) -> Acquaintance:
+def load_copy(path: str, stored: type[_S], opened: Callable[[_S], _T]) -> _T:
+    """A local copy of part of the ledger, which is read again only when its file is replaced."""
+    return cast(_T, _load(path, signature(path), stored, opened))
+
+
+@functools.lru_cache(maxsize=4)
+def _load(path: str, version: Signature | None, stored: Any, opened: Any) -> object:
     try:
         if version is not None:
-            return Acquaintance(read_stored(path, AcquaintanceFile, msgspec.msgpack.decode))
+            return opened(read_stored(path, stored, msgspec.msgpack.decode))
     except (DamagedError, ValueError):
-        warn(f"{path} is damaged; no correspondent is known until the next `mailfilter train`")
-    return Acquaintance(AcquaintanceFile())
+        warn(f"{path} is damaged; its senders are strangers until the next `mailfilter train`")
+    return opened(stored())

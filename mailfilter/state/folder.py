@@ -65,6 +65,7 @@ class State:
         self.folder = folder
         self.active_file = os.fspath(folder / "active.json")
         self.acquaintance_file = os.fspath(folder / "acquaintance")
+        self.record_file = os.fspath(folder / "record")
         self.models = folder / "models"
         self.corrections = folder / "corrections"
         self._corrections = os.fspath(self.corrections)

@@ -14,6 +14,7 @@ from mailfilter.errors import TryAgainError
 from mailfilter.ledger.extract import unpack
 from mailfilter.ledger.messages import Change, Entry, Kind, Ledger, Row
 from mailfilter.ledger.opening import has_ledger, open_ledger
+from mailfilter.ledger.record import refresh_record
 from mailfilter.mailboxes.attached import is_forward
 from mailfilter.scoring.models import Models
 from mailfilter.state.folder import State, owner_of
@@ -51,6 +52,8 @@ def teach(
             _current_store(config, ledger).refresh([owner])
         elif dropped:
             changes["dropped"] = dropped
+        if kind != "automatic":
+            refresh_record(ledger, State(config.state_folder))
     return changes
 
 
@@ -72,6 +75,7 @@ def forget(
             else:
                 results["absorbed" if added <= absorbed_up_to else "forgotten"] += 1
         store.refresh([owner])
+        refresh_record(ledger, store.state)
     return results
 
 

@@ -57,7 +57,9 @@ def test_json_gives_a_line_a_scan(say, config):
             "score": 1000.0,
             "verdict": "spam",
             "action": "deliver",
-            "findings": [{"name": "GTUBE", "points": 1000.0, "detail": "the GTUBE test string"}],
+            "findings": [
+                {"name": "GTUBE", "points": 1000.0, "detail": "the GTUBE test string", "sign": ""}
+            ],
             "other_verdict": "ham",
         }.items()
     )

@@ -56,8 +56,11 @@ class Sender:
 
     @lazy
     def is_known(self) -> bool:
-        """Whether the site has written to this address, and nothing says that it is forged."""
-        return self.case.acquaintance.knows(self.address) and not self.failed
+        """Whether the site writes to this address or keeps its mail, and it is not forged."""
+        if self.failed or len(self.message.origin.addresses) > 1 or self.case.standing is False:
+            return False
+        is_kept = self.case.authentication.passed and self.case.standing
+        return bool(is_kept) or self.case.acquaintance.knows(self.address)
 
     @lazy
     def bounce_host(self) -> str:

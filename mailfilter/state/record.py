@@ -1,0 +1,72 @@
+"""Whose mail the site's people kept or junked: this host's digest of the labels in the ledger.
+
+A missing or damaged file means that no sender has a record.
+"""
+
+import collections
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mailfilter.state.acquaintance import DIGEST_TYPE, digest, load_copy
+from mailfilter.state.folder import SITE, State, Stored
+
+
+class Label(NamedTuple):
+    """One message that a person labelled. The owner, address and domain are digests."""
+
+    revision: int
+    owner: int
+    address: int
+    domain: int
+    time: int  # in microseconds
+    is_spam: bool
+    is_correction: bool  # or else it was found in an imported folder
+
+
+class RecordFile(Stored, frozen=True):
+    """`columns` holds the labels, field by field. It is complete up to `revision`."""
+
+    revision: int = 0
+    columns: bytes = b""
+
+
+class SenderRecord:
+    def __init__(self, stored: RecordFile) -> None:
+        self.revision = stored.revision
+        self.columns = np.frombuffer(stored.columns, DIGEST_TYPE).reshape(len(Label._fields), -1)
+
+    def standing(self, kind: str, name: str, owner: str) -> bool | None:
+        """Whether an "address" or a "domain" is in good standing, or None if nothing is known.
+
+        One's own labels count first, then the site's, and then those on which other users agree.
+        """
+        matches = self.columns[Label._fields.index(kind)] == digest(kind, name)
+        by_owner = collections.defaultdict[int, list[Label]](list)
+        for label in map(Label._make, self.columns[:, matches].T.tolist()):
+            by_owner[label.owner].append(label)
+        views = {who: _view(labels, kind) for who, labels in by_owner.items()}
+        for who in (owner, SITE):
+            if (view := views.get(digest("owner", who))) is not None:
+                return view
+        votes = collections.Counter(views.values())
+        return False if votes[False] > 1 else True if votes[True] > 1 else None
+
+
+def _view(labels: Sequence[Label], kind: str) -> bool | None:
+    """Junking withdraws a record. After a correction, only another correction restores it."""
+    junked = [label for label in labels if label.is_spam]
+    since = max([label.time for label in junked], default=-1)
+    kept = [label for label in labels if not label.is_spam and label.time > since]
+    if any(label.is_correction for label in kept):
+        return True
+    # Any inbox holds a little spam, so one message found there does not speak for a domain.
+    is_enough = len(kept) >= (2 if kind == "domain" else 1)
+    if is_enough and not any(label.is_correction for label in junked):
+        return True
+    return False if junked else None
+
+
+def load_record(state: State) -> SenderRecord:
+    return load_copy(state.record_file, RecordFile, SenderRecord)
