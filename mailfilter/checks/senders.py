@@ -1,49 +1,72 @@
-"""The config file's allow and block lists, matched against the From address."""
+"""The allow and block lists, matched against the From address: a user's own, then the site's."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from mailfilter.checks import authentication, impersonation
 from mailfilter.checks.case import Case
+from mailfilter.checks.combinations import is_borrowed
 from mailfilter.checks.points import found
-from mailfilter.config.senders import SenderSettings
-from mailfilter.featurize.sender.addresses import canonical_address, domain_of
-from mailfilter.featurize.sender.domains import ascii_domain
+from mailfilter.config.senders import SenderSettings, canonical_entry
+from mailfilter.featurize.sender.addresses import domain_of
+from mailfilter.state.folder import SITE, state_at
+from mailfilter.state.sender_lists import load_lists
 from mailfilter.verdict import Finding
+
+_LIST_OF = {"ALLOWED": "allow", "BLOCKED": "block"}
 
 
 def check(case: Case) -> Iterator[Finding]:
+    stored = load_lists(state_at(case.config.state)).by_owner
+    if case.owner != SITE and (name := _ruling(case, stored.get(case.owner, {}), {})):
+        yield found(name, f"sender on the recipient's {_LIST_OF[name]} list")
+    elif name := _ruling(case, stored.get(SITE, {}), _configured(case.config.senders)):
+        yield found(name, f"sender on the {_LIST_OF[name]} list")
+
+
+def listing_the_sender(case: Case, owners: Iterable[str]) -> set[str]:
+    """Those of these users whose own lists have an entry for the message."""
+    stored = load_lists(state_at(case.config.state)).by_owner
+    levels = [level for one in case.message.origin.addresses for level in _entries_that_cover(one)]
+    entries = set[str]().union(*levels)
+    return {owner for owner in owners if stored.get(owner, {}).keys() & entries}
+
+
+def _ruling(case: Case, stored: Mapping[str, str], configured: Mapping[str, set[str]]) -> str:
     """The most specific entry decides; between equals, allowing does."""
-    settings = case.config.senders
-    if not (settings.allow or settings.allow_authenticated or settings.block) or case.is_outgoing:
-        return
-    allow, allow_authenticated, block = _lists(settings)
+    if not (stored or configured) or case.is_outgoing:
+        return ""
     addresses = case.message.origin.addresses
-    # With two authors, a reader may be shown the one that is not allowed.
-    single = len(addresses) == 1
     for address in addresses:
         for entries in _entries_that_cover(address):
-            if single and (
-                entries & allow or (entries & allow_authenticated and case.authentication.passed)
+            lists = {stored.get(entry) for entry in entries}
+            keys = {key for entry in entries for key in configured.get(entry, ())}
+            # With two authors, a reader may be shown the one that is not allowed.
+            if len(addresses) == 1 and (
+                "allow" in keys
+                or ("allow_authenticated" in keys and case.authentication.passed)
+                or ("allow" in lists and not _is_forged(case))
             ):
-                yield found("ALLOWED", "sender on the allow list")
-                return
-            if entries & block:
-                yield found("BLOCKED", "sender on the block list")
-                return
+                return "ALLOWED"
+            if "block" in lists | keys:
+                return "BLOCKED"
+    return ""
+
+
+def _is_forged(case: Case) -> bool:
+    """Only the address counts. Whoever allows it vouches for its name, and for where replies go."""
+    spoof = [finding for finding in impersonation.check(case) if finding.name == "OWN_DOMAIN_SPOOF"]
+    return case.authentication.failed or is_borrowed([*authentication.check(case), *spoof])
 
 
 @functools.lru_cache(maxsize=4)
-def _lists(settings: SenderSettings) -> list[frozenset[str]]:
-    lists = (settings.allow, settings.allow_authenticated, settings.block)
-    return [frozenset(map(_canonical, entries)) for entries in lists]
-
-
-def _canonical(entry: str) -> str:
-    entry = entry.lstrip("@.").replace("*@*.", "*.")
-    local, wildcard, parent = entry.partition("*.")
-    if wildcard:
-        return f"{local.lower()}*.{ascii_domain(parent)}"
-    return canonical_address(entry)
+def _configured(settings: SenderSettings) -> dict[str, set[str]]:
+    """For each entry of the config file, the keys that list it."""
+    keys: dict[str, set[str]] = {}
+    for key in ("allow", "allow_authenticated", "block"):
+        for entry in getattr(settings, key):
+            keys.setdefault(canonical_entry(entry), set()).add(key)
+    return keys
 
 
 def _entries_that_cover(address: str) -> Iterator[set[str]]:

@@ -13,6 +13,7 @@ _MAX_TAG_BYTES = 44  # with a space, what one encoded word holds (RFC 2047 2)
 
 class ActionSettings(Section, frozen=True):
     reject_score: Annotated[float, Meta(ge=SPAM_SCORE)] | None = None
+    quarantine_score: Annotated[float, Meta(ge=SPAM_SCORE)] | None = None
     tag_outgoing: bool = False
     subject_tag: str | None = None
     header_prefix: str = USUAL_PREFIX

@@ -1,7 +1,9 @@
 """The allow and block lists, and whose word on a sender is believed."""
 
 from mailfilter.config.section import Section
+from mailfilter.errors import UsageError
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.addresses import canonical_address
 from mailfilter.featurize.sender.domains import ascii_domain
 
 _DOMAIN = r"(?:\*\.)?[^\s@<>*,]+"
@@ -32,6 +34,20 @@ class SenderSettings(Section, frozen=True):
 
     def trusts_sealer(self, domain: str) -> bool:
         return _is_named(domain, self.trusted_sealers)
+
+
+def checked_entry(typed: str) -> str:
+    entry = typed.strip().lower()
+    if not (len(entry) <= 320 and entry.isprintable() and _ENTRY.fullmatch(entry)):
+        raise UsageError(f"{typed[:80]!r} is not an address or a domain; write it like {_FORMS}")
+    return entry
+
+
+def canonical_entry(entry: str) -> str:
+    """The same for every way to write one entry."""
+    entry = entry.lstrip("@.").replace("*@*.", "*.")
+    local, wildcard, parent = entry.partition("*.")
+    return f"{local.lower()}*.{ascii_domain(parent)}" if wildcard else canonical_address(entry)
 
 
 def _is_named(domain: str, entries: tuple[str, ...]) -> bool:

@@ -17,6 +17,7 @@ from mailfilter.config.imap import ImapSettings
 from mailfilter.config.learning import LearningSettings
 from mailfilter.config.model_names import MODEL_NAMES, ModelName
 from mailfilter.config.places import default_config_path, default_state_folder
+from mailfilter.config.quarantine import QuarantineSettings
 from mailfilter.config.rules import Rule, naming_the_rule
 from mailfilter.config.section import Points, Section
 from mailfilter.config.senders import SenderSettings
@@ -40,6 +41,7 @@ class Config(Section, frozen=True):
     points: dict[str, Points] = msgspec.field(default_factory=dict)
     aliases: dict[str, str] = msgspec.field(default_factory=dict)
     actions: ActionSettings = ActionSettings()
+    quarantine: QuarantineSettings = QuarantineSettings()
     senders: SenderSettings = SenderSettings()
     dns: DnsSettings = DnsSettings()
     learning: LearningSettings = LearningSettings()
@@ -52,6 +54,8 @@ class Config(Section, frozen=True):
     web: WebSettings = WebSettings()
 
     def __post_init__(self) -> None:
+        if self.actions.quarantine_score is not None and not self.quarantine.relay:
+            raise ValueError("`quarantine_score` needs `quarantine.relay`, to release mail to")
         senders = self.senders
         has_preset = any(account.provider for account in (self.imap, *self.imap.accounts))
         can_tell = senders.trusted_servers or self.dns.resolver or has_preset

@@ -20,12 +20,14 @@ class Tables(NamedTuple):
     `rows_of_user` names every table, with the condition that finds one user's rows, in which each
     ? is that user. None marks a table that holds nothing of any one user.
     `after_erase` clears away what erasing leaves unused, such as a body that users shared.
+    `also_exported` finds a user's part of such a table, as `rows_of_user` does, for `export` alone.
     """
 
     name: str
     steps: Sequence[Sequence[str]]
     rows_of_user: Mapping[str, str | None]
     after_erase: Sequence[str] = ()
+    also_exported: Mapping[str, str] = {}
 
     def format_in(self, database: Database) -> int:
         """0 if the tables are not there. A later release's format raises DataError."""
@@ -47,7 +49,8 @@ class Tables(NamedTuple):
 
     def export(self, database: Database, user: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """One user's rows, each with its table's name."""
-        for table, condition, values in self._of_user(database, user):
+        exported = self._replace(rows_of_user={**self.rows_of_user, **self.also_exported})
+        for table, condition, values in exported._of_user(database, user):
             for row in database.stream(f"SELECT * FROM {table} WHERE {condition}", *values):
                 yield table, row
 

@@ -11,11 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Protocol, TypeVar
 
+from mailfilter.checks.senders import listing_the_sender
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine, Runner, Scan
 from mailfilter.envelope import Envelope
 from mailfilter.featurize.documents import WouldWait, may_wait
 from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.quarantine.store import is_local
+from mailfilter.serve.copies import Scans, never_held
 from mailfilter.serve.log import log
 from mailfilter.serve.metrics import Metrics
 from mailfilter.serve.scan_log import ScanLog
@@ -101,32 +104,29 @@ class Service:
         raw = message.content()
         return await engine.scan_async(raw, envelope, user, self._runner(raw))
 
-    async def scan_for_all(self, engine: Engine, message: Spool, envelope: Envelope) -> Scan:
-        """One verdict for all recipients: their user's if they are one, or else the site's."""
-        owners = _owners(engine, envelope)
+    async def scan_each(self, engine: Engine, message: Spool, envelope: Envelope) -> Scans:
+        """A scan for each recipient. Those with no correction or list entry share the site's."""
+        config = engine.config
+        owners = [owner_of(address, config.aliases) for address in envelope.recipients]
         user = owners[0] if len(set(owners)) == 1 else SITE
-        scan = await self.scan(engine, message, envelope, user)
-        if scan.action.name == "reject" and user == SITE:
-            personal = await self._personal(scan, engine, owners)
-            if any(other.action.name != "reject" for other in personal.values()):
-                return scan._replace(action=scan.action.without_rejecting())  # someone wants it
-        return scan
-
-    async def scan_each(self, engine: Engine, message: Spool, envelope: Envelope) -> list[Scan]:
-        """A scan for each recipient. Those who have corrected nothing share the site's."""
-        owners = _owners(engine, envelope)
-        if len(set(owners)) == 1:
-            return [await self.scan(engine, message, envelope, owners[0])] * len(owners)
-        shared = await self.scan(engine, message, envelope, SITE)
-        personal = await self._personal(shared, engine, owners)
-        return [personal.get(owner, shared) for owner in owners]
+        shared = await self.scan(engine, message, envelope, user)
+        personal = await self._personal(shared, engine, owners) if user == SITE else {}
+        each = [personal.get(owner, shared) for owner in owners]
+        is_sendable = (envelope.mail_from or "").isprintable()  # or it could never be released
+        for place, address in enumerate(envelope.recipients):
+            if each[place].action.may_hold and not (is_sendable and is_local(config, address)):
+                each[place] = never_held(each[place])
+        return Scans(shared, each)
 
     async def _personal(self, shared: Scan, engine: Engine, owners: list[str]) -> dict[str, Scan]:
         scans = {}
-        if shared.case and not shared.case.is_ruled:
-            models, run = shared.case.models, self._runner(shared.case.raw)
+        if case := shared.case:
+            listing, run = listing_the_sender(case, owners), self._runner(case.raw)
             for owner in dict.fromkeys(owners):
-                if signature(models.state.overlay_file(models.selection, owner)):
+                if owner in listing or (
+                    not case.is_ruled
+                    and signature(case.models.state.overlay_file(case.models.selection, owner))
+                ):
                     await asyncio.sleep(0)  # a thousand recipients must not hold up the others
                     scans[owner] = await run(partial(engine.scan_for, shared, owner))
         return scans
@@ -143,7 +143,3 @@ class Service:
             log("out of time to drain", connections=len(self._connections))
             for connection in list(self._connections):
                 connection.abort()
-
-
-def _owners(engine: Engine, envelope: Envelope) -> list[str]:
-    return [owner_of(address, engine.config.aliases) for address in envelope.recipients]

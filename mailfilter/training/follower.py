@@ -12,6 +12,7 @@ from mailfilter.config.settings import Config
 from mailfilter.errors import describe
 from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.opening import open_ledger
+from mailfilter.ledger.sender_lists import refresh_lists
 from mailfilter.state.folder import State
 from mailfilter.training.store import Store
 
@@ -31,6 +32,7 @@ class Follower:
         if revision == self._revision:
             return
         owners, seen = ledger.owners(), self._owners
+        refresh_lists(ledger, self._store.state, afresh=seen is None)
         if seen is None:
             self._store.refresh_all()
         else:

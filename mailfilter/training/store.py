@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.messages import Ledger
 from mailfilter.ledger.published import download, publish, published
+from mailfilter.ledger.sender_lists import refresh_lists
 from mailfilter.scoring.corrections.overlay import load_overlay
 from mailfilter.scoring.models import Models
 from mailfilter.state import files
@@ -83,6 +84,7 @@ class Store:
             publish(self.ledger, self.state, active)
         self._switch(active)
         refresh_copy(self.ledger, self.state, afresh=True)
+        refresh_lists(self.ledger, self.state, afresh=True)
 
     def refresh_all(self) -> None:
         with self._switching():

@@ -19,14 +19,16 @@ from mailfilter.ledger.backup import copy_ledger
 from mailfilter.ledger.extract import Extract, unpack
 from mailfilter.ledger.opening import has_ledger, ledger_at, ledger_location, open_ledger
 from mailfilter.ledger.personal import site_rows_about
+from mailfilter.ledger.sender_lists import LIST_TABLES, refresh_lists
 from mailfilter.ledger.tables import Tables
+from mailfilter.quarantine.store import QUARANTINE_TABLES
 from mailfilter.serve.log import log
 from mailfilter.state.folder import State, owner_of
 from mailfilter.training.follower import Follower, follow
 from mailfilter.training.store import Store
 
 # What other packages keep in the ledger's database, for `copy`, `export` and `erase`.
-TABLES: list[Tables] = []
+TABLES: list[Tables] = [LIST_TABLES, QUARANTINE_TABLES]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -118,6 +120,7 @@ def _erase(arguments: argparse.Namespace) -> None:
             erased = ledger.erase(owner, site_rows_about(ledger, owner, config.aliases))
             state = State(config.state_folder)
             refresh_copy(ledger, state)
+            refresh_lists(ledger, state)
             Store(state, ledger).refresh([owner])
     print(f"Erased {plural(erased, 'message')} and the personal model.")
     if scans:

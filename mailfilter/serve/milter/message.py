@@ -27,7 +27,7 @@ class Incoming:
         self.copy = copy
         self.sender = sender
         self.recipients: list[str] = []
-        self.has_content = False
+        self.has_content = self.has_unkept_recipients = False
         self._prefix, self._results_name = prefix, results_name
         self._of_interest = prefix.lower().encode(), _RESULTS, b"subject"
         self._space = b"" if leading_space else b" "  # what the mail server took from a value
@@ -45,6 +45,8 @@ class Incoming:
     def add_recipient(self, address: str) -> None:
         if len(self.recipients) < _KEPT_RECIPIENTS:
             self.recipients.append(address)
+        else:
+            self.has_unkept_recipients = True
 
     def add_field(self, name: bytes, value: bytes) -> None:
         self.has_content = True

@@ -5,7 +5,11 @@ itself fails, we hang up, and the mail server does what it is set to do without 
 """
 
 import asyncio
+import socket
 import time
+from collections.abc import Sequence
+
+import msgspec
 
 from mailfilter.config.settings import Config
 from mailfilter.engine import Scan
@@ -13,11 +17,13 @@ from mailfilter.envelope import Envelope
 from mailfilter.errors import describe
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.serve.access import Clients
+from mailfilter.serve.copies import Scans, hold
 from mailfilter.serve.listening import Address
 from mailfilter.serve.log import log
 from mailfilter.serve.milter import wire
 from mailfilter.serve.milter.message import Incoming
 from mailfilter.serve.milter.wire import CONTINUE, Command, Option, ProtocolError
+from mailfilter.serve.proxy.trace import received_line
 from mailfilter.serve.scan_log import Passage, addresses
 from mailfilter.serve.service import Service
 from mailfilter.serve.session import Session
@@ -49,7 +55,7 @@ class MilterSession(Session):
     _helo: str | None = None
     _login: str | None = None
     _queue_id: str | None = None
-    _is_probe = False
+    _is_probe = _may_remove = False
     _answers_fields = True
 
     async def converse(self) -> None:
@@ -87,7 +93,7 @@ class MilterSession(Session):
     async def _obey(self, command: Command, data: bytes) -> bytes | None:
         if command is Command.NEGOTIATE:
             self._end_message()
-            self._options, answer = wire.negotiate(data)
+            self._options, self._may_remove, answer = wire.negotiate(data)
             self._answers_fields = Option.NO_REPLY_TO_HEADER not in self._options
             return answer
         if (options := self._options) is None:
@@ -128,31 +134,62 @@ class MilterSession(Session):
         started = time.monotonic()
         ip = self._origin if parse_ip(self._origin or "") else None
         envelope = Envelope(ip, self._helo, message.sender, tuple(message.recipients), self._login)
-        scan = None if message.has_too_many_forged else await self._scan(message.copy, envelope)
-        refusal = _TOO_MANY_FORGED if scan is None else None
-        if scan and scan.action.name == "reject":
-            refusal = _REFUSED_AS_SPAM
-        route: dict[str, object] = {
-            "id": self._queue_id,
-            "client": self.client,
-            "origin": self._origin,
-        }
-        route |= addresses(envelope)
-        passage = Passage(
-            "milter", started, route, envelope, self._queue_id, is_probe=self._is_probe
-        )
-        self.service.scan_log.record(scan, passage, size=message.copy.size, reply=refusal)
-        if scan is None or refusal:
-            return wire.refuse(refusal or _TOO_MANY_FORGED)
-        return message.changes(scan.outcome, scan.action) + CONTINUE
 
-    async def _scan(self, copy: Spool, envelope: Envelope) -> Scan:
-        if copy.too_large:
-            return self._engine.unscanned("larger than `max_message_bytes`")
+        def record(
+            scan: Scan | None, to: Sequence[str], fate: str | None, **result: object
+        ) -> None:
+            own = msgspec.structs.replace(envelope, recipients=tuple(to))
+            route = {"id": self._queue_id, "client": self.client, "origin": self._origin}
+            about = route | addresses(own), own, self._queue_id, fate
+            passage = Passage("milter", started, *about, is_probe=self._is_probe)
+            self.service.scan_log.record(scan, passage, size=message.copy.size, **result)
+
+        if message.has_too_many_forged:
+            record(None, message.recipients, None, reply=_TOO_MANY_FORGED)
+            return wire.refuse(_TOO_MANY_FORGED)
+        scans = (await self._scan(message.copy, envelope)).with_one_reply()
+        places, removals = list(range(len(message.recipients))), b""
+        if held := await self._hold(message, scans):
+            recipients = [message.recipients[place] for place in scans.to_hold]
+            record(scans.mildest(scans.to_hold), recipients, "quarantine", held=held)
+            places = sorted({*places} - {*scans.to_hold})
+            if not places:
+                return wire.DISCARD
+            removals = b"".join(map(wire.remove_recipient, recipients))
+        scan = scans.together(places)
+        refusal = _REFUSED_AS_SPAM if scan.action.name == "reject" else None
+        record(scan, [message.recipients[place] for place in places], None, reply=refusal)
+        if refusal:
+            return wire.refuse(refusal)
+        return removals + message.changes(scan.outcome, scan.action) + CONTINUE
+
+    async def _scan(self, copy: Spool, envelope: Envelope) -> Scans:
         try:
-            return await self.service.scan_for_all(self._engine, copy, envelope)
+            if not copy.too_large:
+                return await self.service.scan_each(self._engine, copy, envelope)
+            failed = self._engine.unscanned("larger than `max_message_bytes`")
         except OSError as error:  # the copy could not be written or mapped
-            return self._engine.unscanned(describe(error))
+            failed = self._engine.unscanned(describe(error))
+        return Scans(failed, [failed] * len(envelope.recipients))
+
+    async def _hold(self, message: Incoming, scans: Scans) -> str | None:
+        """Discarding the message would lose it for any recipient whom we did not keep."""
+        places, may_discard = scans.to_hold, not (self._is_probe or message.has_unkept_recipients)
+        if not (places and may_discard and (self._may_remove or len(places) == len(scans.each))):
+            return None
+        recipients = [message.recipients[place] for place in places]
+        # The mail server hides its own Received line from us. Without one, released mail would
+        # begin with whatever lines its sender made up.
+        received = received_line(
+            helo=self._helo or "unknown",
+            client=str(parse_ip(self._origin or "") or "127.0.0.1"),
+            hostname=socket.gethostname(),
+            protocol="ESMTP",
+            identifier=self._queue_id or "unknown",
+            sender=message.sender,
+            recipients=recipients,
+        )
+        return await hold(scans.mildest(places), message.copy.content(), received, recipients)
 
     def _current(self, command: Command) -> Incoming:
         if self._message is None:

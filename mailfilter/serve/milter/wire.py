@@ -13,7 +13,7 @@ MAX_PACKET_BYTES = 1 << 20  # the most that libmilter can be built to take
 _LENGTH = struct.Struct("!I")
 _OPTIONS = struct.Struct("!III")
 _OLDEST_VERSION, _NEWEST_VERSION = 2, 6
-_ADD_AND_CHANGE_HEADERS = 0x01 | 0x10
+_ADD_AND_CHANGE_HEADERS, _REMOVE_RECIPIENTS = 0x01 | 0x10, 0x08
 
 
 class ProtocolError(Exception):
@@ -80,11 +80,11 @@ def packet(code: bytes, data: bytes = b"") -> bytes:
     return _LENGTH.pack(len(data) + 1) + code + data
 
 
-CONTINUE = packet(b"c")
+CONTINUE, DISCARD = packet(b"c"), packet(b"d")
 
 
-def negotiate(offer: bytes) -> tuple[Option, bytes]:
-    """The options now in force, and the packet that says so."""
+def negotiate(offer: bytes) -> tuple[Option, bool, bytes]:
+    """The options now in force, whether we may remove recipients, and the packet that says so."""
     if len(offer) < _OPTIONS.size:
         raise ProtocolError("the offer of options is cut short")
     version, actions, offered = _OPTIONS.unpack_from(offer)
@@ -93,8 +93,9 @@ def negotiate(offer: bytes) -> tuple[Option, bytes]:
     if ~actions & _ADD_AND_CHANGE_HEADERS:
         raise ProtocolError("the mail server does not let us add and remove headers")
     options = Option(offered & sum(Option))
-    answer = _OPTIONS.pack(min(version, _NEWEST_VERSION), _ADD_AND_CHANGE_HEADERS, options)
-    return options, packet(b"O", answer)
+    actions &= _ADD_AND_CHANGE_HEADERS | _REMOVE_RECIPIENTS
+    answer = _OPTIONS.pack(min(version, _NEWEST_VERSION), actions, options)
+    return options, bool(actions & _REMOVE_RECIPIENTS), packet(b"O", answer)
 
 
 def client_of(connect: bytes) -> bytes | None:
@@ -115,6 +116,10 @@ def insert_at_top(name: bytes, value: bytes) -> bytes:
 def change_header(name: bytes, number: int, value: bytes) -> bytes:
     """`number` counts the fields of that name, in any letter case, from 1. No value removes it."""
     return packet(b"m", _LENGTH.pack(number) + name + b"\0" + value + b"\0")
+
+
+def remove_recipient(address: str) -> bytes:
+    return packet(b"-", f"<{address}>\0".encode())
 
 
 def refuse(reply: str) -> bytes:

@@ -1,7 +1,7 @@
 """Takes one received message through its checks, the scan and the next hop.
 
 Whatever fails, each recipient gets exactly one reply and each copy of the message one log line. A
-reply is 2xx only if the next hop's was.
+reply is 2xx only if the next hop's was, or if the copy is safely held in quarantine.
 """
 
 import contextlib
@@ -19,6 +19,7 @@ from mailfilter.envelope import Envelope, login_in_trace
 from mailfilter.errors import describe
 from mailfilter.featurize.mime.fields import header_end, header_start
 from mailfilter.featurize.sender.networks import parse_ip
+from mailfilter.serve.copies import hold
 from mailfilter.serve.proxy.commands import Path, Refusal, Reply, xforward_value
 from mailfilter.serve.proxy.conversation import LOCAL_ERROR
 from mailfilter.serve.proxy.hop import HopError, NextHop, Transaction
@@ -26,7 +27,7 @@ from mailfilter.serve.proxy.trace import count_hops, received_line, stamp
 from mailfilter.serve.scan_log import Passage, addresses
 from mailfilter.serve.service import Service
 from mailfilter.serve.spool import Spool
-from mailfilter.verdict import Outcome, Unscanned, Verdict, rounded_down
+from mailfilter.verdict import Unscanned, Verdict, rounded_down
 
 MAX_HOPS = 50  # as in Postfix
 MAX_HEADER_BYTES = 1 << 20  # the header is rewritten in memory
@@ -44,6 +45,7 @@ class _Copy:
     scan: Scan | None = None
     replies: dict[int, Reply] = field(default_factory=dict)
     problem: str | None = None
+    action: str | None = None  # if not the scan's
 
 
 @dataclass
@@ -59,33 +61,39 @@ class Delivery:
     helo: str
     protocol: str
     sender: Path
-    may_split: bool  # LMTP answers each recipient, so each verdict can have its own copy
+    answers_each: bool  # LMTP does, so each verdict can have its own copy and reply
     recipients: list[Path] = field(default_factory=list)
     identifier: str = field(default_factory=lambda: secrets.token_hex(6))
 
     async def complete(self, message: Spool) -> list[Reply]:
         started = time.monotonic()
         whole = _Copy(list(range(len(self.recipients))))
-        copies = [whole]
+        copies, failure = [whole], None
         try:
             with self._answering(whole):
                 _check(message)
-                copies = await self._scanned(message, whole)
+                copies = await self._scanned(message)
             for copy in copies:
                 with self._answering(copy):
+                    if failure:
+                        raise Refusal(*failure)
                     if copy.scan:
                         await self._pass_on(message, copy.scan, copy)
+                # One reply must own up to any failure, even if a retry then repeats a copy.
+                if len(copies) > 1 and not self.answers_each:
+                    failure = next((one for one in copy.replies.values() if not one.ok), None)
         finally:
             for copy in copies:
                 self._record(copy, started, message.size)
         replies = {place: reply for copy in copies for place, reply in copy.replies.items()}
-        return [replies[place] for place in whole.places]
+        return [failure or replies[place] for place in whole.places]
 
     async def probe(self, message: Spool) -> Reply:
         """Scans a test message, of which the next hop gets nothing."""
         started = time.monotonic()
         _check(message)
-        scan = await self.service.scan_for_all(self.engine, message, self._envelope(message))
+        scans = await self.service.scan_each(self.engine, message, self._envelope(message))
+        scan = scans.shared
         passage = Passage("proxy", started, {"client": self.client}, is_probe=True)
         self.service.scan_log.record(scan, passage, size=message.size)
         if isinstance(outcome := scan.outcome, Unscanned):
@@ -109,15 +117,16 @@ class Delivery:
             fallback, copy.problem = LOCAL_ERROR, describe(error)
         copy.replies = dict.fromkeys(copy.places, fallback) | copy.replies
 
-    async def _scanned(self, message: Spool, whole: _Copy) -> list[_Copy]:
-        envelope = self._envelope(message)
-        if not self.may_split:
-            scan = await self.service.scan_for_all(self.engine, message, envelope)
-            return [_Copy(whole.places, scan)]
-        copies: dict[Outcome, _Copy] = {}
-        for place, scan in enumerate(await self.service.scan_each(self.engine, message, envelope)):
-            copies.setdefault(scan.outcome, _Copy([], scan)).places.append(place)
-        return list(copies.values())
+    async def _scanned(self, message: Spool) -> list[_Copy]:
+        scans = await self.service.scan_each(self.engine, message, self._envelope(message))
+
+        def stands_apart(scan: Scan) -> bool:
+            """With one reply for all, only a list is worth the risk of a repeated copy."""
+            is_listed = bool(scan.case and scan.case.is_ruled)
+            return self.answers_each or (is_listed and self.next_hop.has_mailboxes)
+
+        scans = scans if self.answers_each else scans.with_one_reply()
+        return [_Copy(places, scan) for places, scan in scans.copies(stands_apart)]
 
     def _envelope(self, message: Spool) -> Envelope:
         sender, recipients = self.sender.address, tuple([path.address for path in self.recipients])
@@ -135,18 +144,15 @@ class Delivery:
         if action.name == "reject":
             raise Refusal(550, "5.7.1 Refused as spam")
         places = copy.places
+        if action.holds:
+            recipients = [self.recipients[place].address for place in places]
+            if held := await hold(scan, message.content(), self._received(places), recipients):
+                copy.replies = dict.fromkeys(places, Reply(250, f"2.0.0 Quarantined as {held}"))
+                copy.action = "quarantine"
+                return
         if len(places) < len(self.recipients) and not (places := await self._begin_again(copy)):
             return
-        received = received_line(
-            helo=self.helo,
-            client=self.client,
-            hostname=self.hostname,
-            protocol=self.protocol,
-            identifier=self.identifier,
-            sender=self.sender.address,
-            recipients=[self.recipients[place].address for place in places],
-        )
-        text, offset = stamp(message.content(), outcome, received, action)
+        text, offset = stamp(message.content(), outcome, self._received(places), action)
         with Spool(len(text), self.service.config.server.spool_folder) as head:
             head.write(text)
             del text  # a large header, too, waits for a slow next hop on disk
@@ -156,12 +162,25 @@ class Delivery:
             async for reply in self.hop.deliver(chunks, is_spam):
                 copy.replies[next(waiting)] = reply
 
+    def _received(self, places: list[int]) -> bytes:
+        return received_line(
+            helo=self.helo,
+            client=self.client,
+            hostname=self.hostname,
+            protocol=self.protocol,
+            identifier=self.identifier,
+            sender=self.sender.address,
+            recipients=[self.recipients[place].address for place in places],
+        )
+
     async def _begin_again(self, copy: _Copy) -> list[int]:
         """A transaction for this copy's recipients alone. Returns those whom it accepts."""
         self.hop.close()
         self.hop = await self.next_hop.begin(self.sender, self.forwarded)
         for place in copy.places:
             if not (reply := await self.hop.add_recipient(self.recipients[place])).ok:
+                if not self.answers_each:  # on the next try, its RCPT gets this answer
+                    raise HopError(f"no longer accepts a recipient: {reply}")
                 copy.replies[place] = reply
         return [place for place in copy.places if place not in copy.replies]
 
@@ -172,7 +191,7 @@ class Delivery:
         envelope = Envelope(self.client, self.helo, self.sender.address, recipients)
         queued = _QUEUED_AS.search(said)
         queue_id = xforward_value(self.forwarded, "IDENT") or (queued and queued[1])
-        action = None
+        action = copy.action
         if copy.scan and copy.scan.action.name != "reject" and not any(r.ok for r in replies):
             action = "defer" if replies[0].code < 500 else "bounce"
         route = {"id": self.identifier, "client": self.client, "origin": self.origin}

@@ -189,7 +189,7 @@ class ProxySession(Conversation):
             helo=self.session.host_name,
             protocol=self._protocol_name("SMTPUTF8" in sender.parameters),
             sender=sender,
-            may_split=self._is_lmtp and self._setup.hop.has_mailboxes,
+            answers_each=self._is_lmtp and self._setup.hop.has_mailboxes,
         )
         await self.push("250 2.1.0 OK")
 
