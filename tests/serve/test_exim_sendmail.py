@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.peers.base import PATIENCE, adapted, need_root, open_folder
+from tests.peers.dns import ScriptedDns
 from tests.peers.server import Server
 from tests.peers.smtp import stuffed
 from tests.support import GTUBE, ROOT, letter, program, unavailable
@@ -105,10 +106,10 @@ def unpacked(enter):
     return Unpacked(Path(root).resolve(), enter(open_folder()))
 
 
-def session(*messages):
-    yield b"EHLO client.example\r\n"
+def session(*messages, helo="client.example", sender="ada@example.com"):
+    yield f"EHLO {helo}\r\n".encode()
     for message in messages:
-        yield from (b"MAIL FROM:<ada@example.com>\r\n", b"RCPT TO:<ben@example.org>\r\n")
+        yield from (f"MAIL FROM:<{sender}>\r\n".encode(), b"RCPT TO:<ben@example.org>\r\n")
         yield from (b"DATA\r\n", stuffed(message) + b".\r\n")
     yield b"QUIT\r\n"
 
@@ -144,6 +145,33 @@ def test_exims_spam_condition(exim, spamd):
     assert spamd.log.count("command=REPORT user=nobody") == 2
     spamd.kill()
     assert "all spamd servers failed" in trace(letter())
+
+
+class TestWithAResolver:
+    """Exim passes the client in its Received field, and the sender in X-Envelope-From."""
+
+    @pytest.fixture
+    def spamd(self, enter, tmp_path):
+        dns = enter(ScriptedDns())
+        dns.publish({"bank.example": "v=spf1 ip4:127.0.0.9 -all", "evil.example": "v=spf1 +all"})
+        dns.publish({"_dmarc.bank.example": "v=DMARC1; p=reject"})
+        (tmp_path / "config.toml").write_text(f'[dns]\nresolver = "{dns.address}"\n')
+        return enter(Server("spamd", "--config", tmp_path / "config.toml"))
+
+    def test_a_forgery_is_flagged_and_the_real_sender_passes(self, exim):
+        claims = "X-Envelope-From: <ada@bank.example>\nReturn-Path: <ada@bank.example>\n"
+        for client, sender, fields, findings in [
+            ("127.0.0.9", "ada@bank.example", "", {"SPF_PASS", "DMARC_PASS"}),
+            ("127.0.0.9", "", "", {"SPF_PASS", "DMARC_PASS"}),
+            ("127.0.0.9", "eve@evil.example", claims, {"SPF_PASS", "DMARC_FAIL"}),
+            ("127.0.0.10", "ada@bank.example", "", {"SPF_FAIL", "DMARC_FAIL"}),
+            ("127.0.0.10", "", "", {"SPF_FAIL", "DMARC_FAIL"}),
+        ]:
+            message = letter(sender="ada@bank.example", extra=fields)
+            turns = session(message, helo="bank.example", sender=sender)
+            _, steps = exim("-bh", client, turns=turns)
+            assert set(re.findall(r"(?:SPF|DMARC)_[A-Z]+", steps)) == findings, (client, sender)
+            assert ("X-Spam-Flag: YES" in steps) == ("DMARC_FAIL" in findings)
 
 
 def test_exim_queues_our_verdict_and_no_forged_one(exim):
