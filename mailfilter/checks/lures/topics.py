@@ -1,0 +1,72 @@
+"""Finds the topics of `phrases.txt` in a text, in any of its languages.
+
+Phrases are filed under their first four letters, so that a text is searched for only a few.
+"""
+
+import functools
+import string
+import unicodedata
+from pathlib import Path
+
+from mailfilter.featurize.patterns import lazy_pattern
+
+_GAP = 40  # characters between the two halves of a phrase
+_KEY = 4
+_ACCENTS = lazy_pattern("[\u0300-\u036f]")
+_PUNCTUATION = lazy_pattern("[\xa0-\xbf\u2000-\u206f\u3000-\u3003]")
+_UNSPACED = lazy_pattern("[\u1100-\u11ff\u3040-\u9fff]")  # Korean, Japanese and Chinese
+_SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_IN_PHRASES = str.maketrans("-'.", "   ")
+
+_Phrase = tuple[str, str, list[str]]  # its topic, how it starts, and what may end it
+
+
+def topics_in(text: str) -> dict[str, str]:
+    """Each topic, with words of the text that show it."""
+    words = _folded(text).encode(errors="replace").translate(_SPACES).decode().split()
+    text, phrases = f" {' '.join(words)} ", _phrases()
+    keys = {word[:_KEY] for word in words}
+    if not text.isascii() and _UNSPACED.search(text):
+        keys.add("")
+    found: dict[str, str] = {}
+    for key in sorted(keys & phrases.keys()):
+        for topic, start, endings in phrases[key]:
+            if start in text and topic not in found and (said := _match(text, start, endings)):
+                found[topic] = unicodedata.normalize("NFC", said.strip())
+    return found
+
+
+def _match(text: str, start: str, endings: list[str]) -> str:
+    at = -1
+    while (at := text.find(start, at + 1)) >= 0:
+        rest = at + len(start.rstrip())
+        for ending in endings:
+            if (end := text.find(ending, rest, rest + _GAP + len(ending))) >= 0:
+                end += len(ending.rstrip())
+                return text[at : text.find(" ", end) if start[0] == " " else end]
+    return ""
+
+
+def _folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    text = unicodedata.normalize("NFKD", _PUNCTUATION.sub(" ", text).casefold())
+    return _ACCENTS.sub("", text).replace("ı", "i")
+
+
+@functools.cache
+def _phrases() -> dict[str, list[_Phrase]]:
+    filed: dict[str, list[_Phrase]] = {}
+    topic, table = "", Path(__file__).with_name("phrases.txt").read_text("utf-8")
+    for line in _folded(table).translate(_IN_PHRASES).splitlines():
+        if line.startswith("["):
+            topic = line.strip("[]")
+        elif line[:1].isalpha():
+            edge = "" if line[:2] in ("ja", "zh", "ko") else " "
+            for phrase in line[3:].split("; "):
+                starts, _, rest = phrase.partition(" * ")
+                endings = [edge + ending for ending in rest.split("|")] if rest else [""]
+                for start in starts.split("|"):
+                    key = edge and start.partition(" ")[0][:_KEY]
+                    filed.setdefault(key, []).append((topic, edge + start, endings))
+    return filed
