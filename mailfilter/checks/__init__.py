@@ -10,6 +10,7 @@ from mailfilter.checks import (
     dns_lists,
     gtube,
     impersonation,
+    lures,
     reading,
     rules,
     senders,
@@ -27,6 +28,7 @@ FACTS: tuple[Check, ...] = (
     backscatter.check,
     dns_lists.check,
     acquaintance.check,  # after the checks whose findings cancel it
+    lures.check,  # which leaves alone the senders whom those checks know
     reading.check,
     rules.check,
     combinations.of_signs,

@@ -41,6 +41,7 @@ SUPPORTS = (
     Support("SIGN_AND_REQUEST", {"moderate"}, {"ASKS_TO_SIGN_IN"}, unless="GOOD_RECORD"),
     Support("SIGN_AND_FAILURE", {"strong"}, {"DMARC_FAIL"}),
     Support("SEVERAL_SIGNS", {"strong"}, {"strong", "moderate", "replies to free mail"}),
+    Support("SEVERAL_SIGNS", {"likely lure"}, {"strong", "moderate", "replies to free mail"}),
 )
 OFFSETS = (
     Offset("TRUSTED_SENDER", {"GOOD_RECORD"}, {*_WORDING, *_DISCOUNTS, "LEARNED_TEXT"}, "above"),

@@ -40,6 +40,11 @@ FINDINGS: dict[str, tuple[float | None, str]] = {
     "LINK_MISMATCH": (None, "A link shows one site and leads to another"),
     "REPLY_TO_FREEMAIL": (None, "Replies would go to a free mailbox other than the sender's"),
     "DANGEROUS_ATTACHMENT": (None, "An attached file can run, or asks for a password"),
+    "LINK_IN_FILE": (None, "A stranger's link is tucked into a QR code or an attached file"),
+    "ACCOUNT_LURE": (None, "A stranger warns about an account or a parcel, and gives a link"),
+    "CALLBACK_LURE": (None, "A stranger's bill offers only a telephone number to cancel it"),
+    "PAYMENT_LURE": (None, "A stranger asks for gift cards, new bank details or an odd payment"),
+    "COLD_PITCH": (None, "A stranger offers marketing, contact lists, outsourcing or a loan"),
     "ASKS_TO_SIGN_IN": (0, "It asks the reader to sign in or to confirm an account"),
     "ASKS_FOR_MONEY": (0, "It asks for an unusual payment, or gives new bank details"),
     # Of combinations.py
@@ -56,6 +61,10 @@ GRADES = {
     "strong": 2.5,  # rare in genuine mail
     "moderate": 1.0,  # some genuine mail shows it
     "weak": 0.0,  # much genuine mail shows it, so it counts only in a combination
+    # A lure's signs include its request, so a request does not support them again.
+    "likely lure": 3.5,
+    "possible lure": 2.0,
+    "faint lure": 1.0,
     "excused": 0.0,  # listed, and never counts
 }
 SIGNS = {
@@ -119,6 +128,34 @@ SIGNS = {
         "encrypted archive": "weak",
         "page with a script or form": "weak",
     },
+    "LINK_IN_FILE": {
+        "sign-in link in a file": "likely lure",
+        "file that only leads on": "likely lure",
+        "file that leads to its sender": "possible lure",
+        "only link in a code": "faint lure",
+    },
+    "ACCOUNT_LURE": {
+        "notice about the reader's mailbox": "likely lure",
+        "threat, with a link elsewhere": "likely lure",
+        "request, with a link elsewhere": "possible lure",
+        "threat from an unknown firm": "faint lure",
+    },
+    "CALLBACK_LURE": {
+        "bill to cancel by telephone, under a false name": "likely lure",
+        "bill to cancel by telephone": "possible lure",
+    },
+    "PAYMENT_LURE": {
+        "blackmail": "likely lure",
+        "gift cards": "likely lure",
+        "secret payment": "likely lure",
+        "new bank details that cannot be checked": "likely lure",
+        "new bank details from free mail": "possible lure",
+        "secret favour": "possible lure",
+        "windfall": "possible lure",
+        "bill for a listing": "possible lure",
+        "new bank details in haste": "faint lure",
+    },
+    "COLD_PITCH": {"pitch sent in bulk": "likely lure", "pitch": "possible lure"},
 }
 
 # A model's finding bears its percentage.

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation import attachments, domains, links, names, own_domain, reply_to
-from mailfilter.checks.impersonation.bait import requests_in
 from mailfilter.checks.impersonation.brand_table import WITH_TENANTS
 from mailfilter.checks.impersonation.sender import Sender
 from mailfilter.checks.points import GRADES, found, grade_of
@@ -32,10 +31,6 @@ def check(case: Case) -> Iterator[Finding]:
         if seen := [found(name, detail, sign) for sign, detail in signs(sender)]:
             findings.append(min(seen, key=lambda finding: list(GRADES).index(grade_of(finding))))
     yield from findings
-    if any(grade_of(finding) != "excused" for finding in findings):
-        for request in requests_in(case.message):
-            if request.name == "ASKS_FOR_MONEY" or sender.leads_outside():
-                yield request
     if case.authentication.passed and not any(finding.points for finding in findings):
         yield from _proven(sender)
 

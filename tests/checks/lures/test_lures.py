@@ -1,0 +1,79 @@
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mailfilter.checks import lures
+from mailfilter.checks.lures import topics
+from mailfilter.checks.lures.topics import topics_in
+from mailfilter.checks.points import GRADES, SIGNS
+from mailfilter.envelope import Envelope
+from mailfilter.verdict import SPAM_SCORE
+from tests.checks.impersonation.mail import engine_for
+from tests.checks.lures.office import SITE, messages
+
+LURES, WANTED = messages("lures.txt"), messages("wanted.txt")
+TABLE = Path(topics.__file__).with_name("phrases.txt").read_text()
+
+
+@pytest.fixture(scope="module")
+def engine(tmp_path_factory):
+    return engine_for(tmp_path_factory.mktemp("site"), SITE)
+
+
+def points(engine, raw, *envelope):
+    return {one.name: one.points for one in engine.assess(raw, *envelope).facts if one.points}
+
+
+@pytest.mark.parametrize("subject", LURES)
+def test_lures(engine, subject):
+    raw, expected = LURES[subject]
+    assert points(engine, raw).get(expected, 0) >= GRADES["possible lure"]
+
+
+@pytest.mark.parametrize("subject", WANTED)
+def test_wanted_mail_that_resembles_a_lure_gets_no_points(engine, subject):
+    assert not points(engine, WANTED[subject][0])
+
+
+def test_no_sign_reaches_the_threshold_alone():
+    grades = {grade for name in lures._FINDINGS for grade in SIGNS[name].values()}
+    assert max(map(GRADES.get, grades)) < SPAM_SCORE
+
+
+def test_the_sites_own_people_are_no_strangers(engine):
+    assert not points(engine, LURES["Remittance advice"][0], Envelope(auth_user="tom"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "VERIFY, please, your\naccount",
+        "Verifiez votre compte",
+        "HESABINIZI doğrulayın",
+        "请验证您的账户",
+    ],
+)
+def test_phrases_are_found_whatever_their_case_accents_and_spacing(text):
+    assert "sign in" in topics_in(text)
+
+
+def test_the_halves_of_a_phrase_must_be_near_and_start_words():
+    assert not topics_in(f"verify {'the sums and ' * 5} the account; unverify account")
+
+
+def test_every_topic_has_the_main_languages_and_every_phrase_can_be_found():
+    for topic, lines in re.findall(r"^\[(.+)\]\n((?:.+\n)+)", TABLE, re.MULTILINE):
+        assert len(lines.splitlines()) >= 13
+        for phrase in [one for line in lines.splitlines() for one in line[3:].split("; ")]:
+            starts, _, endings = phrase.partition(" * ")
+            for start in starts.split("|"):
+                assert topic in topics_in(f"{start} {endings.partition('|')[0]}"), start
+
+
+@settings(max_examples=50, derandomize=True)
+@given(st.text())
+def test_any_text_can_be_searched(text):
+    assert "gift cards" in topics_in(f"{text} gift cards")
