@@ -83,7 +83,8 @@ def callback(letter: Letter) -> Iterator[Sign]:
         return
     detail = f"it has no link, only the number {number[0]}, and {said}"
     headings = [f"{sender.name} {letter.text}", *[one.text for one in letter.message.documents]]
-    is_borrowed = sender.is_free or any(
+    is_borrowed = sender.is_free or sender.case.has("NAME_SPOOF")
+    is_borrowed |= any(
         not (brand.is_site or brand.is_ordinary or brand.has(sender.host))
         for heading in headings
         for brand, _ in sender.directory.named_in(words_of(heading))
