@@ -158,7 +158,7 @@ class TestWithAResolver:
         (tmp_path / "config.toml").write_text(f'[dns]\nresolver = "{dns.address}"\n')
         return enter(Server("spamd", "--config", tmp_path / "config.toml"))
 
-    def test_a_forgery_is_flagged_and_the_real_sender_passes(self, exim):
+    def test_a_forgery_is_flagged_and_the_real_sender_passes(self, exim, spamd):
         claims = "X-Envelope-From: <ada@bank.example>\nReturn-Path: <ada@bank.example>\n"
         for client, sender, fields, findings in [
             ("127.0.0.9", "ada@bank.example", "", {"SPF_PASS", "DMARC_PASS"}),
@@ -170,7 +170,8 @@ class TestWithAResolver:
             message = letter(sender="ada@bank.example", extra=fields)
             turns = session(message, helo="bank.example", sender=sender)
             _, steps = exim("-bh", client, turns=turns)
-            assert set(re.findall(r"(?:SPF|DMARC)_[A-Z]+", steps)) == findings, (client, sender)
+            logged = spamd.log.splitlines()[-1]
+            assert set(re.findall(r"(?:SPF|DMARC)_[A-Z]+", logged)) == findings, logged
             assert ("X-Spam-Flag: YES" in steps) == ("DMARC_FAIL" in findings)
 
 
