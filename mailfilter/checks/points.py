@@ -137,7 +137,7 @@ SIGNS = {
     "ACCOUNT_LURE": {
         "notice about the reader's mailbox": "likely lure",
         "threat, with a link elsewhere": "likely lure",
-        "request, with a link elsewhere": "possible lure",
+        "request, with a link elsewhere": "faint lure",
         "threat from an unknown firm": "faint lure",
     },
     "CALLBACK_LURE": {
