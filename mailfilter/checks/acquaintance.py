@@ -15,9 +15,11 @@ from mailfilter.verdict import Finding
 
 def check(case: Case) -> Iterator[Finding]:
     known, message, origin = case.acquaintance, case.message, case.message.origin
+    if not (known or case.authentication.passed):
+        return
     if case.is_outgoing or case.authentication.failed or len(origin.addresses) != 1:
         return
-    if not (known or case.authentication.passed) or is_imitation(case.findings):
+    if is_imitation(case.findings) or case.has("OWN_DOMAIN_SPOOF"):
         return
     is_correspondent = known.knows(origin.address)
     if is_correspondent and case.standing is not False:

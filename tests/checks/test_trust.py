@@ -64,9 +64,10 @@ def test_a_proven_correspondent_and_their_colleagues_are_not_junked_for_wording(
     [
         {"sender": BANK, "auth": "fail"},
         {"sender": "a@fernhi11ceramics.example"},
+        {"sender": f"jose@{OWN}", "auth": "none"},
         {"sender": f"{BANK}, x@q7host.example"},
     ],
-    ids=["failed", "look-alike that someone answered", "two authors"],
+    ids=["failed", "look-alike that someone answered", "own domain", "two authors"],
 )
 def test_a_spoof_keeps_no_correspondents_discount(site, parts):
     site.write_to(f"{BANK}, a@fernhi11ceramics.example")

@@ -16,6 +16,7 @@ from mailfilter.verdict import Finding
 _OF_SENDER = {
     "OWN_DOMAIN_SPOOF": own_domain.signs,
     "NAME_SPOOF": names.signs,
+    "SECOND_SENDER": names.second_sender,
     "REPLY_TO_FREEMAIL": reply_to.signs,
 }
 _OF_CONTENT = {

@@ -27,10 +27,10 @@ class Identity(NamedTuple):
     def has(self, host: str) -> bool:
         return any(form in self.domains for form in entries_for(host))
 
-    def is_at_home(self, domain: str) -> bool:
-        """Whether this may well be the brand's own name under a country's suffix."""
+    def may_send_from(self, domain: str) -> bool:
+        """Whether the domain is listed, or is the brand's own name under a country's suffix."""
         label, _, suffix = domain.partition(".")
-        return is_country(suffix) and label == self.domains[0].partition(".")[0]
+        return self.has(domain) or (is_country(suffix) and self.domains[0].startswith(f"{label}."))
 
 
 def entries_for(host: str) -> tuple[str, ...]:

@@ -28,14 +28,20 @@ def signs(sender: Sender) -> Iterator[Sign]:
     found = [
         _claim(sender, identity, words, others)
         for identity, others in sender.directory.named_in(words)
-        if not identity.has(sender.host) and not identity.is_at_home(sender.domain)
+        if not sender.is_alone or not identity.may_send_from(sender.domain)
     ]
     if sender.directory.people:
         found += _people(sender, words or words_of(sender.address.partition("@")[0]))
-    if "@" in name or len(sender.message.origin.addresses) > 1:
+    if "@" in name:
         found += _addresses(sender)
     if found and not sender.is_known:
         yield from filter(None, found)
+
+
+def second_sender(sender: Sender) -> Iterator[Sign]:
+    """SECOND_SENDER. Mail programs show one address, and servers may have checked another."""
+    if len(set(addresses := sender.message.origin.addresses)) > 1:
+        yield Sign("several addresses", f"From holds {' and '.join(filter(None, addresses))}")
 
 
 def _without_provider(address: re.Match[str]) -> str:
@@ -54,7 +60,7 @@ def _people(sender: Sender, words: list[str]) -> Iterator[Sign]:
         is_exact = _spells(words, parts)
         if not (is_exact or _nearly_spells(words, parts)):
             continue
-        if without_tag(sender.address) in addresses and not sender.failed:
+        if without_tag(sender.address) in addresses and sender.is_alone and not sender.failed:
             continue
         detail = f"{name} is a protected name, and this came from {sender.address or 'nowhere'}"
         if sender.is_list_post or _is_notice(sender, addresses):
@@ -128,13 +134,16 @@ def _claim(sender: Sender, identity: Identity, words: list[str], others: list[st
         return None if is_mention else Sign("brand among other words", detail)
     if identity.is_ordinary and _is_own_name(sender, identity, others):
         return None
-    if (sender.owner and not sender.failed) or _leads_only_to(identity, sender):
+    if (sender.owner and sender.is_alone and not sender.failed) or _leads_only_to(identity, sender):
         return Sign("brand among other words", detail)
     if identity.is_ordinary:
         return Sign("brand that is also a word", detail)
     # No table of brands' domains is complete. But a brand can spell its name, and has a domain.
-    if is_spelt_out and sender.passed and sender.domain not in FOR_CUSTOMERS:
-        return Sign("brand, from a domain that passed", detail)
+    has_passed = sender.passed and sender.domain not in FOR_CUSTOMERS
+    # A service that sends for many firms gives each an address, as in brand@reviews.example.
+    is_served = sender.is_service and "".join(words) in skeleton(sender.address.partition("@")[0])
+    if is_spelt_out and (has_passed or is_served):
+        return Sign("brand, possibly genuine", detail)
     return Sign("brand", detail)
 
 
@@ -163,10 +172,7 @@ def _leads_only_to(brand: Identity, sender: Sender) -> bool:
 
 
 def _addresses(sender: Sender) -> Iterator[Sign]:
-    """Addresses in the name, or beside the one that was checked."""
     shown = [found[0].replace(" ", "") for found in _ADDRESS.finditer(sender.name[:MAX_NAME])]
-    if len(set(authors := sender.message.origin.addresses)) > 1:
-        yield Sign("other address in the name", f"From holds {' and '.join(authors)}")
     for address in map(canonical_address, shown):
         domain = registered_domain(domain_of(address))
         if address == sender.address or (domain == sender.domain and not sender.is_free):

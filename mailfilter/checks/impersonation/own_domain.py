@@ -18,13 +18,15 @@ def signs(sender: Sender) -> Iterator[Sign]:
     if claimed is None or case.authentication.passed or _stayed_in_tenant(sender):
         return
     ip, authentication = case.envelope.ip, case.authentication
-    if not (is_outside(ip, site) if ip else authentication.failed):
+    is_alone = all(site.owns(domain_of(address)) for address in case.message.origin.addresses)
+    if not (is_outside(ip, site) if ip else authentication.failed or not is_alone):
         return
-    if (case.lookups.unanswered or authentication.results) and not authentication.known:
+    was_asked = case.lookups.unanswered or authentication.results
+    if is_alone and was_asked and not authentication.known:
         return  # DNS did not answer, which is never a failure
     detail = f"claims to be from {claimed}, but came from {ip or 'outside'}"
     is_listed = sender.is_list_post and not site.owns(sender.bounce_host)
-    if not all(site.owns(domain_of(address)) for address in case.message.origin.addresses):
+    if not is_alone:
         yield Sign("own domain beside another address", f"{detail}, and names a second sender")
     elif agent := "a list" if is_listed else _proven_agent(sender):
         yield Sign("own domain, through a list or service", f"{detail} through {agent}")

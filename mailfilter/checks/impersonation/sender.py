@@ -33,6 +33,7 @@ class Sender:
         self.directory = directory_of(case.config.site)
         self.address, self.name = origin.address, origin.name
         self.host, self.domain = origin.domain, origin.organisation
+        self.is_alone = len(origin.addresses) <= 1
         self.owner = self.directory.owner(self.domain)
         self.is_free = is_free_mail(self.domain)
         self.reply_to = address_in(field) if (field := self.field("reply-to")) else ""
@@ -57,7 +58,7 @@ class Sender:
     @lazy
     def is_known(self) -> bool:
         """Whether the site writes to this address or keeps its mail, and it is not forged."""
-        if self.failed or len(self.message.origin.addresses) > 1 or self.case.standing is False:
+        if self.failed or not self.is_alone or self.case.standing is False:
             return False
         is_kept = self.case.authentication.passed and self.case.standing
         return bool(is_kept) or self.case.acquaintance.knows(self.address)
@@ -86,7 +87,7 @@ class Sender:
     @lazy
     def is_service(self) -> bool:
         """Whether it looks like a list or a service that sends in other people's names."""
-        if self.is_free or self.failed:
+        if self.is_free or self.failed or not self.is_alone:
             return False
         return bool(
             self.owner

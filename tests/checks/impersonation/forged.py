@@ -27,6 +27,7 @@ def file(name, content=b"placeholder", text="See the attachment."):
 FORGED = {
     "OWN_DOMAIN_SPOOF": {
         "second address in brackets": mail(f"Tom <tom@{OWN}> <a@q7host.example>", auth="none"),
+        "second address, no trace": mail(f"<tom@{OWN}> <a@q7host.example>", ip=None),
         "mailbox that is full": mail(
             f"it@{OWN}",
             "Your mailbox is full.",
@@ -53,6 +54,8 @@ FORGED = {
         "list post with a lure": mail(f"it@{OWN}", NEW_BANK, auth="fail", fields=LIST | TO_GMAIL),
     },
     "NAME_SPOOF": {
+        "her address, then another": mail("Miriam Okafor <m.okafor.home@gmail.com> <x@q7.example>"),
+        "brand's address, then another": mail("PayPal <service@paypal.com> <x@q7host.example>"),
         "director": mail("Miriam Okafor <ceo.desk@outlook.com>"),
         "surname first": mail('"Okafor, Miriam" <mo@q7host.example>'),
         "with a title": mail('"Dr Miriam A. Okafor (CEO)" <mo@q7host.example>'),

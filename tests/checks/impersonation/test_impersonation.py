@@ -214,3 +214,28 @@ def test_a_fresh_install_on_the_shared_samples(tmp_path):
     }
     assert sum(flagged["spam"]) >= 7
     assert not any(flagged["ham"])
+
+
+UNLISTED = """Microsoft Support|microsoftpartners Google|google-workspace-mail PayPal|paypalcorp
+Amazon|amazonsellerservices Netflix|netflixmail DHL Express|dhlfreight FedEx|fedexoffice
+Wells Fargo|wellsfargoemail Chase|chase-alerts Citibank|accountonline eBay|ebayinc
+Santander|santanderconsumer LinkedIn|linkedinmail Spotify|spotifyforartists Adobe|adobe-email
+Barclays|barclayscorporate Vodafone|vodafone-rewards Walmart|walmartcanada Airbnb|withairbnb"""
+
+
+@pytest.mark.parametrize(("name", "label"), re.findall(r"(\w[\w ]*?)\|(\S+)", UNLISTED))
+def test_a_brand_at_a_domain_that_the_table_lacks_gets_at_most_a_point(engine, name, label):
+    links = [("Read more", f"https://www.{label}.example/news")]
+    raw = mail(f"{name} <noreply@mail.{label}.example>", links=links)
+    assert sum(signs_in(engine, raw).values()) <= 1
+
+
+@pytest.mark.parametrize("policy", ["quarantine", "reject"])
+def test_the_sites_own_policy_junks_its_unproven_senders_whatever_is_taken_off(tmp_path, policy):
+    rule = '[[rules]]\nname = "NOTES"\nbody = "notes"\npoints = -20\n'
+    results = f"mx.{OWN}; dmarc=fail (p={policy}) header.from={OWN}"
+    raw = mail(f"root@{OWN}", fields={"Authentication-Results": results})
+    verdict = engine_for(tmp_path, SITE + TRUST + rule).assess(raw).verdict
+    points = {finding.name: finding.points for finding in verdict.findings}
+    assert (points["DMARC_FAIL"], points["NOTES"]) == (6, -20)
+    assert verdict.score == pytest.approx(6)
