@@ -23,9 +23,9 @@ from mailfilter.config.history import HistorySettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
+from mailfilter.history.query import Query
 from mailfilter.history.records import Kept, kept_of
 from mailfilter.history.store import History, open_history
-from mailfilter.history.terms import Query
 from mailfilter.serve.proxy.delivery import MAX_HOPS
 from mailfilter.serve.proxy.trace import count_hops
 

@@ -46,4 +46,4 @@ def learned(case: Case) -> Iterator[Finding]:
 
 
 def _label(is_spam: bool) -> str:
-    return "spam" if is_spam else "ham"
+    return "spam" if is_spam else "wanted"

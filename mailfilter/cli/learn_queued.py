@@ -11,7 +11,6 @@ from pathlib import Path
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import describe, warn
-from mailfilter.history.corrections import note_learned
 from mailfilter.ledger.intake import entry_of
 from mailfilter.ledger.messages import Entry
 from mailfilter.mailboxes.queued import FOLDER, read_lesson, set_aside, users, waiting
@@ -43,7 +42,7 @@ def learn_queued(config: Config) -> tuple[int, int]:
                 else:
                     by_owner[owner_of(user, config.aliases)][path] = entry
             for owner, lessons in by_owner.items():
-                _learn(config, owner, list(lessons.values()))
+                teach(config, lessons.values(), owner)
                 for path in lessons:
                     path.unlink()
                 learned += len(lessons)
@@ -63,10 +62,3 @@ def erase_queued(config: Config, owner: str) -> int:
             path.unlink(missing_ok=True)
         files.sync_folder(queue)
     return len(paths)
-
-
-def _learn(config: Config, owner: str, entries: list[Entry]) -> None:
-    teach(config, entries, owner)
-    final = {entry.identity: entry.is_spam for entry in entries}
-    note_learned(config, [one for one, is_spam in final.items() if is_spam], "spam", owner)
-    note_learned(config, [one for one, is_spam in final.items() if not is_spam], "ham", owner)

@@ -74,7 +74,7 @@ def _neighbours(reading: Reading) -> list[str]:
     for distance, row in zip(distances, rows, strict=True):
         shared = [c for c in rarest_first if present[row, c] and reading.features[c]]
         names = " ".join(map(feature_name, shared[:_SHARED_FEATURES]))
-        label = "spam" if knn.is_spam_[row] else "ham"
+        label = "spam" if knn.is_spam_[row] else "wanted"
         reasons.append(f"{label} at {distance:.1f}" + (f" with {names}" if names else ""))
     return reasons
 
@@ -88,7 +88,7 @@ def _path(reading: Reading, name: str) -> list[str]:
             steps.append(f"no {feature_name(node.feature)}")
         else:
             steps.append(condition(node, ">" if value > node.threshold else "<="))
-    return [*dict.fromkeys(steps), f"a leaf of {leaf.spam:,} spam and {leaf.ham:,} ham"]
+    return [*dict.fromkeys(steps), f"a leaf of {leaf.spam:,} spam and {leaf.ham:,} wanted"]
 
 
 def _stems(reading: Reading) -> list[str]:

@@ -1,49 +1,29 @@
-"""Teaches the filter from the history, and notes in the history what it was taught."""
+"""Teaches the filter a scanned message, and takes that back."""
 
 import collections
-from collections.abc import Iterable
 
 from mailfilter.config.settings import Config
-from mailfilter.errors import MailfilterError, describe, warn
 from mailfilter.history.records import Side
 from mailfilter.history.store import open_history
 from mailfilter.ledger.messages import Change
-from mailfilter.state.folder import owner_of
+from mailfilter.state.folder import SITE
 from mailfilter.training.labels import Forgetting, forget, teach
 
 
 def correct(
     config: Config, scan_id: int, side: Side, user: str | None = None
 ) -> collections.Counter[Change]:
-    """Learns a scanned message, for one user or for the site. It can safely be repeated."""
-    owner = owner_of(user, config.aliases)
+    """Learns it for one user or for the site. It can safely be repeated."""
     with open_history(config) as history:
         entry = history.get(scan_id).entry(side == "spam")
-        changes = teach(config, [entry], owner)
-        history.mark_copies([entry.identity], side, owner)
-        history.mark(scan_id, side, owner)
-    return changes
+    return teach(config, [entry], user)
 
 
 def undo(config: Config, scan_id: int, user: str | None = None) -> collections.Counter[Forgetting]:
-    """Forgets it for `user`, or for whomever it was corrected. It also undoes a dismissal."""
+    """Forgets it for `user`, or else for whoever corrected it last. It also undoes a dismissal."""
     with open_history(config) as history:
-        kept = history.get(scan_id)
-        if kept.record.mark == "dismissed":
-            history.mark(scan_id, None)
+        record = history.get(scan_id).record
+        if record.is_dismissed and not record.corrections:
+            history.dismiss(record, undo=True)
             return collections.Counter()
-        owner = owner_of(user, config.aliases) if user else kept.record.marked_for
-        results = forget(config, [kept.entry(False).identity], owner)
-        history.mark_copies([kept.record.identity], None, owner)
-    return results
-
-
-def note_learned(
-    config: Config, identities: Iterable[bytes], side: Side | None, user: str | None = None
-) -> None:
-    """For mail that was learned, or with None forgotten, from its bytes. A failure only warns."""
-    try:
-        with open_history(config) as history:
-            history.mark_copies(identities, side, owner_of(user, config.aliases))
-    except (MailfilterError, OSError) as error:
-        warn(f"the history does not show this correction: {describe(error)}")
+    return forget(config, [record.identity], user or next(reversed(record.corrections), SITE))

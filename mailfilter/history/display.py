@@ -9,9 +9,11 @@ from typing import Any
 
 import msgspec
 
+from mailfilter.checks.points import describe
 from mailfilter.errors import one_line
 from mailfilter.history.records import Record
 from mailfilter.history.stats import Counts, Stats
+from mailfilter.history.summary import FATES, WORDS, fate_of
 from mailfilter.verdict import rounded_down
 
 _SHOWN_RECIPIENTS = 3
@@ -38,10 +40,12 @@ def scan_fields(record: Record) -> dict[str, Any]:
         "cause": record.cause or None,
         "other_verdict": record.other_verdict,
         "correction": record.correction,
+        "corrections": record.corrections,
+        "refusals": [refused._asdict() for refused in record.refusals],
     }
 
 
-def scan_summary(record: Record) -> Iterator[str]:
+def scan_lines(record: Record) -> Iterator[str]:
     recipients = record.envelope.recipients
     to = ", ".join(recipients[:_SHOWN_RECIPIENTS])
     if len(recipients) > _SHOWN_RECIPIENTS:
@@ -60,7 +64,6 @@ def scan_details(record: Record) -> Iterator[str]:
     rows = {
         "Scanned": f"{_moment(record):%Y-%m-%d %H:%M:%S %z}, by {record.front_end}",
         "Verdict": _outcome(record),
-        "Cause": record.cause,
         "From": f"{record.sender_name} <{record.sender}>".strip() if record.sender else "",
         "Subject": record.subject,
         "Message-ID": record.message_id,
@@ -69,6 +72,7 @@ def scan_details(record: Record) -> Iterator[str]:
         "Logged in": envelope.auth_user,
         "MAIL FROM": None if envelope.mail_from is None else f"<{envelope.mail_from}>",
         "Recipients": ", ".join(envelope.recipients),
+        "Not taken": "; ".join(f"{one.recipient}: {one.reply}" for one in record.refusals),
         "Judged for": record.user,
     }
     yield from (f"{name:<12}{value}" for name, value in rows.items() if value)
@@ -85,15 +89,18 @@ def stats_fields(stats: Stats) -> dict[str, Any]:
     return {
         "days": [{"day": day, **counted(counts)} for day, counts in stats.days.items()],
         "total": counted(stats.total),
-        "findings": [{"name": name, "count": count} for name, count in stats.findings.items()],
+        "findings": [
+            {"name": name, "count": count, "description": describe(name)}
+            for name, count in stats.findings.items()
+        ],
     }
 
 
 def day_table(stats: Stats) -> list[list[str]]:
     """With a heading. A column that is all zeros is left out, unless it is one of the usual."""
-    rare = [name for name in ("rejected", "unscanned", "disputed") if getattr(stats.total, name)]
-    names = ["scans", "ham", "unsure", "spam", *rare]
-    rows = [["day", *names, "corrected"]]
+    rare = ("unscanned", "rejected", "disputed", "outgoing")
+    names = ["scans", "ham", "unsure", "spam", *(one for one in rare if getattr(stats.total, one))]
+    rows = [["day", *(WORDS.get(name, name) for name in names), "corrected"]]
     for day, counts in [*stats.days.items(), ("total", stats.total)]:
         numbers = [getattr(counts, name) for name in names]
         numbers.append(counts.corrected_to_spam + counts.corrected_to_ham)
@@ -107,9 +114,11 @@ def _moment(record: Record) -> datetime.datetime:
 
 def _outcome(record: Record) -> str:
     score = "" if record.score is None else f" {rounded_down(record.score)}"
-    words = [f"{record.verdict}{score}", record.action]
+    words = [f"{WORDS.get(record.verdict, record.verdict)}{score}", fate_of(record)]
+    if record.action not in ("defer", "bounce"):
+        words += [f"{FATES[one.action]} for {one.recipient}" for one in record.refusals]
     if record.is_disputed:
-        words.append(f"the other filter said {record.other_verdict}")
-    if record.correction:
-        words.append(f"corrected to {record.correction}")
+        words.append(f"the other filter said {WORDS.get(record.other_verdict or '', 'spam')}")
+    for owner, side in record.corrections.items():
+        words.append(f"marked as {WORDS.get(side, side)}{owner and f' for {owner}'}")
     return ", ".join(words)

@@ -7,7 +7,7 @@ wait in memory up to a limit, and later ones are dropped and counted: mail never
 import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from mailfilter.config.settings import Config
 from mailfilter.engine import Scan
@@ -47,13 +47,22 @@ class Recorder:
         *,
         envelope: Envelope = NO_ENVELOPE,
         action: str | None = None,
+        refusals: Iterable[tuple[str, str]] = (),
     ) -> None:
         """The arguments are those of `kept_of`. The message's bytes are not needed afterwards."""
         config = self._current_config()
         if not config.history.enabled:
             return
         try:
-            kept = kept_of(scan, config, front_end, queue_id, envelope=envelope, action=action)
+            kept = kept_of(
+                scan,
+                config,
+                front_end,
+                queue_id,
+                envelope=envelope,
+                action=action,
+                refusals=refusals,
+            )
             with self._lock:
                 if self._waiting_bytes > _MAX_WAITING_BYTES:
                     self._dropped += 1

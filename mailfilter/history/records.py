@@ -3,13 +3,16 @@
 Every text here may come from a sender. It is printable and short, and otherwise not to be trusted.
 """
 
+import functools
 import sys
 import time
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from mailfilter.checks.case import Case
+from mailfilter.checks.points import OF_MODEL
 from mailfilter.config.settings import Config
 from mailfilter.engine import Scan
 from mailfilter.envelope import NO_ENVELOPE, Envelope
@@ -28,10 +31,20 @@ else:
 
 Result = Literal["ham", "unsure", "spam", "unscanned"]
 Side = Literal["ham", "spam"]
-Mark = Literal["ham", "spam", "dismissed"]
 
-_MAX_TEXT = 320
+_MAX_TEXT, _MAX_SUBJECT = 320, 998
 _COMPRESSOR = zstd.ZstdCompressor(1)  # it has a lock of its own, and each call ends its frame
+
+
+class Refused(NamedTuple):
+    """A recipient for whom the proxy's next hop did not take the message."""
+
+    recipient: str
+    reply: str
+
+    @property
+    def action(self) -> str:
+        return "bounce" if self.reply.startswith("5") else "defer"
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -55,25 +68,40 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     outgoing: bool = False
     other_verdict: Side | None = None
     identity: bytes = b""
+    refusals: tuple[Refused, ...] = ()
     id: int = 0  # this and the next two are set by the store
-    mark: Mark | None = None
-    marked_for: str = SITE
+    is_dismissed: bool = False
+    corrections: dict[str, Side] = {}  # from the ledger: by owner, oldest first
 
     @property
     def correction(self) -> Side | None:
-        return None if self.mark == "dismissed" else self.mark
+        return next(reversed(self.corrections.values()), None)
+
+    @property
+    def comparison(self) -> Literal["", "agreed", "only_ours", "only_theirs"]:
+        """Whether both filters or neither called it spam, or else which one did."""
+        if self.other_verdict is None or self.verdict == "unscanned":
+            return ""
+        if (self.other_verdict == "spam") == (self.verdict == "spam"):
+            return "agreed"
+        return "only_ours" if self.verdict == "spam" else "only_theirs"
 
     @property
     def is_disputed(self) -> bool:
-        """Whether one filter called it spam and the other did not."""
-        if self.other_verdict is None or self.verdict == "unscanned":
-            return False
-        return (self.other_verdict == "spam") != (self.verdict == "spam")
+        return self.comparison.startswith("only")
 
     @property
-    def needs_review(self) -> bool:
-        is_open = self.mark is None and not self.outgoing
-        return is_open and (self.verdict == "unsure" or self.is_disputed)
+    def is_doubtful(self) -> bool:
+        return not self.outgoing and (self.verdict == "unsure" or self.is_disputed)
+
+
+DECODER = msgspec.msgpack.Decoder(Record)
+
+
+@functools.lru_cache(maxsize=1024)
+def family_of(finding: str) -> str:
+    """TEXT_nn for TEXT_07 and TEXT_99 alike. Any other finding stands alone."""
+    return f"{model[1]}_nn" if (model := OF_MODEL.fullmatch(finding)) else finding
 
 
 class Kept(NamedTuple):
@@ -107,6 +135,7 @@ def kept_of(
     *,
     envelope: Envelope = NO_ENVELOPE,
     action: str | None = None,
+    refusals: Iterable[tuple[str, str]] = (),
     at: float | None = None,
 ) -> Kept:
     """`action` is what was done, if not what was decided.
@@ -129,6 +158,7 @@ def kept_of(
         queue_id=_plain(queue_id or ""),
         envelope=envelope,
         people=tuple({owner_of(name, config.aliases): 0 for name in names if name}),
+        refusals=tuple([Refused(_plain(name), _plain(reply)) for name, reply in refusals]),
     )
     if isinstance(outcome, Unscanned):
         return Kept(msgspec.structs.replace(record, cause=_plain(outcome.cause)))
@@ -141,7 +171,7 @@ def kept_of(
         message_id=message_id_of(case),
         sender=_plain(message.origin.as_written),
         sender_name=_plain(message.origin.name),
-        subject=_plain(message.subject),
+        subject=_plain(message.subject, _MAX_SUBJECT),
         user=_plain(case.owner),
         outgoing=case.is_outgoing,
         other_verdict=other_verdict(message.fields) if config.actions.runs_beside_another else None,
@@ -166,5 +196,5 @@ def _plain_envelope(envelope: Envelope) -> Envelope:
     )
 
 
-def _plain(text: str) -> str:
-    return text if len(text) <= _MAX_TEXT and text.isprintable() else one_line(text, _MAX_TEXT)
+def _plain(text: str, limit: int = _MAX_TEXT) -> str:
+    return text if len(text) <= limit and text.isprintable() else one_line(text, limit)

@@ -1,75 +1,66 @@
-"""Finds scans through the index, newest first, reading no more of it than the caller takes."""
+"""Turns a query into SQL that finds the ids of its scans, newest first.
 
-import itertools
-import math
-from collections.abc import Iterator, Sequence
+LIKE decides what matches, on both databases. PostgreSQL uses its trigram index by itself; on SQLite
+the same conditions are also put to FTS5, which names the rows worth looking at.
+"""
 
-import msgspec
+from collections.abc import Collection
 
-from mailfilter.history.records import Record
-from mailfilter.history.tables import BUCKET, SEGMENT, places_for
-from mailfilter.history.terms import Choice
+from mailfilter.history.query import Part, Query, conditions_of
+from mailfilter.history.writing import WAITING, among
 from mailfilter.ledger.database import Database
 
-_FIRST_SEGMENTS, _MOST_SEGMENTS = 2, 256  # to a query; most searches end in the newest few
-_RECORDS_A_QUERY = 128
-_EVERY_BIT = (1 << BUCKET) - 1
-_DECODER = msgspec.msgpack.Decoder(Record)
+_MAX_ID = 2**63 - 1
 
 
-def matching(
-    database: Database,
-    choices: Sequence[Choice],
-    since: float | None = None,
-    until: float | None = None,
-    before: int | None = None,
-) -> Iterator[Record]:
-    start = -math.inf if since is None else float(since)
-    end = math.inf if until is None else float(until)
-    limit = math.inf if before is None else before
-    sql = """SELECT segment FROM mailfilter_scan_segments
-        WHERE latest >= ? AND earliest < ? ORDER BY segment DESC"""
-    segments = [row[0] for row in database.query(sql, start, end) if row[0] * SEGMENT < limit]
-    ids = (number for number in _ids(database, choices, segments) if number < limit)
-    while batch := list(itertools.islice(ids, _RECORDS_A_QUERY)):
-        sql = f"""SELECT record FROM mailfilter_scans
-            WHERE id IN {places_for(batch)} AND time >= ? AND time < ? ORDER BY id DESC"""
-        yield from (_DECODER.decode(row[0]) for row in database.query(sql, *batch, start, end))
+class Search:
+    def __init__(self, database: Database, query: Query, corrected: Collection[int] = ()) -> None:
+        """`corrected` are the scans that a query for corrections takes, and a review leaves out."""
+        self._database, self._first, self._last = database, 0, _MAX_ID
+        conditions = list(conditions_of(query))
+        clauses, self._values = ["TRUE"], list[object]()
+        for parts in conditions:
+            pairs = [(column, part.text) for part in parts for column in part.columns]
+            clauses.append(f"({' OR '.join(f'{column} LIKE ?' for column, _ in pairs)})")
+            self._values += [f"%{text}%" for _, text in pairs]
+        if query.since is not None or query.until is not None:
+            span = float(query.since or 0), float(1e18 if query.until is None else query.until)
+            sql = "SELECT MIN(id), MAX(id) FROM mailfilter_scan_index WHERE time >= ? AND time < ?"
+            self._first, self._last = (number or 0 for number in database.query(sql, *span)[0])
+            clauses.append("time + 0 >= ? AND time + 0 < ?")  # the sum keeps the order of ids
+            self._values += span
+        wants_corrected = query.corrected or query.corrected_to
+        if query.review:
+            clauses.append(f"review = {WAITING} AND id NOT {among(corrected)}")
+        if wants_corrected:
+            clauses.append(f"id {among(corrected)}")
+        self._where = " AND ".join(clauses)
+        if query.review or query.once:
+            self._where += f""" AND NOT EXISTS (SELECT 1 FROM mailfilter_scan_index later
+                WHERE later.identity = scan.identity AND later.id > scan.id AND {self._where})"""
+            self._values *= 2
+        is_narrow = wants_corrected or (query.review and not query.text)
+        self._match = "" if database.is_shared or is_narrow else _match(conditions)
+
+    def ids(self, limit: int, before: int | None = None) -> list[int]:
+        source, key, values = "mailfilter_scan_index scan", "id", self._values
+        if self._match:
+            source = f"""(SELECT rowid AS hit FROM mailfilter_scan_search
+                WHERE mailfilter_scan_search MATCH ?) CROSS JOIN {source} ON id = hit"""
+            key, values = "hit", [self._match, *values]
+        sql = f"""SELECT id FROM {source} WHERE {self._where} AND {key} BETWEEN ? AND ?
+            ORDER BY {key} DESC LIMIT ?"""
+        last = min(self._last, before - 1) if before else self._last
+        return [row[0] for row in self._database.query(sql, *values, self._first, last, limit)]
 
 
-def count_with(database: Database, term: str) -> int:
-    sql = """SELECT bits FROM mailfilter_scan_terms
-        WHERE segment IN (SELECT segment FROM mailfilter_scan_segments) AND term = ?"""
-    return sum(row[0].bit_count() for row in database.query(sql, term))
+def _match(conditions: list[list[Part]]) -> str:
+    return " AND ".join(f"({' OR '.join(map(_trigrams, parts))})" for parts in conditions)
 
 
-def _ids(database: Database, choices: Sequence[Choice], segments: list[int]) -> Iterator[int]:
-    taken, ordered = _FIRST_SEGMENTS, list(choices)
-    while segments:
-        bitmaps = _intersection(database, ordered, segments[:taken])
-        for bucket in sorted(bitmaps, reverse=True):
-            bits = bitmaps[bucket]
-            while bits:
-                highest = bits.bit_length() - 1
-                yield bucket * BUCKET + highest
-                bits ^= 1 << highest
-        segments, taken = segments[taken:], min(4 * taken, _MOST_SEGMENTS)
-
-
-def _intersection(database: Database, choices: list[Choice], segments: list[int]) -> dict[int, int]:
-    """A choice that ends the search here is moved to the front, to end the next one sooner."""
-    width = SEGMENT // BUCKET
-    buckets = (segment * width + offset for segment in segments for offset in range(width))
-    bitmaps = dict.fromkeys(buckets, _EVERY_BIT)
-    for place, terms in enumerate(choices):
-        left = list({bucket // width for bucket in bitmaps})
-        sql = f"""SELECT bucket, bits FROM mailfilter_scan_terms
-            WHERE segment IN {places_for(left)} AND term IN {places_for(terms)}"""
-        narrowed: dict[int, int] = {}
-        for bucket, bits in database.query(sql, *left, *terms):
-            if shared := bits & bitmaps.get(bucket, 0):
-                narrowed[bucket] = narrowed.get(bucket, 0) | shared
-        if not (bitmaps := narrowed):
-            choices.insert(0, choices.pop(place))
-            break
-    return bitmaps
+def _trigrams(part: Part) -> str:
+    """Every other one narrows the search about as well as all would, in half the time."""
+    text = part.text.rpartition("%")[2].ljust(3, "?")
+    starts = dict.fromkeys([*range(0, len(text) - 2, 2), len(text) - 3])
+    trigrams = " ".join(dict.fromkeys(f'"{text[start : start + 3]}"' for start in starts))
+    return f"({{{' '.join(part.columns)}}}: ({trigrams}))"

@@ -1,61 +1,73 @@
 """The history of scans: its own SQLite file in the state folder, or tables in the shared ledger.
 
-A History holds a connection, so it belongs to one thread. A store that is busy, full or
-unreachable raises TryAgainError; one that is damaged or of a later format raises DataError.
+Corrections are not kept here: they are read from the ledger. A History holds a connection, so it
+belongs to one thread. A store that is busy, full or unreachable raises TryAgainError; one that is
+damaged or of a later format raises DataError.
 """
 
 import contextlib
-import itertools
+import datetime
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from mailfilter.config.history import HistorySettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import MissingInputError
 from mailfilter.history import writing
-from mailfilter.history.records import Kept, Mark, Record
-from mailfilter.history.searching import count_with, matching
-from mailfilter.history.stats import Stats, stats_of
-from mailfilter.history.tables import META, prepare
-from mailfilter.history.terms import REVIEW, Query, choices_of, copy_term, person_term
+from mailfilter.history.query import Query
+from mailfilter.history.records import DECODER, Kept, Record
+from mailfilter.history.searching import Search
+from mailfilter.history.stats import UNPROVEN, Stats, UnprovenSender, commonest_senders, stats_of
+from mailfilter.history.tables import prepare
+from mailfilter.history.writing import DISMISSED, META, WAITING, among, day_of
 from mailfilter.ledger.database import Database
+from mailfilter.ledger.messages import Row
 from mailfilter.ledger.opening import database_at
 from mailfilter.state.folder import SITE
+from mailfilter.training.labels import corrections_of
 
 HISTORY_FILE = "history.sqlite"
 EVERYTHING = Query()
+MOST_COUNTED = 10_000
 
 _DAY = 86_400
 _MAX_ID = 2**63 - 1
-_ERASED_AT_ONCE = 1_000
+_BATCH = 500
 
 
 class Page(NamedTuple):
     records: list[Record]  # newest first
-    older: int | None  # the `before` that gives the next page, if there is one
+    older: int | None = None  # the `before` that gives the next page, if there is one
+    matches: int = 0  # on all pages together; counting stops just past MOST_COUNTED
 
 
 def open_history(config: Config, *, create: bool = False) -> "History":
     """Use it in a `with` block. Without `create`, a history that does not exist reads as empty."""
     path = config.state_folder / HISTORY_FILE
     if not (create or config.has_shared_ledger or path.exists()):
-        return History(None, config.history)
+        return History(None, config)
     database = database_at(str(config.ledger if config.has_shared_ledger else path))
     with contextlib.ExitStack() as unless_kept:
         unless_kept.callback(database.close)
         if not (create or database.has_table(META)):
-            return History(None, config.history)
+            return History(None, config)
         prepare(database)
         unless_kept.pop_all()
-    return History(database, config.history)
+    return History(database, config)
+
+
+def start_of(days: int | None) -> float:
+    """The local midnight at which that many days, today included, began."""
+    if days is None:
+        return 0.0
+    return time.mktime((datetime.date.today() - datetime.timedelta(days - 1)).timetuple())
 
 
 class History:
-    def __init__(self, database: Database | None, settings: HistorySettings) -> None:
-        self._database, self._settings = database, settings
+    def __init__(self, database: Database | None, config: Config) -> None:
+        self._database, self._config = database, config
 
     def __enter__(self) -> Self:
         return self
@@ -72,76 +84,160 @@ class History:
         assert self._database is not None
         with self._database.writing():
             ids = writing.append(self._database, scans)
-            writing.shrink(self._database, self._settings.max_megabytes << 20)
+            writing.shrink(self._database, self._config.history.max_megabytes << 20)
         return ids
 
     def expire(self) -> None:
-        """Removes the scans that are older than the settings allow."""
-        if self._database:
-            with self._database.writing():
-                writing.expire(self._database, time.time() - self._settings.days * _DAY)
+        """Removes scans older than the settings allow, and the counts of days that are all gone."""
+        database, before = self._database, time.time() - self._config.history.days * _DAY
+        sql = "SELECT id FROM mailfilter_scan_index WHERE time < ? LIMIT ?"
+        while database:
+            with database.writing():
+                if not (rows := database.query(sql, before, 10 * _BATCH)):
+                    sql = "DELETE FROM mailfilter_scan_counts WHERE day < ?"
+                    database.query(sql, day_of(before))
+                    return
+                writing.remove(database, [row[0] for row in rows])
 
     def records(self, query: Query = EVERYTHING, before: int | None = None) -> Iterator[Record]:
         """Newest first, read as they are taken."""
-        if self._database is None:
-            return iter(())
-        return matching(self._database, choices_of(query), query.since, query.until, before)
+        search = self._search(query)
+        while search and (ids := search.ids(_BATCH, before)):
+            yield from self._with_corrections(self._read(ids))
+            before = ids[-1]
 
     def search(self, query: Query = EVERYTHING, before: int | None = None, limit: int = 50) -> Page:
-        found = list(itertools.islice(self.records(query, before), limit + 1))
-        return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)
+        if (search := self._search(query)) is None:
+            return Page([])
+        counted = search.ids(MOST_COUNTED + 1)
+        ids = search.ids(limit + 1, before) if before or limit > MOST_COUNTED else counted
+        older = ids[limit - 1] if len(ids) > limit else None
+        return Page(self._with_corrections(self._read(ids[:limit])), older, len(counted))
 
     def get(self, scan_id: int) -> Kept:
         """Raises MissingInputError if there is no such scan."""
         if self._database and 0 < scan_id <= _MAX_ID:
-            sql = "SELECT record, extract FROM mailfilter_scans WHERE id = ?"
-            for record, packed in self._database.query(sql, scan_id):
-                return Kept(msgspec.msgpack.decode(record, type=Record), packed)
+            for record in self._with_corrections(self._read([scan_id])):
+                return Kept(record, self.packed(scan_id))
         raise MissingInputError(f"the history holds no scan {scan_id}; it may have expired")
 
+    def packed(self, scan_id: int) -> bytes:
+        """The scan's extract, which is empty if it has just expired."""
+        rows = self._query("SELECT extract FROM mailfilter_scans WHERE id = ?", scan_id)
+        return bytes(rows[0][0]) if rows else b""
+
     def to_review(self) -> int:
-        """How many scans `Query(review=True)` finds."""
-        return count_with(self._database, REVIEW) if self._database else 0
+        """How many messages `Query(review=True)` finds, however many that is."""
+        answered = among(record.id for record in self._corrected())
+        sql = f"""SELECT COUNT(DISTINCT identity) FROM mailfilter_scan_index
+            WHERE review = {WAITING} AND id NOT {answered}"""
+        return sum(row[0] for row in self._query(sql))
 
     def stats(self, days: int | None = None) -> Stats:
-        """Of that many days, today included, or of all that are kept."""
-        first = writing.day_of(time.time() - (days - 1) * _DAY) if days else ""
+        """Of that many days, today included, or of all that are kept.
+
+        A corrected message counts once, on the day of its latest scan.
+        """
+        first = day_of(start_of(days))
         sql = "SELECT day, name, total FROM mailfilter_scan_counts WHERE day >= ? AND total > 0"
-        return stats_of(self._database.query(sql, first) if self._database else [])
+        latest = {
+            (record.identity, f"corrected_to_{record.correction}"): day_of(record.time)
+            for record in sorted(self._corrected(), key=lambda record: record.time)
+        }
+        corrections = [(day, name, 1) for (_, name), day in latest.items() if day >= first]
+        return stats_of(self._query(sql, first) + corrections)
 
-    def mark(self, scan_id: int, mark: Mark | None, owner: str = SITE) -> None:
-        """Teaches nothing: see `corrections`. Any mark takes a scan off the review queue."""
-        with self._database.writing() if self._database else contextlib.nullcontext():
-            self._mark(self.get(scan_id).record, mark, owner)
+    def unproven_senders(self, days: int | None = None) -> list[UnprovenSender]:
+        """The commonest, among the latest MOST_COUNTED such scans."""
+        search = self._search(
+            Query(findings=(UNPROVEN,), since=start_of(days), direction="incoming")
+        )
+        return commonest_senders(self._read(search.ids(MOST_COUNTED)) if search else [])
 
-    def mark_copies(self, identities: Iterable[bytes], mark: Mark | None, owner: str) -> None:
-        """Marks the scans of messages that `owner` has corrected, or with None has forgotten."""
-        if self._database is None:
-            return
-        for identity in identities:
-            for record in list(matching(self._database, [[copy_term(identity)]])):
-                is_theirs = owner == SITE or owner in record.people
-                if is_theirs if mark else record.marked_for == owner:
-                    with contextlib.suppress(MissingInputError):  # it has just expired
-                        self.mark(record.id, mark, owner)
+    def findings(self) -> list[str]:
+        """The names of those that have occurred."""
+        sql = "SELECT day, name, total FROM mailfilter_scan_counts WHERE total > 0"
+        return sorted(stats_of(self._query(sql)).findings)
+
+    def count_since(self, since: float) -> int:
+        """Fewer than `stats` counts, if the size limit has pushed some out."""
+        sql = "SELECT COUNT(*) FROM mailfilter_scan_index WHERE time >= ?"
+        return sum(row[0] for row in self._query(sql, float(since)))
+
+    def dismiss(self, record: Record, *, undo: bool = False) -> None:
+        """Takes every copy of a message off the review queue, or puts it back."""
+        assert self._database is not None
+        old, new = (DISMISSED, WAITING) if undo else (WAITING, DISMISSED)
+        with self._database.writing():
+            writing.set_review(self._database, record.identity, old, new)
+
+    def scans_of(self, owner: str) -> Iterator[Kept]:
+        """The scans of mail to or from a user, shared or not."""
+        for records in self._batches_of(owner):
+            yield from (Kept(record, self.packed(record.id)) for record in records)
 
     def erase(self, owner: str) -> int:
-        """Removes the scans of mail to or from a user, shared or not, and returns how many."""
-        database, erased = self._database, 0
-        while database:
+        """Removes the same scans, and returns how many."""
+        if (database := self._database) is None:
+            return 0
+        erased = 0
+        for batch in self._batches_of(owner):
             with database.writing():
-                found = matching(database, [[person_term(owner)]])
-                theirs = (record for record in found if owner in record.people)
-                records = list(itertools.islice(theirs, _ERASED_AT_ONCE))
-                writing.erase(database, records)
+                records = self._read([record.id for record in batch])  # those still there
+                writing.remove(database, [record.id for record in records])
+                writing.count(database, records, -1)
             erased += len(records)
-            if not records:
-                if not database.is_shared:  # the log still holds the pages as they were
-                    database.query("PRAGMA wal_checkpoint(TRUNCATE)")
-                break
+        if erased and not database.is_shared:
+            # The index holds deleted words until it is rewritten, and the log holds old pages.
+            database.query(
+                "INSERT INTO mailfilter_scan_search (mailfilter_scan_search) VALUES ('optimize')"
+            )
+            database.query("PRAGMA wal_checkpoint(TRUNCATE)")
         return erased
 
-    def _mark(self, record: Record, mark: Mark | None, owner: str) -> None:
-        assert self._database is not None
-        marked = msgspec.structs.replace(record, mark=mark, marked_for=owner if mark else SITE)
-        writing.rewrite(self._database, record, marked)
+    def _query(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        return self._database.query(sql, *values) if self._database else []
+
+    def _search(self, query: Query) -> Search | None:
+        is_needed = query.review or query.corrected or query.corrected_to
+        corrected = self._corrected() if is_needed else []
+        ids = [record.id for record in corrected if query.corrected_to in ("", record.correction)]
+        return Search(self._database, query, ids) if self._database else None
+
+    def _batches_of(self, owner: str) -> Iterator[list[Record]]:
+        search, before = self._search(Query(person=owner)), None
+        while search and (ids := search.ids(_BATCH, before)):
+            yield [record for record in self._read(ids) if owner in record.people]
+            before = ids[-1]
+
+    def _read(self, ids: Sequence[int]) -> list[Record]:
+        sql = f"""SELECT record, review FROM mailfilter_scans JOIN mailfilter_scan_index USING (id)
+            WHERE id {among(ids)} ORDER BY id DESC"""
+        return [
+            msgspec.structs.replace(DECODER.decode(encoded), is_dismissed=review == DISMISSED)
+            for encoded, review in self._query(sql)
+        ]
+
+    def _with_corrections(self, records: list[Record]) -> list[Record]:
+        labels = corrections_of(self._config, [one.identity for one in records]) if records else {}
+        return [_corrected_by(labels, record) for record in records]
+
+    def _corrected(self) -> list[Record]:
+        labels = corrections_of(self._config) if self._database else {}
+        identities, ids = list(labels), []
+        for start in range(0, len(identities), _BATCH):
+            batch = identities[start : start + _BATCH]
+            sql = "SELECT id FROM mailfilter_scan_index WHERE identity IN ({})"
+            ids += [row[0] for row in self._query(sql.format(", ".join("?" * len(batch))), *batch)]
+        records = (_corrected_by(labels, record) for record in self._read(ids))
+        return [record for record in records if record.corrections]
+
+
+def _corrected_by(labels: Mapping[bytes, list[Row]], record: Record) -> Record:
+    """The site's correction concerns every copy, and a user's their own, or the one they named."""
+    corrections = {
+        row.owner: "spam" if row.is_spam else "ham"
+        for row in labels.get(record.identity, ())
+        if row.owner in (SITE, *record.people) or row.source == f"history:{record.id}"
+    }
+    return msgspec.structs.replace(record, corrections=corrections)

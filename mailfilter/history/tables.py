@@ -1,72 +1,112 @@
-"""The history's tables, in SQL that suits both SQLite and PostgreSQL.
+"""The history's tables on SQLite and on PostgreSQL, and the upgrade from format 1.
 
-Scans are numbered in the order of writing. The index is a bitmap for each term, a row holding the
-bits of 63 neighbouring scans, so that any mix of conditions is quick however common each is. Rows
-are grouped into segments, which keeps each write to a few pages and lets old scans go in bulk.
+Scans are numbered in the order of writing. Each has a second, small row that holds what it is
+found by, under the database's own index of trigrams. That index only narrows a search, so on a
+PostgreSQL that cannot provide one, searches are slower and find the same.
 """
 
-from collections.abc import Sequence
+import msgspec
 
 from mailfilter.errors import DataError
+from mailfilter.history import writing
+from mailfilter.history.query import COLUMNS
+from mailfilter.history.records import DECODER
+from mailfilter.history.writing import META
 from mailfilter.ledger.database import Database
 
-FORMAT = 1
-BUCKET = 63  # the bits of a positive BIGINT
-SEGMENT = 16 * BUCKET
-META = "mailfilter_history"
+FORMAT = 2
 
-_MAX_ROWS_A_STATEMENT = 256
-_SCHEMA = (
+_UPGRADED_AT_ONCE = 2_000
+_SINCE_FORMAT_1 = (
     f"CREATE TABLE {META} (format INTEGER NOT NULL, last_id BIGINT NOT NULL)",
     f"INSERT INTO {META} VALUES ({FORMAT}, 0)",
     """CREATE TABLE mailfilter_scans (id {rowid} PRIMARY KEY, time DOUBLE PRECISION NOT NULL,
         record BYTEA NOT NULL, extract BYTEA NOT NULL)""",
-    """CREATE TABLE mailfilter_scan_segments (segment BIGINT PRIMARY KEY, bytes BIGINT NOT NULL,
-        earliest DOUBLE PRECISION NOT NULL, latest DOUBLE PRECISION NOT NULL)""",
-    """CREATE TABLE mailfilter_scan_terms (segment BIGINT NOT NULL, term TEXT {bytewise} NOT NULL,
-        bucket BIGINT NOT NULL, bits BIGINT NOT NULL,
-        PRIMARY KEY (segment, term, bucket)) {keyed}""",
     """CREATE TABLE mailfilter_scan_counts (day TEXT NOT NULL, name TEXT NOT NULL,
         total BIGINT NOT NULL, PRIMARY KEY (day, name)) {keyed}""",
 )
-_SQLITE = {"rowid": "INTEGER", "bytewise": "", "keyed": "WITHOUT ROWID"}
-_POSTGRESQL = {"rowid": "BIGINT", "bytewise": 'COLLATE "C"', "keyed": ""}
+_SINCE_FORMAT_2 = (
+    f"ALTER TABLE {META} ADD COLUMN bytes BIGINT NOT NULL DEFAULT 0",
+    """CREATE TABLE mailfilter_scan_index (id {rowid} PRIMARY KEY, time DOUBLE PRECISION NOT NULL,
+        bytes BIGINT NOT NULL, identity BYTEA NOT NULL, review INTEGER NOT NULL,
+        senders TEXT NOT NULL, recipients TEXT NOT NULL, about TEXT NOT NULL,
+        tags TEXT NOT NULL)""",
+    "CREATE INDEX mailfilter_scan_times ON mailfilter_scan_index (time)",
+    "CREATE INDEX mailfilter_scan_copies ON mailfilter_scan_index (identity, id)",
+    f"""CREATE INDEX mailfilter_scan_queue ON mailfilter_scan_index (id, identity, review, tags)
+        WHERE review = {writing.WAITING}""",
+    "{trigrams}",
+)
+_SQLITE = {
+    "rowid": "INTEGER",
+    "keyed": "WITHOUT ROWID",
+    "trigrams": f"""CREATE VIRTUAL TABLE mailfilter_scan_search USING fts5({", ".join(COLUMNS)},
+        content = mailfilter_scan_index, content_rowid = id, detail = column, columnsize = 0,
+        tokenize = 'trigram case_sensitive 1')""",
+}
+# A database's owner may add pg_trgm. It may also be there already, in another schema.
+_POSTGRESQL = {
+    "rowid": "BIGINT",
+    "keyed": "",
+    "trigrams": f"""DO $$ BEGIN
+        CREATE EXTENSION IF NOT EXISTS pg_trgm;
+        EXECUTE replace('CREATE INDEX mailfilter_scan_search ON mailfilter_scan_index
+            USING gin ({", ".join(f"{name} HOME.gin_trgm_ops" for name in COLUMNS)})', 'HOME',
+            (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm'));
+        EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR undefined_file THEN NULL;
+        END $$""",
+}
 
 
 def prepare(database: Database) -> None:
-    """Makes the tables if they are missing, and refuses a later format."""
+    """Makes or upgrades the tables, and refuses a later format."""
     if not database.has_table(META):
         if not database.is_shared:
             database.query("PRAGMA journal_mode = WAL")  # readers and the writer never wait
         with database.writing():
             if not database.has_table(META):
-                for statement in _SCHEMA:
-                    database.query(
-                        statement.format(**_POSTGRESQL if database.is_shared else _SQLITE)
-                    )
-    [(found,)] = database.query(f"SELECT format FROM {META}")
-    if found != FORMAT:
-        raise DataError(f"{database.name}: history has format {found}; this release reads {FORMAT}")
+                _create(database, _SINCE_FORMAT_1 + _SINCE_FORMAT_2)
     if not database.is_shared:
         database.query("PRAGMA synchronous = NORMAL")  # a power cut may cost the latest scans
+    while (found := _format_of(database)) == 1:
+        with database.writing():
+            if _format_of(database) == 1:
+                _upgrade_some(database)
+    if found != FORMAT:
+        raise DataError(f"{database.name}: history has format {found}; this release reads {FORMAT}")
 
 
-def insert(
-    database: Database, table: str, rows: Sequence[Sequence[object]], on_conflict: str = ""
-) -> None:
-    """Many rows to a statement: each statement is a round trip, or a wait for the GIL.
-
-    Their number is a power of two, since SQLite compiles each distinct statement, and then keeps
-    it with a copy of its last values.
-    """
-    start = 0
-    while left := len(rows) - start:
-        batch = rows[start : start + min(2 ** (left.bit_length() - 1), _MAX_ROWS_A_STATEMENT)]
-        start += len(batch)
-        places = ", ".join([places_for(batch[0])] * len(batch))
-        sql = f"INSERT INTO {table} AS old VALUES {places} {on_conflict}"
-        database.query(sql, *[value for row in batch for value in row])
+def _format_of(database: Database) -> int:
+    return int(database.query(f"SELECT format FROM {META}")[0][0])
 
 
-def places_for(values: Sequence[object]) -> str:
-    return f"({', '.join('?' * len(values))})"
+def _create(database: Database, statements: tuple[str, ...]) -> None:
+    for statement in statements:
+        database.query(statement.format(**_POSTGRESQL if database.is_shared else _SQLITE))
+
+
+def _upgrade_some(database: Database) -> None:
+    """In short transactions, so that learning goes on, and an upgrade that is stopped resumes."""
+    if not database.has_table("mailfilter_scan_index"):
+        _create(database, _SINCE_FORMAT_2)
+    rows = database.query(
+        """SELECT record, LENGTH(record) + LENGTH(extract) FROM mailfilter_scans
+        WHERE id > (SELECT COALESCE(MAX(id), 0) FROM mailfilter_scan_index) ORDER BY id LIMIT ?""",
+        _UPGRADED_AT_ONCE,
+    )
+    if not rows:
+        database.query("DROP TABLE mailfilter_scan_terms")
+        database.query("DROP TABLE mailfilter_scan_segments")
+        database.query("DELETE FROM mailfilter_scan_counts WHERE name LIKE ?", "corrected%")
+        database.query(f"UPDATE {META} SET format = {FORMAT}")
+        return
+    records = [DECODER.decode(row[0]) for row in rows]
+    writing.index(database, records, [row[1] for row in rows])
+    # Format 1 kept a mark in each record. A correction is in the ledger too; a dismissal is not.
+    for record, row in zip(records, rows, strict=True):
+        if msgspec.msgpack.decode(row[0]).get("mark") == "dismissed":
+            writing.set_review(database, record.identity, writing.WAITING, writing.DISMISSED)
+    # It also counted outgoing mail as incoming.
+    sent = [record for record in records if record.outgoing]
+    writing.count(database, [msgspec.structs.replace(one, outgoing=False) for one in sent], -1)
+    writing.count(database, sent, +1)

@@ -125,12 +125,6 @@ class Corrections(Intake):
     ) -> None:
         super().__init__(mailboxes, examine)
         self._attached, self._forgets = attached, forgets
-        self.identities: list[bytes] = []
-
-    def __iter__(self) -> Iterator[Entry]:
-        for entry in super().__iter__():
-            self.identities.append(entry.identity)
-            yield entry
 
     def _jobs(self) -> Iterator[tuple[Mailbox, Item]]:
         for box in self.mailboxes:

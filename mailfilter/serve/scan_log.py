@@ -5,7 +5,7 @@ Only the log line is written before the client has its answer. Nothing here rais
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -35,6 +35,7 @@ class Passage(NamedTuple):
     queue_id: str | None = None
     action: str | None = None  # what became of it, if not what was decided
     is_probe: bool = False  # a test, which only the log shows
+    refusals: Sequence[tuple[str, str]] = ()  # recipients that the next hop turned away, and how
 
 
 def addresses(envelope: Envelope) -> dict[str, object]:
@@ -104,6 +105,7 @@ class ScanLog:
             passage.queue_id,
             envelope=passage.envelope,
             action=passage.action,
+            refusals=passage.refusals,
         )
         if scan.case and passage.action not in ("defer", "bounce"):
             self._learner.observe(scan.case)

@@ -8,6 +8,7 @@ from werkzeug.exceptions import HTTPException, NotFound, RequestEntityTooLarge
 
 from mailfilter.config.version import VERSION
 from mailfilter.errors import MailfilterError, MissingInputError, TryAgainError, describe
+from mailfilter.history.store import MOST_COUNTED
 from mailfilter.serve.log import log
 from mailfilter.verdict import SPAM_SCORE, UNSURE_SCORE
 from mailfilter.web import formats, guard
@@ -29,6 +30,8 @@ def create_app(shared: Console) -> Flask:
         SPAM_SCORE=SPAM_SCORE,
         UNSURE_SCORE=UNSURE_SCORE,
         zone=lambda: time.strftime("%Z"),
+        MOST_COUNTED=MOST_COUNTED,
+        this_page=lambda: request.script_root + request.full_path.removesuffix("?"),
         take_notice=_take_notice,
     )
     guard.install(app)

@@ -3,19 +3,20 @@
 import math
 import re
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import Any
 
 from markupsafe import Markup
 
+from mailfilter.checks.points import describe
 from mailfilter.featurize.mime.decoding import decode_field
+from mailfilter.history.summary import WORDS, fate_of
 from mailfilter.models.metrics import clopper_pearson
 from mailfilter.verdict import rounded_down
 
 # Control characters, direction overrides, and surrogates, which UTF-8 cannot hold.
 _UNSHOWABLE = re.compile("[\0-\b\v\f\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BLANK_LINES = re.compile(r"\n(?:[^\S\n]*+\n){2,}+")
-_WORDS = {"ham": "wanted"}
 
 
 def showable(value: object) -> object:
@@ -28,14 +29,6 @@ def showable(value: object) -> object:
 def sentence(cause: str) -> str:
     """An error's cause, which is written to follow "mailfilter: ", standing alone."""
     return f"{cause[:1].upper()}{cause[1:].removesuffix('.')}."
-
-
-def correction_result(label: str, user: str | None, forgotten: Container[str] = ()) -> str:
-    if label != "undo":
-        return f"Learned as {_WORDS.get(label, label)}, for {user or 'the whole site'}."
-    if "absorbed" in forgotten:
-        return "Undone. The model was trained on it, and forgets it at the next retraining."
-    return "Undone."
 
 
 def plural(count: int, noun: str) -> str:
@@ -75,7 +68,9 @@ def _time_as(pattern: str) -> Callable[[float], str]:
 FILTERS: dict[str, Callable[..., Any]] = {
     "brief": _brief,
     "decoded": decode_field,
+    "described": describe,
     "duration": duration,
+    "fate": fate_of,
     "full_time": _time_as("%a %-d %b %Y, %H:%M:%S %Z"),
     "interval": _interval,
     "number": "{:,}".format,
@@ -87,5 +82,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "share": _share,
     "short_time": _time_as("%a %-d %b %H:%M"),
     "size": size,
-    "word": lambda label: _WORDS.get(label, label),
+    "word": lambda label: WORDS.get(label, label),
 }

@@ -18,7 +18,9 @@ class Notice(NamedTuple):
     """What the last form did, shown once."""
 
     text: str
-    undo_url: str | None = None
+    undo: dict[str, str] | None = None  # the fields of a form that takes it back
+    undo_url: str | None = None  # where the notice's own Undo button posts them, if it has one
+    scan_id: int = 0  # a list shows the notice where this scan's row was
 
 
 @dataclasses.dataclass

@@ -55,7 +55,9 @@ def test_each_classifier_speaks_in_its_own_terms():
     for model, opinion in opinions.items():
         assert opinion["score"] == pytest.approx(scored("--model", model, SCAM)[0]["score"])
     assert any('"money" = ' in term for term in opinions["logistic"]["reasons"])
-    assert [bool(re.match(r"(sp|h)am at \d", r)) for r in opinions["knn"]["reasons"]] == [True] * 5
+    assert [bool(re.match(r"(spam|wanted) at \d", r)) for r in opinions["knn"]["reasons"]] == [
+        True
+    ] * 5
     first, *_, leaf = opinions["pruned-tree"]["reasons"]
     assert " > " in first
     assert leaf.startswith("a leaf of ")
@@ -63,17 +65,18 @@ def test_each_classifier_speaks_in_its_own_terms():
 
 
 def test_the_findings_lead_and_the_printed_points_add_up():
-    top, findings, clues = run("explain", stdin=SCAM.read_bytes()).stdout.decode().split("\n\n")
+    _, top, findings, clues = run("explain", stdin=SCAM.read_bytes()).stdout.decode().split("\n\n")
 
     def points(text):
-        found = re.findall(r"^ +([+-]\d+\.\d\d)  (\S+)", text, re.MULTILINE)
+        found = re.findall(r"^ {1,4}([+-]\d+\.\d\d)  (\S+)", text, re.MULTILINE)
         return [(name, float(number)) for number, name in found]
 
     score = float(re.match(r"spam, score ([\d.]+)", top)[1])
     by_name = dict(points(findings))
     assert sum(by_name.values()) == pytest.approx(score + 0.05, abs=0.08)
     explained_name = re.match(r"Clues behind (TEXT_\d\d)\n", clues)[1]
-    assert len(points(clues)) == 12
+    assert {"Wording", "Sender", "(starting"} <= dict(points(clues)).keys()
+    assert len(re.findall(r"^ {9,}[+-]\d", clues, re.MULTILINE)) == 10
     assert sum(n for _, n in points(clues)) == pytest.approx(by_name[explained_name], abs=0.07)
 
 
@@ -84,12 +87,15 @@ def test_opinions_are_printed_on_request():
 
 def test_a_ruling_has_no_clues_or_opinions():
     output = run("explain", "--opinions", stdin=letter(GTUBE)).stdout.decode()
-    assert output.splitlines()[1:] == ["", "Findings", "+1000.00  GTUBE  the GTUBE test string"]
+    assert re.fullmatch(r"Findings\n\+1000.00  GTUBE .*\n.*\n", output.split("\n\n", 2)[2])
 
 
 def test_a_users_correction_shows_for_that_user_alone():
     run("learn", "--spam", "--user", "ben", stdin=letter())
-    assert b"was learned as spam." in run("explain", "--user", "ben", stdin=letter()).stdout
+    assert (
+        b"because someone marked this very"
+        in run("explain", "--user", "ben", stdin=letter()).stdout
+    )
     assert b"learned" not in run("explain", stdin=letter()).stdout
 
 

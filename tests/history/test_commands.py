@@ -85,8 +85,11 @@ def test_conditions(say, config, flags, ids):
 def test_plain_output_is_printable_and_answers_why(say, config):
     listing, details = say("history"), say("history", "1")
     assert (listing + details).replace("\n", "").isprintable()
-    assert "spam 1000.0, deliver, the other filter said ham\n" in listing
-    assert "+1000.00  GTUBE  the GTUBE test string" in details
+    assert "spam 1000.0, tagged as spam, the other filter said wanted\n" in listing
+    assert "+1000.00  GTUBE  It holds the test string" in details
+    assert details.startswith("This message was tagged as spam because it holds the test string")
+    assert listing.endswith("\n2 scans match.\n")
+    assert "2 scans match. These are the newest 1;" in say("history", "--limit", "1")
     assert "no scan 9" in say("history", "9", status=66)
     assert "is no time" in say("history", "--since", "Tuesday", status=64)
 
@@ -95,9 +98,10 @@ def test_stats_count_days_findings_corrections_and_disagreements(say, config):
     correct(config, 1, "ham")
     rows = [line.split() for line in say("stats").splitlines()]
     assert rows[:2] == [
-        ["day", "scans", "ham", "unsure", "spam", "disputed", "corrected"],
+        ["day", "scans", "wanted", "unsure", "spam", "disputed", "corrected"],
         [THAT_DAY, "1", "0", "0", "1", "1", "1"],
     ]
-    assert ["GTUBE", "1", "50.0%"] in rows
+    assert ["GTUBE", "1", "50.0%", "It", "holds"] in [row[:5] for row in rows]
+    assert ["TEXT_nn", "1", "50.0%", "How", "much"] in [row[:5] for row in rows]
     assert "0 to spam, 1 to wanted.\nThe other filter disagreed on 1 of 1" in say("stats")
     assert json.loads(say("stats", "--json", "--days", "2"))["total"]["scans"] == 1

@@ -12,11 +12,12 @@ from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError, MissingInputError
 from mailfilter.history.clues import clues_of
-from mailfilter.history.corrections import correct, note_learned, undo
+from mailfilter.history.corrections import correct, undo
+from mailfilter.history.query import Query
 from mailfilter.history.records import Kept, Record
 from mailfilter.history.store import HISTORY_FILE, open_history
-from mailfilter.history.terms import Query
 from mailfilter.ledger.intake import entry_of
+from mailfilter.training.labels import teach
 from mailfilter.verdict import Finding
 from tests.history.scans import scanned
 from tests.peers.pgbouncer import pooled
@@ -42,10 +43,10 @@ def stats(config):
 
 def test_a_history_that_does_not_exist_is_empty_and_is_not_created(config, state):
     with open_history(config) as history:
-        assert history.search() == ([], None)
+        assert history.search() == ([], None, 0)
         assert (history.to_review(), history.stats().total.scans, history.erase("a")) == (0, 0, 0)
         with pytest.raises(MissingInputError):
-            history.mark(1, "spam")
+            history.get(1)
     assert not state.exists()
 
 
@@ -75,6 +76,7 @@ def test_paged_searches_agree_with_a_plain_filter(config):
             "deliver",
             sender=f"s{rng.randrange(9)}@x",
             findings=(Finding(rng.choice("AB"), 1),),
+            identity=b"%d" % n,
             id=n,
         )
         for n in range(1, 2501)
@@ -120,9 +122,12 @@ def test_a_correction_teaches_shows_and_can_be_undone(config):
     assert stats(config).total.corrected_to_spam == 1
     assert undo(config, number) == {"forgotten": 1}
     assert not is_learned()
-    assert (found(config, corrected=True), found(config, review=True)) == ([], [others, number])
+    assert (found(config, corrected=True), found(config, review=True)) == (
+        [],
+        [others],
+    )  # one for both
     assert stats(config).total.corrected_to_spam == 0
-    note_learned(config, [Engine(config).assess(raw).identity], "ham")
+    teach(config, [entry_of("file", raw, False, Engine(config).examine)])
     assert found(config, corrected=True) == [others, number]
 
 
@@ -138,7 +143,7 @@ def test_another_filters_verdict_counts_only_when_running_beside_it(config):
     assert (total.only_ours, total.only_theirs, total.agreed) == (1, 1, 1)
     assert found(config, disputed=True) == found(config, review=True) == [theirs, ours]
     with open_history(config) as history:
-        history.mark(ours, "dismissed")
+        history.dismiss(history.get(ours).record)
         assert history.to_review() == 1
 
 
@@ -159,7 +164,7 @@ def test_erasing_leaves_no_trace_of_a_user(config, state):
 def test_old_scans_expire(config):
     now = time.time()
     with open_history(config, create=True) as history:
-        history.add([Kept(Record(now - 20 * DAY, "unsure", "deliver"))] * 1100)
+        history.add([Kept(Record(now - 20 * DAY, "unsure", "deliver"))] * 5100)
         fresh, _ = history.add([Kept(Record(now - n * DAY, "unsure", "deliver")) for n in (13, 16)])
         history.expire()
         assert (found(config), history.to_review(), history.stats().total.scans) == ([fresh], 1, 1)
@@ -181,8 +186,8 @@ def test_the_oldest_scans_make_room(state, megabytes, size):
 def test_a_later_format_is_refused(state):
     scanned(load_config(), letter())
     with sqlite3.connect(state / HISTORY_FILE) as connection:
-        connection.execute("UPDATE mailfilter_history SET format = 2")
-    with pytest.raises(DataError, match="format 2"):
+        connection.execute("UPDATE mailfilter_history SET format = 3")
+    with pytest.raises(DataError, match="format 3"):
         open_history(load_config(), create=True)
 
 
@@ -190,7 +195,5 @@ def test_hosts_share_one_history_through_pgbouncer(postgresql, tmp_path):
     with pooled(postgresql) as url:
         hosts = [load_config(state=tmp_path / name, ledger=url) for name in "ab"]
         ids = [scanned(host, letter(), "ben@example.org") for host in hosts * 4]
-        with open_history(hosts[0]) as history:
-            for number in ids:
-                history.mark(number, "ham")
+        correct(hosts[0], ids[0], "ham")
         assert found(hosts[1], corrected=True) == ids[::-1]

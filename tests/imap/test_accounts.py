@@ -8,8 +8,8 @@ import pytest
 
 from mailfilter.config.providers import PRESETS
 from mailfilter.config.settings import load_config
+from mailfilter.history.query import Query
 from mailfilter.history.store import open_history
-from mailfilter.history.terms import Query
 from tests.imap.accounts import ham, sure_spam
 from tests.mail import invented
 from tests.peers.base import wait_for

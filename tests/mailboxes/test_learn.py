@@ -93,7 +93,7 @@ def test_a_message_is_learned_from_the_history(command, learn):
     assert (learned(), learned("ben")) == ({}, {"a": False})
     learn(about("b"), "--spam")
     with open_history(config) as history:
-        assert history.get(second).record.mark == "spam"
+        assert history.get(second).record.correction == "spam"
     assert learn(about("a"), "--spam", "--id", first).status == 64
 
 

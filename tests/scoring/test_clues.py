@@ -3,7 +3,6 @@ import re
 import subprocess
 import sys
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -174,12 +173,9 @@ def test_what_holds_a_learned_message_on_its_side_is_a_clue(state, tmp_path):
 )
 def test_a_ruling_is_the_only_clue(raw, lists, text, state):
     assessment = assessed(raw, state, senders=SenderSettings(**lists))
-    assert msgspec.to_builtins(assessment.break_down()) == {
-        "base": 0,
-        "clues": ({"text": text, "points": assessment.verdict.score},),
-        "rest": 0,
-        "others": 0,
-    }
+    shown = assessment.break_down()
+    assert (shown.base, shown.rest, shown.others) == (0, 0, 0)
+    assert [(one.text, one.points) for one in shown.clues] == [(text, assessment.verdict.score)]
 
 
 def test_the_weaker_side_is_heard():
@@ -199,7 +195,7 @@ def test_the_header_is_short_and_loads_nothing_heavy(model):
     assert report.startswith(b"+")
     assert len(re.findall(rb"[+-]\d+\.\d\s", report)) == 4
     imported = result.stderr.decode()
-    assert "_clues" in imported
+    assert "clues.names" in imported
     assert not re.search(
         r"scipy|nltk|matplotlib|jinja2|mailfilter\.(evaluate|training|ledger)", imported
     )

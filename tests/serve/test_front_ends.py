@@ -11,8 +11,8 @@ import pytest
 from mailfilter import Filter
 from mailfilter.cli import main
 from mailfilter.config.settings import load_config
+from mailfilter.history.query import Query
 from mailfilter.history.store import HISTORY_FILE, open_history
-from mailfilter.history.terms import Query
 from tests.peers.base import wait_for
 from tests.peers.server import Server
 from tests.peers.smtp import Client, NextHop, crlf, stuffed

@@ -45,10 +45,10 @@ def test_every_form_needs_its_own_logins_token(admin):
     ],
 )
 def test_a_form_from_another_site_is_refused_even_with_the_token(admin, headers, is_taken):
-    scan = scanned(admin.config, letter())
+    scan = scanned(admin.config, letter(), verdict="unsure")
     admin.post(f"/history/{scan}", headers, label="dismiss")
     with open_history(admin.config) as history:
-        assert bool(history.get(scan).record.mark) == is_taken
+        assert history.get(scan).record.is_dismissed == is_taken
     if not is_taken:
         assert admin.post("/login", headers, password=PASSWORD).status_code == 403
 

@@ -36,11 +36,15 @@ def test_the_overview_counts_what_was_scanned(admin):
         Record(now, "spam", "reject", other_verdict="ham"),
         Record(now, "unscanned", "deliver", cause="the disk is full"),
     )
-    assert [b.text() for b in admin.select("/", ".tile b")] == ["5", "3", "1", "1"]
-    assert [b.text() for b in admin.select("/?days=7", ".tile b")] == ["4", "2", "1", "1"]
-    for phrase in ("1 rejected", "1 message could not be scanned", "Both agree (66.7%)"):
+    assert [b.text() for b in admin.select("/", ".tile b")] == ["5", "3", "0", "1", "1"]
+    assert [b.text() for b in admin.select("/?days=7", ".tile b")] == ["4", "2", "0", "1", "1"]
+    for phrase in (
+        "Spam that was rejected1",
+        "1 message could not be scanned",
+        "Both agree (66.7%)",
+    ):
         assert phrase in admin.read("/")
-    assert "The disk is full." in admin.read("/history/5")
+    assert "could not be scanned (the disk is full)" in admin.read("/history/5")
     assert not admin.select("/history/5", "[name=label]")
 
 
@@ -112,9 +116,10 @@ def test_a_correction_for_one_user_stays_theirs(admin):
     page = f"/history/{scanned(admin.config, letter(), 'ben@example.org', 'cy@example.org')}"
     assert admin.post(page, label="spam", user="eve@example.org").status_code == 400
     admin.submit(page, label="spam", user="cy@example.org")
-    admin.submit(page, label="ham")
+    assert admin.select(page, "option[selected]")[0].attributes["value"] == "cy@example.org"
+    admin.submit(page, label="ham", user="cy@example.org")
     assert (learned(admin.config), learned(admin.config, "cy@example.org")) == ((0, 0), (1, 0))
-    admin.submit(page, label="undo")
+    admin.submit(page, label="undo", user="cy@example.org")
     assert learned(admin.config, "cy@example.org") == (0, 0)
 
 
@@ -140,7 +145,7 @@ def test_the_queue_holds_the_unsure_and_disputed_until_they_are_answered(admin):
     admin.submit(unsure, label="dismiss", next="/review")
     assert "Nothing to review" in admin.submit(disputed, label="spam", next="/review")
     assert learned(admin.config) == (0, 1)
-    admin.submit(unsure, label="undo")
+    admin.submit(unsure, label="restore")
     assert admin.subjects("/review") == ["Unsure"]
 
 
@@ -156,11 +161,11 @@ def test_a_history_that_is_off_or_damaged_says_so(admin, state):
 def test_mail_that_nobody_received_says_so_even_after_a_correction(admin):
     delivered = scanned(admin.config, letter(subject="Other"))
     scanned(admin.config, letter(subject="Third"), action="bounce")
-    rejected = scanned(admin.config, letter(), action="reject")
-    assert not admin.select(f"/history/{delivered}", "#undelivered")
-    assert "nobody received it" in admin.submit(f"/history/{rejected}", label="ham")
-    notes = [note.text() for note in admin.select("/history", ".said .hint")]
-    assert notes == ["rejected, marked wanted", "bounced"]
+    rejected = scanned(admin.config, letter(), action="reject", verdict="spam")
+    assert "rejected" not in admin.read(f"/history/{delivered}")
+    assert "was rejected as spam" in admin.submit(f"/history/{rejected}", label="ham")
+    notes = [note.text() for note in admin.select("/history", ".said .hint")][:2]
+    assert notes == ["rejected as spam, marked wanted", "bounced"]
 
 
 def test_a_ruling_is_named_as_beyond_a_correction(admin):

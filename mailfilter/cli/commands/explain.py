@@ -2,6 +2,7 @@
 model's part. Changes nothing."""
 
 import argparse
+import json
 import os
 import sys
 
@@ -12,6 +13,10 @@ from mailfilter.cli.options import (
     config_from,
     envelope_from,
 )
+from mailfilter.cli.output.explanation import as_fields, as_lines
+from mailfilter.engine import Engine
+from mailfilter.evaluate.terminal import print_lines
+from mailfilter.mailboxes.paths import read_one
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,13 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import json
-
-    from mailfilter.cli.output.explanation import as_fields, as_lines
-    from mailfilter.engine import Engine
-    from mailfilter.evaluate.terminal import print_lines
-    from mailfilter.mailboxes.paths import read_one
-
     engine, envelope = Engine(config_from(arguments)), envelope_from(arguments)
     case = engine.assess(read_one(arguments.file), envelope, arguments.user)
     if arguments.json:

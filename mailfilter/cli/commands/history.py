@@ -3,15 +3,25 @@
 import argparse
 import datetime
 import itertools
+import json
 import os
 import re
+import textwrap
 import time
 
 import msgspec
 
 from mailfilter.cli.options import add_state_options, config_from
+from mailfilter.cli.output.explanation import clue_lines, finding_lines
 from mailfilter.config.settings import Config
-from mailfilter.errors import warn
+from mailfilter.engine import Engine
+from mailfilter.errors import DataError, describe, warn
+from mailfilter.evaluate.terminal import print_lines
+from mailfilter.history.clues import clues_of
+from mailfilter.history.display import scan_details, scan_fields, scan_lines
+from mailfilter.history.query import Query
+from mailfilter.history.store import MOST_COUNTED, open_history
+from mailfilter.history.summary import summary_of
 
 _SHOWN = 50
 _UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
@@ -25,11 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("conditions, of which all must hold").add_argument
     add("--message-id", metavar="ID", default="", help="with or without <>")
     add("--queue-id", metavar="ID", default="", help="as in the mail server's log")
-    about = "an address, its domain or its local part"
-    add("--sender", "--from", metavar="WHO", default="", help=f"From or MAIL FROM: {about}")
+    about = "an address, its local part, or its domain or a parent of that"
+    add("--sender", "--from", metavar="WHO", default="", help=f"{about}, or a name")
     add("--recipient", "--to", metavar="WHO", default="", help=about)
-    add("--text", metavar="WORDS", default="", help="words of the subject, or any of the above")
-    add("--verdict", choices=("ham", "unsure", "spam", "unscanned"), default="")
+    add("--text", metavar="WORDS", default="", help="parts of the subject or of any of the above")
+    add("--verdict", choices=("wanted", "ham", "unsure", "spam", "unscanned"), default="")
+    add("--direction", choices=("incoming", "outgoing"), default="")
     add("--action", metavar="NAME", default="", help="such as reject")
     add(
         "--finding", dest="findings", metavar="NAME", action="append", default=[], help="repeatable"
@@ -45,30 +56,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import json
-
-    from mailfilter.evaluate.terminal import print_lines
-    from mailfilter.history.display import scan_fields, scan_summary
-    from mailfilter.history.store import open_history
-    from mailfilter.history.terms import Query
-
     config = config_from(arguments)
     if arguments.id is not None:
         _show(config, arguments.id, as_json=arguments.json)
         return os.EX_OK
-    query = msgspec.convert(vars(arguments), Query)
-    limit, shown = arguments.limit or (None if arguments.json else _SHOWN), 0
+    verdict = arguments.verdict.replace("wanted", "ham")
+    query = msgspec.convert(vars(arguments) | {"verdict": verdict}, Query)
     with open_history(config) as history:
-        records = history.records(query)
-        for record in itertools.islice(records, limit):
-            print_lines(
-                [json.dumps(scan_fields(record))] if arguments.json else scan_summary(record)
-            )
-            shown += 1
-        if not arguments.json and next(records, None):
-            warn(f"these are the newest {shown:,}; --limit shows more")
-    if not (shown or arguments.json):
+        if arguments.json:
+            records = itertools.islice(history.records(query), arguments.limit)
+            print_lines(json.dumps(scan_fields(record)) for record in records)
+            return os.EX_OK
+        found, older, count = history.search(query, limit=arguments.limit or _SHOWN)
+    if not found:
         print("No scan matches." if query != Query() else nothing_recorded(config))
+        return os.EX_OK
+    print_lines(line for record in found for line in scan_lines(record))
+    many = f"More than {MOST_COUNTED:,}" if count > MOST_COUNTED else f"{count:,}"
+    rest = f" These are the newest {len(found):,}; --limit shows more." if older else ""
+    print(f"{many} {'scan matches' if count == 1 else 'scans match'}.{rest}")
     return os.EX_OK
 
 
@@ -80,25 +86,22 @@ def nothing_recorded(config: Config) -> str:
 
 
 def _show(config: Config, scan_id: int, *, as_json: bool) -> None:
-    import json
-
-    from mailfilter.cli.output.explanation import clue_lines, finding_lines
-    from mailfilter.engine import Engine
-    from mailfilter.evaluate.terminal import print_lines
-    from mailfilter.history.clues import clues_of
-    from mailfilter.history.display import scan_details, scan_fields
-    from mailfilter.history.store import open_history
-
     with open_history(config) as history:
         kept = history.get(scan_id)
     if as_json:
         print(json.dumps(scan_fields(kept.record)))
         return
+    try:
+        clues = clues_of(kept, Engine(config))
+    except (DataError, OSError) as error:  # the findings are worth seeing without them
+        clues = None
+        warn(f"there are no clues: {describe(error)}")
+    print_lines([*textwrap.wrap(summary_of(kept.record, clues), 79), ""])
     print_lines(scan_details(kept.record))
     if kept.record.findings:
         print_lines(["", "Findings", *finding_lines(kept.record.findings)])
-    if breakdown := clues_of(kept, Engine(config)):
-        print_lines(["", "Clues, as the text model reads it now", *clue_lines(breakdown)])
+    if clues:
+        print_lines(["", "Clues, as the text model reads it now", *clue_lines(clues)])
 
 
 def _count(text: str) -> int:

@@ -73,7 +73,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _from_paths(config: "Config", arguments: argparse.Namespace) -> int:
     from mailfilter.engine import Engine
-    from mailfilter.history.corrections import note_learned
     from mailfilter.ledger.intake import Corrections, Mailbox
     from mailfilter.mailboxes.paths import STDIN, require_paths
     from mailfilter.training.labels import forget, teach
@@ -84,8 +83,6 @@ def _from_paths(config: "Config", arguments: argparse.Namespace) -> int:
     intake = Corrections(mailboxes, examine, attached=arguments.attached, forgets=arguments.forget)
     identities, user = (entry.identity for entry in intake), arguments.user
     results = forget(config, identities, user) if arguments.forget else teach(config, intake, user)
-    side = None if arguments.forget else _side(arguments)
-    note_learned(config, intake.identities, side, arguments.user)
     _print(results.items(), _side(arguments))
     intake.report()
     if not (results or intake.skipped or intake.unreadable):

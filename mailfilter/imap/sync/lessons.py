@@ -11,7 +11,6 @@ import msgspec
 
 from mailfilter.errors import describe
 from mailfilter.featurize.message import read_message
-from mailfilter.history.corrections import note_learned
 from mailfilter.history.records import Side
 from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.account import Download, Position
@@ -84,7 +83,6 @@ class Lessons:
             entries = entries_of(job, position.folder, batch, is_spam=side == "spam")
             if entries and not job.dry_run:
                 teach(job.config, entries.values(), job.owner)
-                note_learned(job.config, [e.identity for e in entries.values()], side, job.owner)
             for download in batch:
                 self._journal.mark([keys[download.uid]], "junk" if side == "spam" else "rescued")
                 if side == "ham":

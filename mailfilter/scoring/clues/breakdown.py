@@ -3,16 +3,15 @@
 Clue texts come from the message: they are printable, short, and otherwise not to be trusted.
 """
 
+import collections
 import unicodedata
 from collections.abc import Mapping
 
 import msgspec
 
 from mailfilter.errors import one_line
+from mailfilter.scoring.clues.names import UNLISTED, heading_of
 from mailfilter.verdict import Clue, Verdict
-
-# Having a field that nearly all mail has carries weight, but tells a reader nothing.
-UNLISTED = "the usual fields"
 
 SHOWN_CLUES = 10
 _HEADER_CLUES = 4
@@ -24,13 +23,25 @@ _WEAKER_SIDE_SHARE = 0.2
 Parts = tuple[float, dict[str, float]]  # a starting point, and each clue's points
 
 
+class Group(msgspec.Struct, frozen=True):
+    """All the clues under one heading: their sum, and those of them that are listed."""
+
+    heading: str
+    points: float
+    clues: tuple[Clue, ...]
+
+
 class Breakdown(msgspec.Struct, frozen=True):
-    """base + clues + rest = score. `rest` stands for the `others`, which are not listed."""
+    """base + clues + rest = score. `rest` stands for the `others`, which are not listed.
+
+    The `groups` hold every clue, the most spam-like group first.
+    """
 
     base: float
     clues: tuple[Clue, ...]
     rest: float
     others: int
+    groups: tuple[Group, ...]
 
 
 def header_clues(verdict: Verdict, base: float, points: Mapping[str, float]) -> tuple[Clue, ...]:
@@ -52,7 +63,15 @@ def summarise(score: float, base: float, points: Mapping[str, float], count: int
     chosen.sort(key=lambda item: -item[1])
     clues = tuple(Clue(one_line(text, _MAX_TEXT), value) for text, value in chosen)
     rest = score - base - sum(clue.points for clue in clues)
-    return Breakdown(base, clues, rest, sum(map(bool, points.values())) - len(clues))
+    totals: dict[str, float] = collections.defaultdict(float)
+    for text, value in points.items():
+        totals[heading_of(text)] += value
+    groups = [
+        Group(heading, total, tuple(clue for clue in clues if heading_of(clue.text) == heading))
+        for heading, total in sorted(totals.items(), key=lambda item: -item[1])
+    ]
+    shown = tuple(group for group in groups if group.clues or abs(group.points) >= _NEGLIGIBLE)
+    return Breakdown(base, clues, rest, sum(map(bool, points.values())) - len(clues), shown)
 
 
 def _shows(text: str) -> bool:

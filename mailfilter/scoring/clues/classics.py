@@ -125,7 +125,7 @@ def _neighbours(reading: Reading) -> Parts:
     for_spam = math.log(2 * spam + 1)
     return 0.0, {
         f"spam: {spam} {of_all}": for_spam,
-        f"ham: {ham} {of_all}": reading.log_odds("knn") - for_spam,
+        f"wanted: {ham} {of_all}": reading.log_odds("knn") - for_spam,
     }
 
 

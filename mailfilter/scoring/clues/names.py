@@ -1,6 +1,7 @@
-"""What clues are called. Features that say the same thing get one name, and so add up.
+"""What clues are called, and under which heading they stand.
 
-A token with no rule here keeps its own wording, which `featurize.tokens` makes readable.
+Features that say the same thing get one name, and so add up. A token with no rule here keeps its
+own wording, which `featurize.tokens` makes readable.
 """
 
 import re
@@ -9,18 +10,32 @@ from mailfilter.featurize.links import read_link
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.featurize.tokens.groups import MAX_FIELD_CHARACTERS
-from mailfilter.scoring.clues.breakdown import UNLISTED
 
-_USUAL_FIELDS = ("date", "from", "message-id", "received", "return-path", "to")
+# What only a specialist could read counts under its heading, and is never listed by itself.
+UNLISTED = "technical details"
+WORDING = "Wording"
+
+_OTHER_HEADING = "Header and format"
+# The first that matches the start of a clue's name is its heading.
+_HEADINGS = (
+    (WORDING, r'(no |only a little )?"|the passage|punctuation|no text|words |quotes |subject '),
+    (WORDING, r"the (form of the subject|length of the text)|[a-z ]* of capitals"),
+    ("Sender", r"From:|Sender:|Reply-To|Return-Path|Organization|from |replies |signed by"),
+    ("Addressing", r"To:|Cc:|addressed |recipient|copied |mailing list|a reply|Re: |a new subject"),
+    (_OTHER_HEADING, r"[A-Z]"),
+    ("Links", r".*\blink"),
+    ("Sender", r".*\bsender"),
+)
+_TECHNICAL_FIELDS = ("content-", "mime-", "x-mimeole", "x-msmail", "x-priority")
+_TECHNICAL_TOKEN = re.compile(
+    r"has \S+ field|\w+/\S+ (part|as .*)|<.*> tag|(charset|priority|(date|message-id) shaped) .*"
+)
 
 _MAX_QUOTED = 40
 _MAX_HOPS = 20
 _RELAY = re.compile(r"from ([\w.\[\]:-]++)", re.IGNORECASE)
-_FIELD_TOKEN = re.compile(r"has (\S+) field")
 _COUNT_TOKEN = re.compile(r"under (\d+) (link|linked domain)s")
-_PART_TOKEN = re.compile(r"(\w+/\S+) (?:part|as .*)")
 _DOMAIN_TOKEN = re.compile(r"(return-path|reply-to|message-id|to) ((?:at|in|outside|has) .*)")
-_NOISE = re.compile(r';? ?boundary=(?:"[^"]*+"?|[^;]*+)|(?<=://)([^/>]*+)/[^>]*+', re.IGNORECASE)
 _FIELD_OF_TOKEN = {
     "from host ": "from",
     "from domain ": "from",
@@ -28,24 +43,24 @@ _FIELD_OF_TOKEN = {
     "return-path of ": "return-path",
     "message-id of ": "message-id",
 }
-_REWORDED_START = {
-    "date shaped ": "the Date field's format",
-    "message-id shaped ": "the Message-ID field's format",
-    "subject shaped ": "the subject's form",
-    "sender's mailbox ": "the sender's mailbox name",
-    "sender's name shaped ": "the form of the sender's name",
-    "sender's domain shaped ": "the form of the sender's domain",
-    "sender's domain of ": "the form of the sender's domain",
-    "written with no named": "no mail program named",
-    "sender under ": "sender's domain ends in {}",
-    "link under ": "a link's domain ends in {}",
-    "hidden text of 0+": "no hidden text",
-    "text of 0+": "no text",
-    "0 dots in host": "no dot in sender's host",
-    "1 dots in host": "1 dot in sender's host",
-    "unsigned": "no DKIM signature",
-    "charset unnamed": "no charset named",
+_FORM_OF_SENDER = "the form of the sender's name and address"
+_REWORDED = {
+    r"\d+ (of \d+ names|dots) in .*|sender's (\w+ (shaped|is|of)) .*": _FORM_OF_SENDER,
+    r"first link's path .*": "the form of the first link",
+    r"subject shaped .*": "the form of the subject",
+    r"text of 0\+.*": "no text",
+    r"text of .*": "the length of the text",
+    r"hidden text of 0\+.*": "no hidden text",
+    r"written with no named.*": "no mail program named",
+    r"sender under (.*)": r"sender's domain ends in \1",
+    r"link under (.*)": r"a link's domain ends in \1",
+    r"from a private domain, (.*)": r"from a domain of its own, \1",
+    r"unsigned": "no DKIM signature",
 }
+
+
+def heading_of(clue: str) -> str:
+    return next((heading for heading, start in _HEADINGS if re.match(start, clue)), _OTHER_HEADING)
 
 
 def quoted(text: str) -> str:
@@ -71,15 +86,10 @@ class Names:
         return self._of_field(line.partition(":")[0])
 
     def of_token(self, token: str) -> str:
-        """Call it after `of_line`: a field's value is shown only if the model read it."""
-        if found := _FIELD_TOKEN.fullmatch(token):
-            if found[1] in _USUAL_FIELDS:
-                return UNLISTED
-            return self._fields.get(found[1], f"has the field {_title(found[1])}")
+        if _TECHNICAL_TOKEN.fullmatch(token):
+            return UNLISTED
         if found := _COUNT_TOKEN.fullmatch(token):
             return _count(int(found[1]), found[2])
-        if found := _PART_TOKEN.fullmatch(token):
-            return f"{found[1]} part"
         if found := _DOMAIN_TOKEN.fullmatch(token):
             field = _title(found[1]) + ("" if found[1] == "message-id" else " address")
             token = f"no {field}" if found[2] == "has no domain" else f"{field} {found[2]}"
@@ -88,10 +98,10 @@ class Names:
         for start, field in _FIELD_OF_TOKEN.items():
             if token.startswith(start):
                 return self._of_field(field)
-        for start, wording in _REWORDED_START.items():
-            if token.startswith(start):
-                return wording.format(token.removeprefix(start))
-        return token.replace("own domain", "sender's domain").replace("in host", "in sender's host")
+        for pattern, wording in _REWORDED.items():
+            if found := re.fullmatch(pattern, token):
+                return found.expand(wording)
+        return token.replace("own domain", "sender's domain")
 
     def _of_field(self, name: str) -> str:
         if name not in self._fields:
@@ -99,13 +109,15 @@ class Names:
         return self._fields[name]
 
     def _describe(self, name: str) -> str:
+        if name.startswith(_TECHNICAL_FIELDS):
+            return UNLISTED
         if name == "received":
             return self._route()
         if name.startswith("list-") and (list_id := self._value("list-id")):
             return f"mailing list {list_id.rpartition('<')[2].rstrip('>')}"
         if name in ("in-reply-to", "references"):
             return "a reply (In-Reply-To, References)"
-        value = _NOISE.sub(r"\1", self._value(name))
+        value = self._value(name)
         if name == "message-id" and "@" in value:
             return f"Message-ID made at {value.rpartition('@')[2].rstrip('>')}"
         return f"{_title(name)}: {value}" if value else f"no {_title(name)}"
@@ -122,7 +134,7 @@ class Names:
 
 
 def _title(name: str) -> str:
-    return name.title().replace("-Id", "-ID").replace("Mime-", "MIME-").replace("Dkim", "DKIM")
+    return name.title().replace("-Id", "-ID")
 
 
 def _count(limit: int, noun: str) -> str:

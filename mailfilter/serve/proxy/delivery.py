@@ -191,9 +191,11 @@ class Delivery:
         envelope = Envelope(self.client, self.helo, self.sender.address, recipients)
         queued = _QUEUED_AS.search(said)
         queue_id = xforward_value(self.forwarded, "IDENT") or (queued and queued[1])
-        action = copy.action
-        if copy.scan and copy.scan.action.name != "reject" and not any(r.ok for r in replies):
-            action = "defer" if replies[0].code < 500 else "bounce"
+        action, refusals = copy.action, []
+        if copy.scan and copy.scan.action.name != "reject":
+            refusals = [(to, str(r)) for to, r in zip(recipients, replies, strict=True) if not r.ok]
+            if len(refusals) == len(replies):
+                action = "defer" if replies[0].code < 500 else "bounce"
         route = {"id": self.identifier, "client": self.client, "origin": self.origin}
         passage = Passage(
             "proxy",
@@ -202,6 +204,7 @@ class Delivery:
             envelope,
             queue_id or self.identifier,
             action,
+            refusals=refusals,
         )
         self.service.scan_log.record(
             copy.scan, passage, size=size, reply=said, problem=copy.problem

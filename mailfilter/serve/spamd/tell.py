@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import DataError, TryAgainError
-from mailfilter.history.corrections import note_learned
 from mailfilter.ledger.intake import entry_of
 from mailfilter.serve.spamd.reply import OK
 from mailfilter.serve.spamd.request import Refusal, Request, malformed
@@ -56,8 +55,6 @@ class Lesson(NamedTuple):
                 changed = not teach(engine.config, [entry], self.user)["known"]
         except (TryAgainError, OSError) as error:
             raise Refusal(os.EX_TEMPFAIL, "Cannot learn now; try again later") from error
-        side = None if self.action == "forget" else self.action
-        note_learned(engine.config, [entry.identity], side, self.user)
         return changed
 
     def reply(self, changed: bool) -> bytes:

@@ -5,7 +5,8 @@ import math
 
 from flask import Blueprint, render_template, request
 
-from mailfilter.history.store import open_history
+from mailfilter.history.stats import UNPROVEN_ADVICE
+from mailfilter.history.store import open_history, start_of
 from mailfilter.web.charts import daily_chart
 from mailfilter.web.console import console
 
@@ -24,10 +25,14 @@ def page() -> str:
         days = min(14, kept_days)
     with open_history(config) as history:
         stats, waiting = history.stats(days), history.to_review()
+        unproven, listed = history.unproven_senders(days), history.count_since(start_of(days))
     return render_template(
         "overview.html",
         stats=stats,
         waiting=waiting,
+        unproven=unproven,
+        unproven_advice=UNPROVEN_ADVICE,
+        pushed_out=stats.total.scans + stats.total.outgoing - listed,
         days=days,
         periods=periods,
         chart=daily_chart(stats.days, datetime.date.today(), days),

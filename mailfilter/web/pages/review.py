@@ -1,10 +1,14 @@
-"""The queue of mail that a person should judge: the unsure, and what two filters dispute."""
+"""The queue of mail that a person should judge: the unsure, and what two filters dispute.
+
+A message has one row, however many copies of it were scanned.
+"""
 
 from flask import Blueprint, render_template, request
 
-from mailfilter.errors import DataError, MissingInputError
-from mailfilter.history.store import History, open_history
-from mailfilter.history.terms import Query
+from mailfilter.errors import DataError
+from mailfilter.history.query import Query
+from mailfilter.history.records import Kept
+from mailfilter.history.store import open_history
 from mailfilter.web.console import console
 from mailfilter.web.pages.scans import cursor
 
@@ -23,16 +27,16 @@ def page() -> str:
     )
     with open_history(console().config) as history:
         found, waiting = history.search(query, cursor(), _PAGE), history.to_review()
-        openings = {record.id: _opening(history, record.id) for record in found.records}
+        openings = {one.id: _opening(Kept(one, history.packed(one.id))) for one in found.records}
     return render_template(
         "review.html", found=found, waiting=waiting, only=only, openings=openings
     )
 
 
-def _opening(history: History, scan_id: int) -> str:
+def _opening(kept: Kept) -> str:
     """The first words are often enough to judge by."""
     try:
-        extract = history.get(scan_id).extract()
-    except (DataError, MissingInputError):  # damaged, or it has just expired
+        extract = kept.extract()
+    except DataError:
         return ""
     return " ".join(extract.message.body.split())[:_OPENING_CHARACTERS] if extract else ""

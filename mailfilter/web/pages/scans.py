@@ -1,41 +1,68 @@
 """The searchable history, one scan in full, and corrections to it."""
 
 import datetime
-from typing import cast
 
+import msgspec
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from mailfilter.errors import DataError, UsageError, describe
-from mailfilter.history import corrections
 from mailfilter.history.clues import clues_of
-from mailfilter.history.records import Side
+from mailfilter.history.query import Query
 from mailfilter.history.store import Page, open_history
-from mailfilter.history.terms import Query
-from mailfilter.serve.log import log
+from mailfilter.history.summary import summary_of
+from mailfilter.web.answers import answer
 from mailfilter.web.console import console, session
-from mailfilter.web.formats import correction_result, sentence
+from mailfilter.web.formats import sentence
 from mailfilter.web.guard import our_page
 from mailfilter.web.sessions import Notice
 
 pages = Blueprint("scans", __name__)
 
-_FILTERS = ("q", "verdict", "sender", "recipient", "finding", "since", "until", "only")
+_FILTERS = (
+    "q",
+    "sender",
+    "recipient",
+    "unproven",
+    "verdict",
+    "finding",
+    "direction",
+    "only",
+    "since",
+    "until",
+)
+_ONLY = {
+    "rejected": ("Rejected", Query(action="reject")),
+    "deferred": ("Deferred", Query(action="defer")),
+    "corrected": ("Corrected", Query(corrected=True, once=True)),
+    "marked-spam": ("Marked as spam", Query(corrected_to="spam", once=True)),
+    "marked-wanted": ("Marked as wanted", Query(corrected_to="ham", once=True)),
+    "disputed": ("Disputed", Query(disputed=True)),
+    "ours": ("Spam to mailfilter alone", Query(comparison="only_ours")),
+    "theirs": ("Spam to the other filter alone", Query(comparison="only_theirs")),
+    "agreed": ("Both filters agree", Query(comparison="agreed")),
+}
 _LAST_ID = 2**62
 
 
 @pages.get("/history")
 def page() -> ResponseReturnValue:
     given = {name: value for name in _FILTERS if (value := request.args.get(name, "").strip())}
-    found, problem = Page([], None), None
+    found, problem, query = Page([]), None, Query()
     with open_history(console().config) as history:
-        findings = sorted(history.stats().findings)
+        findings = history.findings()
         try:
-            found = history.search(_query(given), cursor())
+            found = history.search(query := _query(given), cursor())
         except UsageError as error:
             problem = sentence(str(error))
     shown = render_template(
-        "history.html", found=found, given=given, findings=findings, problem=problem
+        "history.html",
+        found=found,
+        given=given,
+        noun="message" if query.once else "scan",
+        findings=findings,
+        kinds=[(name, text) for name, (text, _) in _ONLY.items()],
+        problem=problem,
     )
     return shown, 400 if problem else 200
 
@@ -51,38 +78,39 @@ def one(scan_id: int) -> str:
     except (DataError, OSError) as error:  # the findings are worth seeing without text or a model
         problem = sentence(f"there are no clues: {describe(error)}")
     return render_template(
-        "scan.html", record=kept.record, extract=extract, breakdown=clues, problem=problem
+        "scan.html",
+        record=kept.record,
+        extract=extract,
+        clues=clues,
+        summary=summary_of(kept.record, clues),
+        problem=problem,
+        back=our_page(request.args.get("back"), url_for(".page")),
     )
 
 
 @pages.post("/history/<int:scan_id>")
 def correct(scan_id: int) -> ResponseReturnValue:
-    config, label = console().config, request.form["label"]
-    with open_history(config) as history:
-        record = history.get(scan_id).record
-        if label == "dismiss" and not record.mark:
-            history.mark(scan_id, "dismissed")
-    # A change of mind goes to whoever has the correction, so that one undo clears it.
-    user = record.marked_for if record.correction else request.form.get("user", "")
-    if label in ("spam", "ham"):
-        if user not in ("", record.marked_for, *record.people):
+    """The form always names the user, so a page that has gone stale cannot teach anyone else."""
+    label, user = request.form["label"], request.form.get("user", "")
+    with open_history(console().config) as history:
+        kept = history.get(scan_id)
+        record = kept.record
+        if label == "dismiss":
+            if record.correction:
+                abort(409, "That message has been corrected meanwhile, and is off the queue.")
+            history.dismiss(record)
+            notice = Notice("Taken off the queue. Nothing was learned.", {"label": "restore"})
+        elif label == "restore":
+            history.dismiss(record, undo=True)
+            notice = Notice("Undone.")
+        elif user in ("", *record.people, *record.corrections) or label == "undo":
+            notice = answer(kept.entry(False), label, user, scan=scan_id)
+        else:
             abort(400, "The message was not for that user.")
-        corrections.correct(config, scan_id, cast(Side, label), user)
-        said = correction_result(label, user)
-    elif label == "undo":
-        # Without a correction to undo, forgetting would drop a label that `train` imported.
-        results = corrections.undo(config, scan_id) if record.mark else {}
-        said = correction_result(label, user, results) if record.mark else "Nothing to undo."
-    elif label == "dismiss":
-        if record.correction:  # the usual notice would offer to undo somebody else's answer
-            abort(409, "That message has been corrected meanwhile, so it is off the queue already.")
-        said = "Taken off the queue. Nothing was learned."
-    else:
-        abort(400)
-    log("corrected", scan=scan_id, label=label, user=user or None, client=request.remote_addr)
     here = url_for(".one", scan_id=scan_id)
     target = our_page(request.form.get("next"), here)
-    session().notice = Notice(said, here if target != here and label != "undo" else None)
+    is_here = target.partition("?")[0] == here  # where each correction has its own Undo
+    session().notice = notice._replace(undo_url=None if is_here else here, scan_id=scan_id)
     return redirect(target, 303)
 
 
@@ -93,18 +121,17 @@ def cursor() -> int | None:
 
 
 def _query(given: dict[str, str]) -> Query:
-    only = given.get("only")
-    return Query(
+    return msgspec.structs.replace(
+        _ONLY.get(given.get("only", ""), ("", Query()))[1],
         text=given.get("q", ""),
         sender=given.get("sender", ""),
         recipient=given.get("recipient", ""),
+        unproven=given.get("unproven", ""),
         verdict=given.get("verdict", ""),
-        action="reject" if only == "rejected" else "",
         findings=tuple(given.get("finding", "").split()),
         since=_midnight(given.get("since"), days_later=0),
         until=_midnight(given.get("until"), days_later=1),
-        disputed=only == "disputed",
-        corrected=only == "corrected",
+        direction=given.get("direction", ""),
     )
 
 

@@ -10,6 +10,8 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     if (search) search.focus();
     else if (elsewhere) location.assign(elsewhere);
+  } else if (event.key === "u") {
+    document.querySelector("[data-undo]")?.click();
   } else if (event.key === "j" || event.key === "k") {
     const rows = [...document.querySelectorAll("[data-row]")];
     const at = rows.indexOf(event.target.closest("[data-row]"));

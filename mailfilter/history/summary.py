@@ -1,0 +1,139 @@
+"""Says in plain words what became of a message, why, and what would change that.
+
+The sentences are meant to be sent on to the user who asked, so the advice must be true.
+"""
+
+from mailfilter.checks.case import Case
+from mailfilter.checks.points import GRADES, OF_MODEL, describe
+from mailfilter.history.records import Record
+from mailfilter.policy import decide
+from mailfilter.scoring.clues.breakdown import Breakdown
+from mailfilter.scoring.clues.names import WORDING
+from mailfilter.verdict import Finding
+
+WORDS = {"ham": "wanted"}
+# By action. Mail with any other action was passed on, with our verdict in its header.
+FATES = {
+    "reject": "rejected as spam",
+    "junk": "moved to Junk",
+    "quarantine": "held in quarantine",
+    "defer": "deferred",
+    "bounce": "bounced",
+    "pass": "sent on",
+}
+
+_PASSED_ON = {
+    "ham": "delivered as wanted mail",
+    "unsure": "delivered as doubtful mail",
+    "spam": "tagged as spam",
+    "unscanned": "delivered unscanned",
+}
+_NOT_TAKEN = {
+    "defer": "It was deferred, and the sender's server should try again.",
+    "bounce": "The next server refused it, so nobody received it.",
+}
+# These decide alone, so no correction has any effect.
+_RULINGS = {
+    "GTUBE": "Only taking that string out would change this.",
+    "BLOCKED": "Marking it as wanted changes nothing: the sender must come off the block list",
+    "ALLOWED": "Marking it as spam changes nothing: the sender must come off the allow list",
+}
+_PROOF = "the sender must prove its address with SPF or DKIM"
+_REMEDIES = {
+    **dict.fromkeys(("DMARC_FAIL", "SPF_FAIL", "OWN_DOMAIN_SPOOF"), _PROOF),
+    "DANGEROUS_ATTACHMENT": "the sender should leave that file out",
+}
+_REASONS, _QUOTED = 3, 3
+_NOTABLE_POINTS, _NOTABLE_SHARE = 1.0, 0.3  # the share is of the strongest
+
+
+def fate_of(record: Record) -> str:
+    """It follows "was"."""
+    if record.action in FATES:
+        return FATES[record.action]
+    if record.front_end == "imap":
+        return "left where it was"
+    if record.action == "report" and record.verdict != "unscanned":
+        return f"reported to the mail server as {WORDS.get(record.verdict, record.verdict)}"
+    return _PASSED_ON[record.verdict]
+
+
+def summary_of(record: Record, clues: Breakdown | None = None, verb: str = "was") -> str:
+    if record.verdict == "unscanned":
+        return f"This message could not be scanned ({record.cause}), and was {fate_of(record)}."
+    fate, leaning = fate_of(record), -1 if record.verdict == "ham" else 1
+    judged = f"judged {WORDS.get(record.verdict, record.verdict)}"
+    if record.action in (*_NOT_TAKEN, "pass") or fate == "left where it was":
+        fate = judged if record.action in _NOT_TAKEN else f"{judged} and {fate}"
+    causes = _causes(record, leaning)
+    reasons = [_reason(finding, leaning, clues) for finding in causes]
+    otherwise = "little in it resembles spam" if leaning < 0 else "several small signs add up"
+    because = _listed(reasons, ", and ") or otherwise
+    advice = _NOT_TAKEN.get(record.action) or _advice(record, causes)
+    return f"This message {verb} {fate} because {because}. {advice}".strip()
+
+
+def summary_of_case(case: Case, clues: Breakdown) -> str:
+    """For a message that is only being tried."""
+    verdict = case.verdict
+    action = decide(verdict, case.config.actions, outgoing=case.is_outgoing).name
+    record = Record(0, verdict.verdict, action, findings=verdict.findings)
+    return summary_of(record, clues, "would be")
+
+
+def _causes(record: Record, leaning: int) -> list[Finding]:
+    """The strongest findings on the verdict's side. Of the models, one speaks for all."""
+    if learned := [finding for finding in record.findings if finding.name == "LEARNED"]:
+        return learned  # it holds the message on its side, whatever else was found
+    ranked = sorted(record.findings, key=lambda finding: -leaning * finding.points)
+    strongest = leaning * ranked[0].points if ranked else 0
+    least = max(_NOTABLE_POINTS, _NOTABLE_SHARE * strongest)
+    causes = [finding for finding in ranked if leaning * finding.points >= least]
+    models = [finding for finding in causes if OF_MODEL.fullmatch(finding.name)]
+    unsaid = models if leaning < 0 else models[1:]
+    return [finding for finding in causes if finding not in unsaid][:_REASONS]
+
+
+def _reason(finding: Finding, leaning: int, clues: Breakdown | None) -> str:
+    if OF_MODEL.fullmatch(finding.name):
+        return _likeness(clues)
+    if not (said := describe(finding.name)):
+        return f"the site's own check {finding.name} matched it"
+    said = said.replace("spam or as wanted", "spam" if leaning > 0 else "wanted")
+    return said[0].lower() + said[1:]
+
+
+def _likeness(clues: Breakdown | None) -> str:
+    groups = [group for group in clues.groups if group.points > 0] if clues else []
+    aspects = []
+    for group in groups[:2]:
+        words = [clue.text for clue in group.clues if clue.points > 0 and clue.text[0] == '"']
+        examples = f" ({', '.join(words[:_QUOTED])})" if words and group.heading == WORDING else ""
+        if group.points >= _NOTABLE_SHARE * groups[0].points:
+            aspects.append(f"its {group.heading.lower()}{examples}")
+    return f"it resembles spam in {_listed(aspects, ' and ')}" if aspects else "it resembles spam"
+
+
+def _advice(record: Record, causes: list[Finding]) -> str:
+    if record.outgoing or record.action == "pass":
+        return ""
+    names = [finding.name for finding in causes]
+    again = ", and then send it again." if record.action == "reject" else "."
+    if ruling := next((_RULINGS[name] for name in names if name in _RULINGS), None):
+        return ruling if ruling.endswith(".") else ruling + again
+    if "LEARNED" in names:
+        return "Undoing that correction would change this."
+    if record.verdict == "ham":
+        return "If it is spam, marking it so counts against later mail like it."
+    facts = [one for one in causes if not (OF_MODEL.fullmatch(one.name) or "LEARNED" in one.name)]
+    if sum(finding.points for finding in facts) >= GRADES["strong"]:
+        remedies = (_REMEDIES[one.name] for one in facts if one.name in _REMEDIES)
+        remedy = next(remedies, "the sender should be put on the allow list")
+        return f"If it is genuine, marking it as wanted may not be enough: {remedy}{again}"
+    if record.action == "reject":
+        return "If it is wanted, mark it so, and ask the sender to send it again."
+    return "If it is wanted, marking it so counts in favour of later mail like it."
+
+
+def _listed(items: list[str], last_joint: str) -> str:
+    return last_joint.join(filter(None, (", ".join(items[:-1]), *items[-1:])))
