@@ -9,11 +9,13 @@ from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.brand_table import REDIRECTORS
 from mailfilter.checks.impersonation.sender import Sender, Sign
+from mailfilter.envelope import is_outside
 from mailfilter.featurize.links import Link
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import is_top_level_domain, registered_domain
 from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.featurize.sender.lookalikes import unaccented
+from mailfilter.featurize.sender.networks import parse_ip
 
 _SHOWN = lazy_pattern(r"(?<![\w@.-])(https?://|www\.)?((?:[\w-]++\.)++[\w-]++)(?!@)(/\S*)?", re.I)
 _BEFORE_AT = r"(?i)https?://([\w-]++(?:\.[\w-]++)++)[^/?#@\\]*+@"
@@ -25,12 +27,11 @@ _MAX_COMPARED = 50
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
-    if not sender.message.links:
-        return
     links = [link for link in sender.message.links if link.host and link.kind != "image"]
+    owner, site = sender.directory.owner, sender.case.config.site
     for link in [link for link in links if "." in link.text or "@" in link.url][:_MAX_COMPARED]:
         if "@" in link.target and (decoy := re.match(_BEFORE_AT, link.target)):
-            is_site = is_top_level_domain(decoy[1].rpartition(".")[2]) or _owner(sender, decoy[1])
+            is_site = is_top_level_domain(decoy[1].rpartition(".")[2]) or owner(decoy[1])
             if is_site and registered_domain(decoy[1]) != registered_domain(link.host):
                 yield Sign(
                     "site before an @", f"a link starts {decoy[1]}, but leads to {link.host}"
@@ -39,7 +40,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
             yield from _compared(sender, link, shown)
     bare = [link.host for link in links if link.host[-1].isdigit() or ":" in link.host]
     for host in dict.fromkeys(bare):
-        if not sender.is_list_post and sender.is_outside(host):
+        if parse_ip(host) and is_outside(host, site) and not sender.is_list_post:
             yield Sign("link to a bare address", f"a link leads to the bare address {host}")
 
 
@@ -48,18 +49,13 @@ def _shown(sender: Sender, text: str) -> re.Match[str] | None:
     text = text[:_MAX_TEXT].strip()
     for shown in _SHOWN.finditer(text):
         suffix = shown[2].rpartition(".")[2].lower()
-        if shown[1]:
-            return shown
         is_whole = len(shown[0]) >= len(text) - 2
-        if is_whole and (suffix in ("com", "org", "net") or _owner(sender, shown[2])):
+        if shown[1] or (is_whole and suffix in ("com", "org", "net")):
             return shown
-        if shown[3] and (is_top_level_domain(suffix) or _owner(sender, shown[2])):
+        is_listed = sender.directory.owner(shown[2])
+        if (is_listed and is_whole) or (shown[3] and (is_listed or is_top_level_domain(suffix))):
             return shown
     return None
-
-
-def _owner(sender: Sender, host: str) -> bool:
-    return sender.directory.owner(host) is not None
 
 
 def _compared(sender: Sender, link: Link, shown: re.Match[str]) -> Iterator[Sign]:

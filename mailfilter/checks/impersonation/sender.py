@@ -1,6 +1,6 @@
 """What the impersonation checks ask about a message's sender, each worked out at most once.
 
-List and robot fields are the sender's own word. They only ever weaken a sign, never remove it.
+List and robot fields are the sender's own word. They only ever lower the grade of a sign.
 """
 
 import re
@@ -9,13 +9,11 @@ from typing import NamedTuple
 from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation.directory import directory_of
 from mailfilter.checks.impersonation.words import MAX_NAME, words_of
-from mailfilter.envelope import is_outside
 from mailfilter.featurize.lazy import lazy
-from mailfilter.featurize.sender.addresses import address_in, without_tag
-from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
+from mailfilter.featurize.sender.addresses import address_in, domain_of, without_tag
+from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.featurize.sender.lookalikes import skeleton
-from mailfilter.featurize.sender.networks import parse_ip
 
 _BULK_FIELDS = ("list-unsubscribe", "list-id", "feedback-id")
 _ROBOT = r"no.?reply|not.?reply|notif|mailer|bounce|invit|calendar"
@@ -36,15 +34,11 @@ class Sender:
         self.is_alone = len(origin.addresses) <= 1
         self.owner = self.directory.owner(self.domain)
         self.is_free = is_free_mail(self.domain)
-        self.reply_to = address_in(field) if (field := self.field("reply-to")) else ""
-        self.reply_host = ascii_domain(self.reply_to.rpartition("@")[2])
+        self.reply_to = address_in(self.field("reply-to"))
+        self.reply_host = domain_of(self.reply_to)
 
     def field(self, name: str) -> str:
         return self.message.field(name)
-
-    def is_outside(self, host: str) -> bool:
-        """Whether this is an IP address, and not one of the site's."""
-        return parse_ip(host) is not None and is_outside(host, self.case.config.site)
 
     @property
     def failed(self) -> bool:
@@ -68,7 +62,7 @@ class Sender:
         """The domain of the envelope's sender, or "" if nobody said."""
         checked = (one.domain for one in self.case.authentication.results if one.method == "spf")
         address = self.case.envelope.mail_from or next(checked, "")
-        return ascii_domain(address.rpartition("@")[2])
+        return domain_of(address)
 
     @lazy
     def is_list_post(self) -> bool:
