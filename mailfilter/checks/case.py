@@ -85,7 +85,7 @@ class Case:
     def authentication(self) -> Authentication:
         if self.is_outgoing:
             return UNKNOWN
-        return authenticate(self.message, self.config, self.lookups)
+        return authenticate(self.message, self.envelope.ip, self.config, self.lookups)
 
     @lazy
     def acquaintance(self) -> Acquaintance:

@@ -5,7 +5,6 @@ A stop unwinds from the next command or wait, which is safe because every step s
 
 import contextlib
 import contextvars
-import select
 import selectors
 import signal
 import socket
@@ -69,7 +68,7 @@ class Control:
         if seconds > 0 and self._stopping.wait(seconds):
             raise Stop
 
-    def wait(self, seconds: float, *sockets: socket.socket) -> None:
+    def wait(self, seconds: float | None, *sockets: socket.socket) -> None:
         """Returns early on `wake`, or if one of the sockets has something to read."""
         self.check()
         with selectors.DefaultSelector() as selector:
@@ -80,21 +79,15 @@ class Control:
         self.check()
 
 
-class Signals:
-    """For the main thread: SIGTERM or SIGINT ends the `with` block cleanly; SIGHUP is noted."""
+class Signals(Control):
+    """The main thread's: SIGTERM or SIGINT ends the `with` block cleanly, and SIGHUP is noted."""
 
-    def __init__(self) -> None:
-        self.reload_wanted = False
-        self._stop_wanted = self._is_leaving = False
+    reload_wanted = _is_leaving = False
 
     def __enter__(self) -> Self:
-        self._woken, self._waker = socket.socketpair()
-        self._waker.setblocking(False)
         self._old_waker = signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
-        self._old_handlers = {
-            number: signal.signal(number, self._receive)
-            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-        }
+        numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        self._old_handlers = {number: signal.signal(number, self._receive) for number in numbers}
         return self
 
     def __exit__(self, *_: object) -> bool:
@@ -102,28 +95,15 @@ class Signals:
         for number, handler in self._old_handlers.items():
             signal.signal(number, handler)
         signal.set_wakeup_fd(self._old_waker)
-        self._woken.close()
-        self._waker.close()
-        if self._stop_wanted:
+        self.close()
+        if self._stopping.is_set():
             log("stopped")
-        return self._stop_wanted
-
-    def wake(self) -> None:
-        """From any thread."""
-        with contextlib.suppress(OSError):
-            self._waker.send(b"!")
-
-    def wait(self) -> None:
-        """Until a signal comes, or `wake`."""
-        if self._stop_wanted:  # Python drops an exception that is raised inside a finalizer
-            raise Stop
-        if not self.reload_wanted:
-            select.select([self._woken], [], [])
-            self._woken.recv(4096)
+        return self._stopping.is_set()
 
     def _receive(self, number: int, _frame: object) -> None:
         if number == signal.SIGHUP:
             self.reload_wanted = True
-        elif not (self._stop_wanted or self._is_leaving):  # a second must not cut short a move
-            self._stop_wanted = True
+        elif not self._is_leaving:  # a second signal must not cut short a move
+            self._is_leaving = True
+            self._stopping.set()  # for `wait`, should Python drop the exception inside a finalizer
             raise Stop

@@ -34,13 +34,11 @@ _STOP_SECONDS = 3  # for logging out; a thread that is stuck or training is left
 class Watcher(threading.Thread):
     """`configure` may be called from another thread, and takes effect between two passes."""
 
-    def __init__(
-        self, recorder: Recorder, on_end: Callable[[], None], *, once: bool, dry_run: bool
-    ) -> None:
+    def __init__(self, supervisor: "Supervisor") -> None:
         super().__init__(daemon=True)
-        self.control, self._on_end, self.has_ended = Control(), on_end, False
+        self._supervisor, self._once = supervisor, supervisor.once
+        self.control, self.has_ended = Control(), False
         self.failure: BaseException | None = None
-        self._recorder, self._once, self._dry_run = recorder, once, dry_run
         self._failures = self._refusals_left = 0
         self._wanted: list[tuple[Config, AccountSettings]] = []
 
@@ -60,7 +58,7 @@ class Watcher(threading.Thread):
         finally:
             self.control.close()
             self.has_ended = True
-            self._on_end()
+            self._supervisor.signals.wake()
 
     def _follow_settings(self) -> None:
         with contextlib.ExitStack() as lock:
@@ -70,9 +68,9 @@ class Watcher(threading.Thread):
                 several = len(config.imap.all_accounts()) > 1
                 ACCOUNT_IN_LOG.set(settings.label if several else None)
                 check_settings(settings)
-                job = Job(config, settings, self.control, dry_run=self._dry_run)
+                job = Job(config, settings, self.control, dry_run=self._supervisor.dry_run)
                 lock.close()
-                if not self._dry_run:
+                if not job.dry_run:
                     files.make_folder(config.state_folder)
                     busy = f"another `mailfilter imap` is looking after {settings.name}"
                     lock.enter_context(files.locked(job.file(".lock"), busy))
@@ -107,10 +105,10 @@ class Watcher(threading.Thread):
         self.control.wait(delay)
 
     def _session(self, job: Job) -> None:
-        file = JournalFile(job.file(".journal"), dry_run=self._dry_run)
+        file = JournalFile(job.file(".journal"), dry_run=job.dry_run)
         journal = file.load()  # afresh, since a failed pass may have left half its changes
         with connected(job) as client:
-            session = Session(job, client, file, journal, self._recorder)
+            session = Session(job, client, file, journal, self._supervisor.recorder)
             while not self._wanted:
                 started = time.monotonic()
                 session.run_pass()
@@ -138,9 +136,9 @@ class Supervisor:
         once: bool,
         dry_run: bool,
     ) -> None:
-        self._load, self._signals, self._once, self._dry_run = load, signals, once, dry_run
+        self._load, self.signals, self.once, self.dry_run = load, signals, once, dry_run
         self._watchers: dict[str, Watcher] = {}
-        self._recorder = Recorder(lambda: self._config, log)
+        self.recorder = Recorder(lambda: self._config, log)
 
     def run(self) -> None:
         config, accounts = self._load()
@@ -148,13 +146,13 @@ class Supervisor:
         try:
             self._apply(config, accounts)
             while not all(watcher.has_ended for watcher in self._watchers.values()):
-                self._signals.wait()
-                if self._signals.reload_wanted:
-                    self._signals.reload_wanted = False
+                self.signals.wait(None)
+                if self.signals.reload_wanted:
+                    self.signals.reload_wanted = False
                     self._reload()
         finally:
             _stop(list(self._watchers.values()))
-            self._recorder.close()
+            self.recorder.close()
         if failures := [watcher.failure for watcher in self._watchers.values() if watcher.failure]:
             raise min(failures, key=lambda e: getattr(e, "exit_code", 0) == os.EX_TEMPFAIL)
 
@@ -177,9 +175,7 @@ class Supervisor:
         for name, settings in wanted.items():
             watcher = self._watchers.get(name)
             if watcher is None or watcher.has_ended:
-                watcher = self._watchers[name] = Watcher(
-                    self._recorder, self._signals.wake, once=self._once, dry_run=self._dry_run
-                )
+                watcher = self._watchers[name] = Watcher(self)
             watcher.configure(config, settings)
             if watcher.ident is None:
                 watcher.start()

@@ -84,7 +84,7 @@ class DnsCheck:
         self._percentile = zlib.crc32(message.field("message-id").encode(errors="replace")) % 100
         self._signatures = signatures.Signatures(raw, authors, config.senders, may_be_cut)
         self._first = [asked for domain in self._authors for asked in dmarc.questions_about(domain)]
-        self._first += [(name, "TXT") for name in self._signatures.key_names()]
+        self._first += [(name, "TXT") for name in self._signatures.key_names]
         self._spf: list[Result] = []
         links = sorted(message.links, key=lambda link: link.kind == "image")
         hosts = [*authors, domain_of(envelope.mail_from or ""), *(link.host for link in links)]
@@ -100,7 +100,7 @@ class DnsCheck:
             asyncio.gather(*(lists.consult(questions, *pair) for pair in self._lists)),
             self._ask_about_senders(questions),
         )
-        names = self._signatures.key_names()
+        names = self._signatures.key_names
         keys = await questions.answers(*((name, "TXT") for name in names))
         self._keys = dict(zip(names, keys, strict=True))
 
@@ -124,7 +124,7 @@ class DnsCheck:
         if self._client and mail_from is not None:
             self._spf.append(await spf.check(questions, self._client, helo, mail_from))
         claimed = set(map(registered_domain, self._authors))
-        senders = [*(result.domain for result in self._spf), *self._signatures.domains()]
+        senders = [*(result.domain for result in self._spf), *self._signatures.domains]
         related = [domain for domain in senders if registered_domain(domain) in claimed]
         walks = await asyncio.gather(*(dmarc.walk(questions, domain) for domain in related))
         self._organisations = {domain: one[0] for domain, one in zip(related, walks, strict=True)}

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from mailfilter import Envelope, MailfilterError
 from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
-from mailfilter.lookups.auth import body_hash
+from mailfilter.lookups.auth import signatures
 from tests.lookups.conftest import (
     BANK,
     FROM_BANK,
@@ -403,6 +403,6 @@ def test_a_senders_text_stays_out_of_our_field(checker):
 )
 def test_the_body_hash_agrees_with_dkimpy_however_the_body_is_cut(body, newline, block, relaxed):
     expected = (Relaxed if relaxed else Simple).canonicalize_body(body + b"\r\n")
-    with mock.patch.object(body_hash, "_BLOCK", block):
-        found = body_hash.body_hash(body.replace(b"\r\n", newline), 0, relaxed=relaxed)
+    with mock.patch.object(signatures, "_BLOCK", block):
+        found = signatures.body_hash(body.replace(b"\r\n", newline), 0, relaxed=relaxed)
     assert found == (hashlib.sha256(expected).digest(), len(expected))

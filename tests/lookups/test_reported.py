@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from mailfilter import Envelope
 from mailfilter.config.senders import SenderSettings
 from mailfilter.config.settings import Config
+from mailfilter.config.site import SiteSettings
 from mailfilter.engine import Engine
 from mailfilter.lookups.auth.field import read_results, server_of
 from tests.support import letter
@@ -201,6 +202,20 @@ SENDERS_OWN = hop("198.51.100.7", "out.bank.example")
 )
 def test_a_failure_counts_only_if_the_real_client_was_checked(fields, state):
     assert assess(*fields).authentication.state == state
+
+
+def test_a_milters_private_client_is_no_real_one():
+    for ip, state in (("172.18.0.1", "unknown"), ("192.0.2.25", "failed")):
+        assert assess(f"{OURS} {FAILED}", envelope=Envelope(ip)).authentication.state == state
+
+
+def test_the_sites_own_mail_is_no_spoof_for_having_passed_a_gateway():
+    senders, site = SenderSettings(trusted_servers=TRUSTED), SiteSettings(domains=("bank.example",))
+    field = "Authentication-Results: dmarc=fail action=oreject;compauth={} reason={}"
+    for verdict, is_spoof in ((("none", 451), False), (("fail", "000"), True)):
+        raw = f"{field.format(*verdict)}\n{ARRIVAL}\n".encode() + letter(sender="a@bank.example")
+        case = Engine(Config(senders=senders, site=site)).assess(raw)
+        assert ("OWN_DOMAIN_SPOOF" in case.verdict.tests) == is_spoof
 
 
 def icloud(dmarc, *signers):

@@ -128,7 +128,12 @@ def _opened(settings: AccountSettings, port: int) -> Iterator[IMAPClient]:
             _require_loopback(client.socket().getpeername()[0])
         yield client
     finally:
-        _log_out(client)
+        try:  # without CLOSE, which would expunge
+            client.socket().settimeout(_LOGOUT_SECONDS)
+            client.logout()
+        except (OSError, IMAPClientError):
+            with contextlib.suppress(OSError):
+                client.shutdown()
 
 
 def _logged_in(job: Job, server: str, connect: Callable[[], IMAPClient]) -> IMAPClient:
@@ -193,16 +198,6 @@ def _xoauth2(user: str, token: str) -> _Attempt:
     # A refusal comes as a second challenge, which wants an empty answer.
     answers = iter([f"user={user}\x01auth=Bearer {token}\x01\x01"])
     return token, lambda client: client.sasl_login("XOAUTH2", lambda _: next(answers, ""))
-
-
-def _log_out(client: IMAPClient) -> None:
-    """Without CLOSE, which would expunge."""
-    try:
-        client.socket().settimeout(_LOGOUT_SECONDS)
-        client.logout()
-    except (OSError, IMAPClientError):
-        with contextlib.suppress(OSError):
-            client.shutdown()
 
 
 def _require_loopback(address: str) -> None:

@@ -14,9 +14,10 @@ from mailfilter.featurize.message import Message
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.lookups.auth.reported import trusted_results
-from mailfilter.lookups.results import NO_LOOKUPS, Lookups, Policy, Result
+from mailfilter.lookups.results import NO_LOOKUPS, POLICIES, Lookups, Policy, Result
 
 State = Literal["passed", "failed", "unproven", "unknown"]
+_PASSES = ("pass", "bestguesspass")  # the second is Microsoft's, for a domain without DMARC
 
 
 class Authentication(msgspec.Struct, frozen=True):
@@ -30,7 +31,7 @@ class Authentication(msgspec.Struct, frozen=True):
 
     state: State = "unknown"
     results: tuple[Result, ...] = ()
-    policy: Policy = "none"  # what the From domain asks for, if it failed DMARC
+    policy: Policy = "none"  # the one that applies, if DMARC failed
 
     @property
     def passed(self) -> bool:
@@ -54,7 +55,9 @@ class Authentication(msgspec.Struct, frozen=True):
 UNKNOWN = Authentication()
 
 
-def authenticate(message: Message, config: Config, lookups: Lookups) -> Authentication:
+def authenticate(
+    message: Message, client: str | None, config: Config, lookups: Lookups
+) -> Authentication:
     if not (lookups.results or config.senders.trusted_servers):
         return UNKNOWN
     domains = [domain_of(address) for address in message.origin.addresses]
@@ -65,7 +68,7 @@ def authenticate(message: Message, config: Config, lookups: Lookups) -> Authenti
         return own
     # When we are the ones to check, a field that already bears our name is a forgery.
     ours = None if lookups is NO_LOOKUPS else config.dns.results_name
-    reported = conclude(trusted_results(message, config, "".join(domains[:1]), ours), domains)
+    reported = conclude(trusted_results(message, client, config, ours), domains)
     return reported if reported.known or not own.results else own
 
 
@@ -80,13 +83,8 @@ def conclude(results: Sequence[Result], domains: Sequence[str]) -> Authenticatio
     if any(r.method == "arc" and r.outcome == "pass" and r.domain for r in results):
         state = "passed"
     elif policies:
-        state, policy = "failed", max(policies)  # the three sort by severity
-    elif outcomes & {
-        ("dmarc", "pass"),
-        ("dmarc", "bestguesspass"),
-        ("dkim", "pass"),
-        ("spf", "pass"),
-    }:
+        state, policy = "failed", max(policies, key=POLICIES.index)
+    elif any(method != "arc" and outcome in _PASSES for method, outcome in outcomes):
         state = "passed" if len(domains) == 1 else "unproven"
     elif any(outcome == "temperror" for _, outcome in outcomes):
         state = "unknown"

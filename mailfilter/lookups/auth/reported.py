@@ -26,11 +26,11 @@ _ICLOUD, _ICLOUD_DKIM, _ICLOUD_SPF = ".icloud.com", "dkim-verifier.icloud.com", 
 
 
 def trusted_results(
-    message: Message, config: Config, author_domain: str, ignored: str | None
+    message: Message, client: str | None, config: Config, ignored: str | None
 ) -> list[Result]:
     """Each method is taken from the topmost trusted field to name it."""
     fields = list(_trusted_fields(message, config, ignored and ascii_domain(ignored)))
-    results: list[Result] = []
+    author_domain, results = message.origin.domain, list[Result]()
     for _, server, value in fields:
         settled = {result.method for result in results}
         if server == _ICLOUD_DKIM and fields[-1][1] == _ICLOUD_SPF:
@@ -41,12 +41,10 @@ def trusted_results(
                 policy = next((p for p in POLICIES if f"dmarc-policy={p}" in stated), result.policy)
                 result = Result("dmarc", result.outcome, result.domain, policy)
             results += [] if result.method in settled else [result]
-    if fields and not _saw_real_client(message, config, *fields[0]):
-        # Then SPF may have failed for the gateway's sake, and only a pass says anything.
-        if any((result.method, result.outcome) == ("dmarc", "fail") for result in results):
-            return []
-        own = [r for r in results if registered_domain(r.domain) == message.origin.organisation]
-        return [result for result in own if result.outcome == "pass"]
+    if fields and not _saw_real_client(message, client, config, *fields[0]):
+        # SPF may have failed only for the gateway's sake, so all but the passes is undecided.
+        passes = [result for result in results if result.outcome == "pass"]
+        return [*passes, Result("dmarc", "temperror", author_domain)]
     return results
 
 
@@ -85,11 +83,14 @@ def _trusted_fields(
             return
 
 
-def _saw_real_client(message: Message, config: Config, place: int, server: str, value: str) -> bool:
+def _saw_real_client(
+    message: Message, client: str | None, config: Config, place: int, server: str, value: str
+) -> bool:
     """False if a gateway, such as Docker's or a relay of the site, stood in for the client."""
     if was_bypassed(value):
         return False
-    if stated := standard_ip(stated_client(value) or ""):
+    # A milter is told the client, and gets no Received field for it.
+    if stated := standard_ip(stated_client(value) or "") or (None if message.route else client):
         return is_outside(stated, config.site)
     hops = []
     for hop in message.route:  # our servers wrote those down to the first outside client

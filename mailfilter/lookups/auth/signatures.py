@@ -8,10 +8,11 @@ on a message of which we have only the start is a temperror: neither proven nor 
 import base64
 import contextlib
 import functools
+import hashlib
 import itertools
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import dkim
@@ -22,18 +23,17 @@ from mailfilter.config.senders import SenderSettings
 from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
 from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
 from mailfilter.lookups.auth.authentication import conclude
-from mailfilter.lookups.auth.body_hash import body_hash
 from mailfilter.lookups.auth.field import read_results
 from mailfilter.lookups.dns.wire import Records
 from mailfilter.lookups.results import Result
 
-MAX_SIGNATURES, MAX_SEALS = 5, 8
-
+_MAX_SIGNATURES, _MAX_SEALS = 5, 8
 _MAX_HEADER_BYTES, _MAX_FIELDS = 1 << 19, 1_000
 _MAX_SIGNATURE_BYTES, _MAX_SIGNED_FIELDS = 8_192, 200
 _MAX_KEY_CHARACTERS, _MAX_EXPONENT_BITS = 2_048, 64  # enough for RSA of 8,192 bits
 _LONG_SPACE = re.compile(rb"\s{100}")
 _FIELD = re.compile(rb"^([!-9;-~]++[ \t]*+):(.*+(?:\n[ \t].*+)*+)", re.MULTILINE)
+_SPACES, _BLOCK = re.compile(rb"  +"), 1 << 18
 _SILENT = logging.Logger("dkimpy", logging.CRITICAL)
 
 Keys = Mapping[str, Records | None]
@@ -87,19 +87,15 @@ class Signatures:
         organisations = set(map(registered_domain, authors))
         readable = [one for one in self._named(b"dkim-signature") if one.domain]
         readable.sort(key=lambda one: registered_domain(one.domain) not in organisations)
-        self._signatures = readable[:MAX_SIGNATURES]
+        self._signatures = readable[:_MAX_SIGNATURES]
         self._chain: list[_Signature] = []
         seals = self._named(b"arc-seal") if settings.trusted_sealers else []
         if any(settings.trusts_sealer(seal.domain) for seal in seals):
             chain = seals + self._named(b"arc-message-signature")
-            if len(chain) <= 2 * MAX_SEALS and all(one.tags for one in chain):
+            if len(chain) <= 2 * _MAX_SEALS and all(one.tags for one in chain):
                 self._chain = chain
-
-    def domains(self) -> list[str]:
-        return [one.domain for one in self._signatures]
-
-    def key_names(self) -> list[str]:
-        return list(dict.fromkeys(one.key_name for one in self._signatures + self._chain))
+        self.domains = [one.domain for one in self._signatures]
+        self.key_names = [one.key_name for one in self._signatures + self._chain]
 
     def verify(self, keys: Keys) -> list[Result]:
         results = [Result("dkim", self._outcome(one, keys), one.domain) for one in self._signatures]
@@ -167,7 +163,7 @@ class _Verifier(dkim.ARC):  # type: ignore[misc]
         signature = _Signature(field, tags)
         records = [text.encode("latin-1") for text in self._keys[signature.key_name] or ()]
         keys = [_tags(record) for record in records if len(record) <= _MAX_KEY_CHARACTERS]
-        if not (key := next((key for key in keys if signature.may_use(key)), None)):
+        if not (key := next(filter(signature.may_use, keys), None)):
             raise dkim.KeyFormatError("no suitable key")
         plain = b"k=%b;p=%b" % (key.get(b"k", b"rsa"), key[b"p"])  # dkimpy misreads other tags
         self.pk, self.keysize, self.ktag, _ = dkim.evaluate_pk("", plain)
@@ -178,17 +174,52 @@ class _Verifier(dkim.ARC):  # type: ignore[misc]
                 raise dkim.ValidationError("From is not signed")  # RFC 6376 6.1.1
             # With l=, anyone could add text below what was signed (RFC 6376 8.2).
             body = self._message.body_hash(relaxed=tags.get(b"c", b"").endswith(b"/relaxed"))
-            stated = base64.b64decode(tags[b"bh"]), int(tags.get(b"l", body.length))
+            stated = base64.b64decode(tags[b"bh"]), int(tags.get(b"l", body[1]))
             if body != stated and not self._message.may_be_cut:
                 return False
             self.skipped_body |= body != stated
         unhashed = {tag: value for tag, value in tags.items() if tag != b"bh"}
-        names = {b"from", *signed}  # dkimpy would put every other field in canonical form too
+        names = {b"from", *signed}  # for speed: dkimpy canonicalises every field that it has
         self.headers = [one for one in self._message.fields if one[0].lower().rstrip() in names]
         try:
             return bool(self.verify_sig_process(unhashed, signed, field, None))
         finally:
             self.headers = self._message.fields
+
+
+def body_hash(raw: Bytes, start: int, *, relaxed: bool) -> tuple[bytes, int]:
+    """The digest and length of the canonical body (RFC 6376 3.4), in linear time and one block.
+
+    dkimpy's own copies the body for each signature, and is quadratic on a long run of spaces.
+    """
+    hasher, length, held_lines = hashlib.sha256(), 0, 0
+    for block in _blocks(raw, start, relaxed):
+        text = block.rstrip(b"\n")
+        if text:  # empty lines count only once something follows them
+            for done in range(0, held_lines, _BLOCK):
+                hasher.update(b"\r\n" * min(_BLOCK, held_lines - done))
+            hasher.update(text.replace(b"\n", b"\r\n"))
+            length += 2 * held_lines + len(text) + text.count(b"\n")
+            held_lines = 0
+        held_lines += len(block) - len(text)
+    if length or not relaxed:
+        hasher.update(b"\r\n")
+        length += 2
+    return hasher.digest(), length
+
+
+def _blocks(raw: Bytes, start: int, relaxed: bool) -> Iterator[bytes]:
+    """With LF line ends and, if relaxed, white space reduced."""
+    carried = b""
+    for place in range(start, len(raw), _BLOCK):
+        block = (carried + raw[place : place + _BLOCK]).replace(b"\r\n", b"\n")
+        if relaxed:
+            block = _SPACES.sub(b" ", block.replace(b"\t", b" ")).replace(b" \n", b"\n")
+        # What these become depends on the next block.
+        kept = block.removesuffix(b"\r").removesuffix(b" " if relaxed else b"")
+        carried = block[len(kept) :]
+        yield kept
+    yield b"" if carried == b" " else carried
 
 
 def _tags(value: bytes) -> Tags:
