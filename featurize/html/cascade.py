@@ -4,7 +4,6 @@ Past the budget an element has no style, so its text is still read. Nothing here
 """
 
 import functools
-import re
 from typing import Any
 
 from turbohtml import Document, Element, Node
@@ -15,11 +14,13 @@ from mailfilter.featurize.html.declarations import (
     FONT_PIXELS,
     UNKNOWN,
     Declared,
+    Pairs,
     emptied,
     read_declarations,
     without_sizes,
 )
 from mailfilter.featurize.html.sheets import Rules
+from mailfilter.featurize.html.variables import Variables, resolved
 from mailfilter.featurize.html.visibility import (
     PLAIN,
     Effect,
@@ -29,7 +30,6 @@ from mailfilter.featurize.html.visibility import (
     styled,
 )
 
-Variables = dict[str, str]  # CSS's custom properties
 # An element's look, the nearest block and the nearest <a> at or above it, and its variables.
 Place = tuple[Look, Node | None, Node | None, Variables]
 _Written = tuple[Any, ...]  # an element's name, then the attributes that bear on its look
@@ -44,6 +44,7 @@ _TABLE_PARTS = ("caption", "table", "tbody", "td", "tfoot", "th", "thead", "tr")
 _DISPLAYS = dict.fromkeys(_BLOCKS.split(), "block") | dict.fromkeys(_TABLE_PARTS, "table")
 _PAINTED = frozenset(("body", "marquee", *_TABLE_PARTS[1:]))
 _CONTROLS = ("button", "mark", "select", "textarea")  # these bring their own colours
+_SELF_STYLED = frozenset(("a", "datalist", "dialog", *_CONTROLS))
 _LINK_BLUE = 0, 0, 238, 1
 _STYLING = {  # besides class, id, style and hidden
     **dict.fromkeys(_PAINTED, ("bgcolor", "background")),
@@ -51,9 +52,7 @@ _STYLING = {  # besides class, id, style and hidden
     "dialog": ("open",),
     "font": ("color", "size"),
 }
-_VARIABLE = re.compile(r"var\(\s*+(--[\w-]++)\s*+(?:,((?:[^()]|\([^()]*+\))*+))?\)", re.IGNORECASE)
-_MAX_VALUE, _MAX_REMEMBERED = 200, 1000  # characters
-_MAX_VARIABLE_DEPTH = 8
+_MAX_REMEMBERED = 1000  # characters
 
 
 class Cascade:
@@ -99,98 +98,53 @@ class Cascade:
     def _effect(
         self, element: Element, written: _Written, inherited: Variables
     ) -> tuple[Effect, Variables]:
-        name, budget, inline, values = written[0], self._budget, written[3] or "", written[4:]
-        if budget.unread:
-            return _read_effect(name, values, "", "")[0], inherited
-        for with_sizes in (False, True):
-            css, own, variables = "", inline, inherited
-            if self._has_rules:
-                css = self._rules.css(element, written[:3], with_sizes, budget)
-            if has_variables := "--" in css or "--" in own:
-                (css, variables), own = self._with_variables(f"{css};{own}", inherited), ""
-            if len("".join(filter(None, (name, css, own, *values)))) > _MAX_REMEMBERED:
-                is_paid = budget.spend(_steps(css + own), "styles")
-                effect, _ = _read_effect(name, values, *((css, own) if is_paid else ("", "")))
-            else:
-                effect, steps = _remembered_effect(name, values, css, own)
-                budget.charge(steps, "styles")
-            if not (effect.needs_sizes and self._has_rules):
-                break
+        name, classes, identifier, inline, *values = written
+        display = _DISPLAYS.get(name, "inline")
+        implied: Pairs = ()
+        if name in _SELF_STYLED or values[0] is not None or any(values):
+            implied = _implied_style(name, *values)
+        css, names, variables = "", (name, classes, identifier), inherited
+        if self._budget.unread:
+            return _remembered_effect(display, implied, ""), inherited
+        if inline and self._budget.spend(3 + len(inline) // 16, "styles"):
+            css = (_remembered_brief if len(inline) <= _MAX_REMEMBERED else _brief)(inline)
+        if self._has_rules:
+            css = f"{self._rules.css(element, names, False)};{css}"
+        has_variables = "--" in css
+        if has_variables or (effect := self._read(display, implied, css)).needs_sizes:
+            css = f"{self._rules.css(element, names, True)};{emptied(inline or '')}"
+            if has_variables:
+                if (key := (css, id(inherited))) not in self._resolved:
+                    self._resolved[key] = resolved(css, inherited, self._budget)
+                css, variables = self._resolved[key]
+            effect = self._read(display, implied, css)
         if not has_variables and element not in self._rules.matched:
             self._effects[written] = effect
         return effect, variables
 
-    def _with_variables(self, css: str, inherited: Variables) -> tuple[str, Variables]:
-        """The declarations with each var() replaced, and the variables that children inherit."""
-        if known := self._resolved.get((css, id(inherited))):
-            return known
-        variables, others = dict(inherited), []
-        if not self._budget.spend(len(inherited) // 8 + css.count(";"), "styles"):
-            return "", inherited
-        for declaration in sorted(
-            emptied(css).split(";"), key=lambda declaration: "!" in declaration
-        ):
-            name, _, value = declaration.partition(":")
-            if (name := name.strip()).startswith("--"):
-                variables[name] = value.partition("!")[0].strip()[:_MAX_VALUE]
-            elif "--" in value:
-                # Unlike any other invalid value, this one overrides earlier declarations.
-                others += [(name, "unset" + "".join(value.partition("!")[1:])), (name, value)]
-            else:
-                others.append((name, value))
-        # A child inherits what a variable comes to here, whatever it redefines.
-        variables |= (
-            {
-                name: self._replaced(value, variables)
-                for name, value in variables.items() - inherited.items()
-                if "--" in value
-            }
-            if "var(" in css.lower()
-            else {}
-        )
-        resolved = ";".join(f"{name}:{self._replaced(value, variables)}" for name, value in others)
-        result = resolved, inherited if variables == inherited else variables
-        self._resolved[css, id(inherited)] = result
-        return result
-
-    def _replaced(self, value: str, variables: Variables) -> str:
-        for _ in range(_MAX_VARIABLE_DEPTH):
-            if "--" not in value:
-                return value
-            if not self._budget.spend(2 + len(value) // 16, "styles"):
-                break
-            value = _VARIABLE.sub(
-                lambda found: variables.get(found[1]) or found[2] or "?", value[: 2 * _MAX_VALUE]
-            )
-        return "?"  # which is valid for no property
+    def _read(self, display: str, implied: Pairs, css: str) -> Effect:
+        """It costs the same steps when it is remembered. A rare colour notation takes longest."""
+        rare = "(" in css and css.count("(") - css.count("rgb(") - css.count("url(")
+        if not self._budget.spend(2 + len(css) // 16 + 15 * rare, "styles"):
+            css = ""
+        read = _remembered_effect if len(css) <= _MAX_REMEMBERED else _effect_of
+        return read(display, implied, css)
 
 
-def _steps(css: str) -> int:
-    """A colour in a rare notation takes longest."""
-    rare = "(" in css and css.count("(") - css.count("rgb(") - css.count("url(")
-    return 4 + len(css) // 16 + 15 * rare
+def _brief(inline: str) -> str:
+    return without_sizes(emptied(inline))
 
 
-def _read_effect(name: str, values: _Written, ruled: str, inline: str) -> tuple[Effect, int]:
-    """With the steps that it took, which count even when it is remembered."""
-    css = f"{ruled};{emptied(inline)}".lower()
-    brief = without_sizes(css)
-    is_short = len("".join(filter(None, (name, brief, *values)))) <= _MAX_REMEMBERED
-    effect = (_remembered_brief if is_short else _effect_of)(name, values, brief)
-    return _effect_of(name, values, css) if effect.needs_sizes else effect, _steps(css)
-
-
-def _effect_of(name: str, values: _Written, css: str) -> Effect:
-    style = _implied_style(name, *values) | read_declarations(css)
-    return effect_of(style, _DISPLAYS.get(name, "inline"))
+def _effect_of(display: str, implied: Pairs, css: str) -> Effect:
+    return effect_of(dict(implied) | read_declarations(css), display)
 
 
 # Mail is made from templates, and different templates have much the same colours and fonts.
-_remembered_effect = functools.lru_cache(maxsize=4096)(_read_effect)
-_remembered_brief = functools.lru_cache(maxsize=4096)(_effect_of)
+_remembered_brief = functools.lru_cache(maxsize=4096)(_brief)
+_remembered_effect = functools.lru_cache(maxsize=4096)(_effect_of)
 
 
-def _implied_style(name: str, hidden: str | None, *values: Any) -> Declared:
+def _implied_style(name: str, hidden: str | None, *values: Any) -> Pairs:
     """What the element and the values of its `_STYLING` attributes mean before any CSS."""
     style: Declared = {}
     if hidden is not None or name == "datalist" or (name == "dialog" and values[0] is None):
@@ -198,7 +152,7 @@ def _implied_style(name: str, hidden: str | None, *values: Any) -> Declared:
     if name in _PAINTED:
         style["background-color"], style["background-image"] = (
             attribute_colour(values[0]),
-            values[1],
+            bool(values[1]),
         )
         style["color"] = name == "body" and attribute_colour(values[2])
     elif name == "a":
@@ -209,4 +163,4 @@ def _implied_style(name: str, hidden: str | None, *values: Any) -> Declared:
     elif name in _CONTROLS:
         style |= {"color": BLACK, "background-color": UNKNOWN}
         style["font-size"] = name != "mark" and (FONT_PIXELS, 0.0)
-    return {key: value for key, value in style.items() if value}
+    return tuple([pair for pair in style.items() if pair[1]])

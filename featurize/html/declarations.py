@@ -46,8 +46,8 @@ _BOX = frozenset(_BOX_NAMES.split())
 
 
 def read_declarations(css: str) -> Declared:
-    """`css` is emptied, and in lower case."""
-    pieces = css.split(";")
+    """`css` is emptied."""
+    pieces = css.lower().split(";")
     if "!" in css:
         pieces.sort(key=lambda piece: "!" in piece)
     if len(css) > _MAX_DECLARATION < max(map(len, pieces)):
@@ -60,7 +60,7 @@ def without_sizes(css: str) -> str:
 
     The declarations that move or cut one stay, to show that the rest is needed after all.
     """
-    return css if "\\" in css else ";".join(_NOT_SIZE.findall(f";{css}"))
+    return css if "\\" in css or "--" in css else ";".join(_NOT_SIZE.findall(f";{css.lower()}"))
 
 
 def unescaped(css: str) -> str:

@@ -12,7 +12,7 @@ from turbohtml import Comment, Document, Element, Node, Text, tokenize
 from mailfilter.featurize.budget import LONG_TEXT, Budget
 from mailfilter.featurize.html.cascade import Cascade
 from mailfilter.featurize.html.parsing import TAG_STEPS, parse
-from mailfilter.featurize.html.sheets import Rules
+from mailfilter.featurize.html.sheets import Rules, read_sheet
 from mailfilter.featurize.mime.decoding import visible
 
 _VML_SHAPES = "arc curve group image line oval polyline rect roundrect shape"  # Outlook draws these
@@ -52,8 +52,9 @@ def render(html: str, budget: Budget) -> Rendered:
         html = html[: -len(rest)]
     budget.spend(tags * TAG_STEPS, "HTML tags")
     document = parse(html, tags, budget.half())
-    rules = Rules(document, steps - budget.left + len(html) // 100, budget.half())
+    size, sheet = steps - budget.left + len(html) // 100, read_sheet(document, budget.half())
     styling = Budget(budget.left)
+    rules = Rules(sheet, document, size, styling)
     page = _Page(document, Cascade(document, rules, styling, not _DOCTYPE.match(html)))
     is_unstyled = page.read_text(styling)
     text, hidden = page.text(), " ".join(" ".join(page.hidden).split())

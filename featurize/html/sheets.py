@@ -24,7 +24,6 @@ from mailfilter.featurize.html.declarations import (
 
 Names = tuple[str, ...]  # an element's name, class and id
 _Rule = tuple[tuple[int, ...], int, str]  # specificity, order and declarations: the highest wins
-_Test = tuple[str, int, _Rule]  # a selector that is more than a name, its pieces and its rule
 
 _MAX_SELECTOR, _MAX_REMEMBERED = 500, 50_000  # characters
 _ANY = "*"
@@ -40,10 +39,11 @@ _PSEUDO_ELEMENT = re.compile(r"::(?!-m)[\w-]++|:(?:before|after|first-l(?:ine|et
 _LINK = re.compile(r":(?:any-)?link\b")
 
 
-class _Sheet:
+class Sheet:
+    """All of a page's <style> elements together."""
+
     def __init__(self, sources: tuple[str, ...]) -> None:
         self.written: dict[str, list[tuple[int, str, str, str]]] = {}
-        self._read: dict[str, tuple[list[_Rule], list[_Test], list[_Test]]] = {}
         blocks = (block for css in sources for block in _blocks(css))
         for order, (selectors, block) in enumerate(blocks):
             is_nested = "(" in selectors or "[" in selectors
@@ -52,86 +52,89 @@ class _Sheet:
                     rule = order, selector, selectors, block
                     self.written.setdefault(_last_name(selector), []).append(rule)
         self.has_ids = any(key[0] == "#" for key in self.written)
-        self._declarations = functools.cache(_declarations)  # once for a whole list of selectors
+        self._read: dict[tuple[str, bool], tuple[list[_Rule], list[tuple[str, _Rule]]]] = {}
+        self._declared: dict[int, tuple[str, str]] = {}  # without and with sizes
 
-    def rules(self, key: str) -> tuple[list[_Rule], list[_Test], list[_Test]]:
-        """Those for just this name, those to be tested, and of these the ones with only sizes."""
-        if read := self._read.get(key):
+    def rules(self, key: str, with_sizes: bool) -> tuple[list[_Rule], list[tuple[str, _Rule]]]:
+        """Those whose selector is just this name, and the others, each after its selector."""
+        if read := self._read.get((key, with_sizes)):
             return read
-        read = [], [], []
+        read = [], []
         for order, written, selectors, block in self.written[key]:
-            css, has_only_sizes = self._declarations(selectors, block)
+            if order not in self._declared:  # one invalid selector voids its whole list
+                css = emptied(block) if _specificity(_at_rest(selectors)) else ""
+                self._declared[order] = without_sizes(css), css
+            css = self._declared[order][with_sizes]
             if css and (specificity := _specificity(selector := _at_rest(written))):
                 if written.lower() == key:
                     read[0].append((specificity, order, css))
                 else:
-                    test = selector, len(_PIECE.findall(selector)), (specificity, order, css)
-                    (read[2] if has_only_sizes else read[1]).append(test)
-        self._read[key] = read
+                    read[1].append((selector, (specificity, order, css)))
+        self._read[key, with_sizes] = read
         return read
 
 
-_remembered_sheet = functools.lru_cache(maxsize=128)(_Sheet)  # mail is made from templates
+_remembered_sheet = functools.lru_cache(maxsize=128)(Sheet)  # mail is made from templates
+
+
+def read_sheet(document: Document, budget: Budget) -> Sheet:
+    sources = []
+    for style in document.iter_elements("style"):
+        css, media = style.text, (style.attr("media") or "").lower()[:_MAX_SELECTOR]
+        steps = 10 + len(media) + len(css) // 8 + 2 * (css.count("{") + css.count(","))
+        is_css = (style.attr("type") or "text/css").lower() == "text/css"
+        if is_css and budget.spend(steps, "style rules") and _is_for_screen(media):
+            sources.append(css)
+    is_short = sum(map(len, sources)) <= _MAX_REMEMBERED
+    return (_remembered_sheet if is_short else Sheet)(tuple(sources))
 
 
 class Rules:
-    def __init__(self, document: Document, size: int, budget: Budget) -> None:
-        """`size` is the steps that the document took, and `budget` is for reading its sheets."""
-        sources = tuple(_sources(document, budget))
-        is_short = sum(map(len, sources)) <= _MAX_REMEMBERED
-        self.sheet = _remembered_sheet(sources) if is_short else _Sheet(sources)
-        self.matched: dict[Element, list[_Rule]] = {}  # by selectors that are more than a name
-        self._document, self._steps_a_piece = document, 1 + size // 128
+    """A sheet as it applies to one document, which took `size` steps to parse."""
+
+    def __init__(self, sheet: Sheet, document: Document, size: int, budget: Budget) -> None:
+        self.sheet, self._document, self._size, self._budget = sheet, document, size, budget
+        # What selectors that are more than a name have matched, without and with sizes.
+        self.matched: dict[Element, tuple[list[_Rule], list[_Rule]]] = {}
         self._tested: set[tuple[str, bool]] = set()
         self._named: dict[tuple[Names, bool], tuple[list[_Rule], str]] = {}
 
-    def css(self, element: Element, names: Names, with_sizes: bool, budget: Budget) -> str:
+    def css(self, element: Element, names: Names, with_sizes: bool) -> str:
         """The declarations of the rules that match, the weakest first."""
         if not (named := self._named.get((names, with_sizes))):
-            rules = self._rules_of(names, with_sizes, budget)
-            named = self._named[names, with_sizes] = rules, _joined(rules, budget)
+            rules = self._rules_of(names, with_sizes)
+            named = self._named[names, with_sizes] = rules, self._joined(rules) if rules else ""
         more = self.matched.get(element)
-        return _joined(named[0] + more, budget) if more else named[1]
+        return self._joined(named[0] + more[with_sizes]) if more else named[1]
 
-    def _rules_of(self, names: Names, with_sizes: bool, budget: Budget) -> list[_Rule]:
+    def _rules_of(self, names: Names, with_sizes: bool) -> list[_Rule]:
         name, classes, identifier = names
-        keys = [_ANY, name.lower(), f"#{identifier}".lower() if identifier else ""]
+        keys = [_ANY, name.lower(), identifier and f"#{identifier}".lower()]
         if classes:
             keys += dict.fromkeys(map(".".__add__, classes.lower().split()))
         rules: list[_Rule] = []
         for key in filter(self.sheet.written.__contains__, keys):
-            named, tests, tests_of_sizes = self.sheet.rules(key)
+            named, others = self.sheet.rules(key, with_sizes)
             rules += named
-            if (due := tests_of_sizes if with_sizes else tests) and (
-                key,
-                with_sizes,
-            ) not in self._tested:
+            if others and (key, with_sizes) not in self._tested:
                 self._tested.add((key, with_sizes))
-                for test in due:
-                    self._match(*test, budget)
+                for selector, rule in others:
+                    for element in self._select(selector):
+                        self.matched.setdefault(element, ([], []))[with_sizes].append(rule)
         return rules
 
-    def _match(self, selector: str, pieces: int, rule: _Rule, budget: Budget) -> None:
-        if budget.spend(max(pieces, 2) * self._steps_a_piece, "style rules"):
-            with contextlib.suppress(ValueError, RecursionError):
+    def _select(self, selector: str) -> list[Element]:
+        steps = max(len(_PIECE.findall(selector)), 2) * (1 + self._size // 128)
+        with contextlib.suppress(ValueError, RecursionError):
+            if self._budget.spend(steps, "style rules"):
                 elements = self._document.select(selector)
-                for element in elements if budget.spend(len(elements) // 8, "style rules") else ():
-                    self.matched.setdefault(element, []).append(rule)
+                return elements if self._budget.spend(len(elements) // 4, "style rules") else []
+        return []
 
-
-def _joined(rules: list[_Rule], budget: Budget) -> str:
-    css = [rule[2] for rule in sorted(rules)]
-    if css and budget.spend(len(css) + sum(map(len, css)) // 256, "style rules"):
-        return ";".join(css)
-    return ""
-
-
-def _declarations(selectors: str, block: str) -> tuple[str, bool]:
-    """One invalid selector voids its whole list."""
-    if "," in selectors and not _specificity(_at_rest(selectors)):
-        return "", False
-    css = emptied(block).strip()
-    return css, "--" not in css and not without_sizes(css.lower())
+    def _joined(self, rules: list[_Rule]) -> str:
+        css = [rule[2] for rule in sorted(rules)]
+        is_paid = self._budget.spend(len(css) + sum(map(len, css)) // 256, "style rules")
+        return ";".join(css) if is_paid else ""
 
 
 def _specificity(selector: str) -> tuple[int, ...]:
@@ -154,15 +157,6 @@ def _at_rest(selector: str) -> str:
     if ":" not in selector:
         return selector
     return _LINK.sub("[href]", _PSEUDO_ELEMENT.sub(":hover", selector))
-
-
-def _sources(document: Document, budget: Budget) -> Iterator[str]:
-    for sheet in document.iter_elements("style"):
-        css, media = sheet.text, (sheet.attr("media") or "").lower()[:_MAX_SELECTOR]
-        steps = 10 + len(media) + len(css) // 8 + 2 * (css.count("{") + css.count(","))
-        is_css = (sheet.attr("type") or "text/css").lower() == "text/css"
-        if is_css and budget.spend(steps, "style rules") and _is_for_screen(media):
-            yield css
 
 
 def _blocks(css: str) -> Iterator[tuple[str, str]]:
