@@ -11,10 +11,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 Command = Sequence[str | Path | int]
+Row = tuple[str, str, str, str, str, str]  # path, ours, the baseline's, ratio, memory and peers
 _VERDICT = re.compile(rb"^X-Spam-Verdict: (ham|unsure|spam)", re.MULTILINE)
 
 
@@ -24,9 +26,14 @@ class Cost(NamedTuple):
     peak: float  # MB, of the largest process
 
     def __str__(self) -> str:
-        unit, scale = ("ms", 1000) if self.wall < 1 else ("s", 1)
-        times = f"{self.cpu * scale:.1f} {unit} CPU, {self.wall * scale:.1f} {unit} wall"
-        return f"{times}, {self.peak:.0f} MB"
+        return f"{self.cpu:.1f} s CPU, {self.wall:.1f} s wall, {self.peak:.0f} MB"
+
+
+def compared(path: str, figures: list[float], form: str, memory: str, peers: str = "") -> Row:
+    """`figures` holds ours, and then the baseline's if there is one."""
+    ours, *other = figures
+    beside = (form.format(other[0]), f"{ours / other[0]:.2f}") if other else ("", "")
+    return path, form.format(ours), *beside, memory, peers
 
 
 def program(name: str) -> str:
@@ -64,7 +71,20 @@ def measure(
 
 def side_by_side(rounds: int, *contenders: Callable[[int], Cost]) -> list[Cost]:
     """Takes turns, so that noise hits all alike, and gives each one's medians."""
-    runs = [[contender(number) for contender in contenders] for number in range(rounds)]
+    return _medians([[contender(number) for contender in contenders] for number in range(rounds)])
+
+
+def together(rounds: int, *contenders: Callable[[int], Cost]) -> list[Cost]:
+    """For long runs, during which a shared machine's speed drifts: all go at once."""
+    with ThreadPoolExecutor(len(contenders)) as pool:
+        runs = [
+            list(pool.map(lambda run, number=number: run(number), contenders))
+            for number in range(rounds)
+        ]
+    return _medians(runs)
+
+
+def _medians(runs: list[list[Cost]]) -> list[Cost]:
     columns = zip(*runs, strict=True)
     return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in columns]
 
@@ -75,8 +95,11 @@ def free_port() -> int:
 
 
 @contextlib.contextmanager
-def serving(command: Command, port: int) -> Iterator[int]:
-    """Gives the process id, once the port answers. The server must leave no mail unscanned."""
+def serving(command: Command, port: int | Path) -> Iterator[int]:
+    """Gives the process id, once the port or Unix socket answers.
+
+    The server must leave no mail unscanned.
+    """
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as process,
@@ -101,6 +124,18 @@ def resident_mb(pid: int) -> float:
     )
 
 
-def _answers(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def tree_cpu(pid: int) -> float:
+    """The seconds that a running process and all its descendants have used."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(tree_cpu, children(pid)))
+
+
+def children(pid: int) -> list[int]:
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for path in lists for child in path.read_text().split()]
+
+
+def _answers(port: int | Path) -> bool:
+    is_unix = isinstance(port, Path)
+    with socket.socket(socket.AF_UNIX if is_unix else socket.AF_INET) as probe:
+        return probe.connect_ex(str(port) if is_unix else ("127.0.0.1", port)) == 0

@@ -1,26 +1,36 @@
 """The servers' rates on the modern corpus, with their default settings. Linux only.
 
-Each has one worker and one client, on loopback. With --baseline, another installation of
-mailfilter takes turns with this one.
+Each has one worker and one client, on loopback, and keeps its history. Run by itself, this is
+`benchmarks.speed --only servers`.
 """
 
 import contextlib
 import os
 import re
+import shutil
 import smtplib
 import socket
-import statistics
 import struct
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import corpora
-from benchmarks.corpora import MAILFILTER, copies, messages
-from benchmarks.processes import free_port, measure, program, resident_mb, serving
+from benchmarks.corpora import Labelled, copies
+from benchmarks.processes import (
+    Row,
+    children,
+    compared,
+    free_port,
+    program,
+    resident_mb,
+    serving,
+    tree_cpu,
+)
 
-ROUNDS, MESSAGES_A_ROUND = 5, 512
+_MESSAGES_A_TURN = 32
+_RECORDING_SECONDS = 1.5  # the history is written after the reply
 _MILTER_OFFER = struct.pack("!III", 6, 0x1FF, 0x1FFFFF)
 _MILTER_CHUNK = 65_535
 
@@ -94,56 +104,42 @@ PROTOCOLS = {
 }
 
 
-def row(name: str, commands: dict[str, Path], mail: list[bytes], relay: list[str]) -> list[str]:
+def rows(commands: dict[str, Path], modern: Labelled, rounds: int) -> Iterator[Row]:
+    """`commands` gives each installation's state folder, and ours is the first."""
+    raws = copies(modern, rounds * len(modern))
+    mail = [b"\r\n".join([*raw.splitlines(), b""]) for raw, _ in raws]
+    sink, as_user = free_port(), ["-u", "nobody"] if os.geteuid() == 0 else []
+    with serving([program("smtp-sink"), *as_user, f"127.0.0.1:{sink}", 256], sink):
+        for name in PROTOCOLS:
+            relay = ["--relay", f"smtp://127.0.0.1:{sink}"] if name == "proxy" else []
+            yield _row(name, commands, mail, relay)
+
+
+def _row(name: str, commands: dict[str, Path], mail: list[bytes], relay: list[str]) -> Row:
     client, encode = PROTOCOLS[name]
     wires = list(map(encode, mail))
-    rates: list[list[float]] = [[] for _ in commands]
     with contextlib.ExitStack() as stack:
-        servers = []
-        for command, state in commands.items():
-            port = free_port()
+        pids, senders = [], []
+        for command, trained in commands.items():
+            scratch, port = stack.enter_context(tempfile.TemporaryDirectory()), free_port()
+            state = shutil.copytree(trained, Path(scratch, "state"))
             words = [command, name, "--state", state, "--listen", f"127.0.0.1:{port}", *relay]
-            servers.append(
-                (stack.enter_context(serving(words, port)), stack.enter_context(client(port)))
-            )
-        memory = []
-        for first in range(0, len(wires), MESSAGES_A_ROUND):
-            for (_, send), found in zip(servers, rates, strict=True):
-                started = time.perf_counter()
-                for wire in wires[first : first + MESSAGES_A_ROUND]:
+            pids.append(stack.enter_context(serving(words, port)))
+            senders.append(stack.enter_context(client(port)))
+            senders[-1](wires[0])  # so that start-up is over
+        before = list(map(tree_cpu, pids))
+        for first in range(0, len(wires), _MESSAGES_A_TURN):
+            for send in senders:
+                for wire in wires[first : first + _MESSAGES_A_TURN]:
                     send(wire)
-                found.append(MESSAGES_A_ROUND / (time.perf_counter() - started))
-            memory.append(resident_mb(servers[0][0]))
-    ours, *other = map(statistics.median, rates)
-    compared = [f"{other[0]:,.0f}", f"{ours / other[0]:.2f}"] if other else ["", ""]
-    return [f"`{name}`", f"{ours:,.0f}", *compared, f"{memory[0]:.0f}, {memory[-1]:.0f}"]
-
-
-def main() -> None:
-    parser = corpora.parser_for(__doc__)
-    parser.add_argument("--baseline", metavar="COMMAND", help="another `mailfilter`")
-    parser.add_argument("--rounds", type=int, default=ROUNDS)
-    arguments, sink = parser.parse_args(), free_port()
-    as_user = ["-u", "nobody"] if os.geteuid() == 0 else []
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        serving([program("smtp-sink"), *as_user, f"127.0.0.1:{sink}", 256], sink),
-    ):
-        modern = corpora.unpack(arguments.corpora, "modern", Path(scratch))
-        sources = ["--ham", modern / "train/ham", "--spam", modern / "train/spam"]
-        commands = {}
-        for number, command in enumerate(filter(None, [MAILFILTER, arguments.baseline])):
-            commands[command] = Path(scratch, f"state-{number}")
-            measure([command, "train", "--state", commands[command], *sources])
-        raws = copies(messages(modern, ""), arguments.rounds * MESSAGES_A_ROUND)
-        mail = [b"\r\n".join([*raw.splitlines(), b""]) for raw, _ in raws]
-        relays = {"proxy": ["--relay", f"smtp://127.0.0.1:{sink}"]}
-        corpora.print_table(
-            f"{len(mail):,} messages each.",
-            ("Server", "Messages a second", "Baseline", "Ratio", "MB after the first, last round"),
-            (row(name, commands, mail, relays.get(name, [])) for name in PROTOCOLS),
-        )
+        time.sleep(_RECORDING_SECONDS)
+        rates = [len(wires) / (tree_cpu(pid) - cpu) for pid, cpu in zip(pids, before, strict=True)]
+        memory = f"{resident_mb(pids[0]):.0f} MB"
+        if helpers := sum(map(resident_mb, children(pids[0]))):
+            memory += f", and {helpers:.0f} in its decoder"
+    return compared(f"`{name}`, modern, a CPU-second", rates, "{:,.0f}", memory)
 
 
 if __name__ == "__main__":
-    main()
+    speed = [sys.executable, "-m", "benchmarks.speed", *sys.argv[1:], "--only", "servers"]
+    os.execv(sys.executable, speed)

@@ -1,33 +1,52 @@
-"""The commands' speed beside bogofilter and SpamAssassin, on the same real mail. Linux only.
+"""mailfilter's speed beside another release of it, bogofilter, rspamd and SpamAssassin. Linux only.
 
-SpamAssassin runs with -L, which turns its network checks off.
+All read the same real mail, and none uses the network. Times are CPU, children included. A ratio is
+our figure over the other's, so it should be high for a rate and low for a time.
 """
 
+import functools
 import random
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import corpora
+from benchmarks import corpora, servers
 from benchmarks.corpora import MAILFILTER, Labelled, copies, messages, write_folders
-from benchmarks.processes import Cost, measure, program, side_by_side
+from benchmarks.processes import (
+    Cost,
+    Row,
+    compared,
+    measure,
+    program,
+    serving,
+    side_by_side,
+    together,
+)
+from benchmarks.rspamd import rspamd
 
-Row = tuple[str, object, object, str]
-PARTS = ("score", "filter", "hostile", "train", "scale", "forget")
-SCORED_AT_LEAST = 5_000  # so that start-up does not decide the rate
+USUAL_PARTS = ("train", "score", "servers", "filter")
+PARTS = (*USUAL_PARTS, "hostile", "scale", "forget")
+SCORED = ("modern", "strangers", "honeypot")
 CORRECTIONS = 10_000
 _UNSURE = 2  # bogofilter's highest exit code that is a verdict
 
 
-def row(path: str, ours: Cost, beside: str, peer: Cost) -> Row:
-    return path, ours, f"{beside}: {peer}", f"{ours.cpu / peer.cpu:.2f}"
+def seconds(path: str, costs: list[Cost], peer: str, beside: Cost) -> Row:
+    ratio = f"{peer} {beside.cpu:.2f}: {costs[0].cpu / beside.cpu:.3f}"
+    times = [cost.cpu for cost in costs]
+    return compared(f"{path}, CPU seconds", times, "{:.3f}", f"{costs[0].peak:.0f} MB", ratio)
 
 
 class Bench:
-    def __init__(self, packed: Path, scratch: Path, rounds: int) -> None:
+    def __init__(self, packed: Path, scratch: Path, rounds: int, baseline: str | None) -> None:
         self.packed, self.scratch, self.rounds = packed, scratch, rounds
+        self.rspamd: Callable[[list[Path]], float] | None = None
+        commands = filter(None, (MAILFILTER, baseline))
+        self._states = {command: scratch / f"state-{at}" for at, command in enumerate(commands)}
+        self._bogofilter = [program("bogofilter"), "-C", "-d", scratch, "-b"]
         modern = sorted((path for path, _ in self.mail("modern")), key=lambda p: p.stat().st_size)
         self.median = modern[len(modern) // 2]
 
@@ -38,60 +57,72 @@ class Bench:
         (self.scratch / "paths").write_text("".join(f"{path}\n" for path in paths))
         return self.scratch / "paths"
 
-    def train_ours(self, name: str, state: Path) -> Cost:
-        corpus = corpora.unpack(self.packed, name, self.scratch)
-        sources = ["--ham", corpus / "train/ham", "--spam", corpus / "train/spam"]
-        return measure([MAILFILTER, "train", "--state", state, "--workers", 1, *sources])
-
-    def train_bogofilter(self, name: str, folder: Path) -> Cost:
-        folder.mkdir()
+    @functools.cached_property
+    def training(self) -> list[Cost]:
+        """Each installation's and then bogofilter's, on recent, which "trained" always means."""
+        mail, folder = self.mail("recent", "train"), self.scratch / "recent/train"
+        train = ["train", "--workers", 1, "--ham", folder / "ham", "--spam", folder / "spam"]
+        costs = self._each(1, lambda command, state: measure([command, *train, "--state", state]))
         ham, spam = (
-            measure(
-                [program("bogofilter"), "-C", "-d", folder, "-b", flag],
-                self.listing([path for path, spam in self.mail(name, "train") if spam == label]),
-            )
-            for flag, label in (("-n", False), ("-s", True))
+            measure([*self._bogofilter, flag], self.listing([p for p, s in mail if s == is_spam]))
+            for flag, is_spam in (("-n", False), ("-s", True))
         )
-        return Cost(ham.cpu + spam.cpu, ham.wall + spam.wall, max(ham.peak, spam.peak))
+        return [*costs, Cost(ham.cpu + spam.cpu, ham.wall + spam.wall, max(ham.peak, spam.peak))]
 
-    def trained(self, name: str) -> Path:
-        """The state folder for this corpus. bogofilter's lies beside it, ending in .bogofilter."""
-        state = self.scratch / f"state-{name}"
-        if not state.exists():
-            self.train_ours(name, state)
-            self.train_bogofilter(name, state.with_suffix(".bogofilter"))
-        return state
+    def trained(self) -> dict[str, Path]:
+        assert self.training
+        return self._states
+
+    def _each(self, rounds: int, run: Callable[[str, Path], Cost]) -> list[Cost]:
+        runs = (lambda _, pair=pair: run(*pair) for pair in self._states.items())
+        return together(rounds, *runs)
+
+    def train(self) -> Iterator[Row]:
+        *costs, peer = self.training
+        yield seconds("`train`, recent", costs, "bogofilter", peer)
 
     def score(self) -> Iterator[Row]:
-        for name in ("modern", "recent", "trec06", "spamassassin"):
+        self.trained()
+        for name in SCORED:
             yield from self._score(name)
 
     def _score(self, name: str) -> Iterator[Row]:
-        state, mail = self.trained(name), [path for path, _ in self.mail(name)]
-        repeats = max(round(SCORED_AT_LEAST / len(mail)), 1)
-        paths, folders = self.listing(mail * repeats), sorted({path.parent for path in mail})
-        ours = [MAILFILTER, "score", "--workers", 1, *folders * repeats, "--state"]
-        theirs = [program("bogofilter"), "-C", "-d", state.with_suffix(".bogofilter"), "-b", "-T"]
-        states = {"trained": state} | ({"fresh": self.scratch / "none"} if repeats > 1 else {})
-        peer, *costs = side_by_side(
-            self.rounds,
-            lambda _: measure(theirs, paths, _UNSURE),
-            *(lambda _, folder=folder: measure([*ours, folder]) for folder in states.values()),
-        )
-        for kind, cost in zip(states, costs, strict=True):
-            yield row(f"`score`, {name}, {len(mail) * repeats:,}, {kind}", cost, "bogofilter", peer)
+        """Each message is scored once, since repeats would flatter a cache. Start-up counts."""
+        assert self.rspamd
+        mail = [path for path, _ in self.mail(name)]
+        bogofilter = measure([*self._bogofilter, "-T"], self.listing(mail), _UNSURE)
+        peers = {"bogofilter": bogofilter.cpu, "rspamd": self.rspamd(mail)}
+        score = ["score", "--workers", 1, *sorted({path.parent for path in mail}), "--state"]
+        for kind, run in {
+            "fresh": lambda command, _: measure([command, *score, self.scratch / "none"]),
+            "trained": lambda command, state: measure([command, *score, state]),
+        }.items():
+            costs = self._each(self.rounds, run)
+            ratios = [
+                f"{peer} {len(mail) / cpu:,.0f}: {cpu / costs[0].cpu:.2f}"
+                for peer, cpu in peers.items()
+            ]
+            rates, memory = [len(mail) / cost.cpu for cost in costs], f"{costs[0].peak:.0f} MB"
+            path = f"`score`, {name}, {kind}, a CPU-second"
+            yield compared(path, rates, "{:,.0f}", memory, "; ".join(ratios))
+
+    def servers(self) -> Iterator[Row]:
+        return servers.rows(self.trained(), self.mail("modern"), self.rounds)
 
     def filter(self) -> Iterator[Row]:
         assassin = ["env", f"HOME={self.scratch}", program("spamassassin"), "-L", "-x"]
-        ours, state = [MAILFILTER, "filter", "--state"], self.trained("modern")
-        trained, fresh, peer = side_by_side(
-            2 * self.rounds + 1,
-            lambda _: measure([*ours, state], self.median, tags=True),
-            lambda _: measure([*ours, self.scratch / "none"], self.median, tags=True),
-            lambda _: measure(assassin, self.median),
-        )
-        yield row("`filter`, trained", trained, "SpamAssassin", peer)
-        yield row("`filter`, fresh", fresh, "SpamAssassin", peer)
+        states, socket = self.trained(), self.scratch / "spamd"
+        alone = [[command, "filter", "--state", state] for command, state in states.items()]
+        # This config cannot be read, so only the server can have given the verdict.
+        client = [MAILFILTER, "filter", "--server", f"unix:{socket}", "--config", self.scratch]
+        spamd = [MAILFILTER, "spamd", "--state", states[MAILFILTER], "--listen", f"unix:{socket}"]
+        runs = [lambda _, run=run: measure(run, self.median, tags=True) for run in (client, *alone)]
+        with serving(spamd, socket):
+            served, *costs, peer = side_by_side(
+                2 * self.rounds + 1, *runs, lambda _: measure(assassin, self.median)
+            )
+        yield seconds("`filter` with a server", [served], "SpamAssassin", peer)
+        yield seconds("`filter` alone, trained", costs, "SpamAssassin", peer)
 
     def hostile(self) -> Iterator[Row]:
         (folder := self.scratch / "hostile").mkdir()
@@ -101,17 +132,7 @@ class Bench:
         runs = (lambda _, path=path: measure(command, path, tags=True) for path in paths)
         small, *costs = side_by_side(1, *runs)
         worst = Cost(*map(max, zip(*costs, strict=True)))
-        yield row(f"`filter`, worst of {len(costs)} hostile", worst, "a small message", small)
-
-    def train(self) -> Iterator[Row]:
-        ours, peer = side_by_side(
-            self.rounds,
-            lambda number: self.train_ours("recent", self.scratch / f"train-{number}"),
-            lambda number: self.train_bogofilter("recent", self.scratch / f"bogofilter-{number}"),
-        )
-        yield row(
-            f"`train`, recent, {len(self.mail('recent', 'train')):,}", ours, "bogofilter", peer
-        )
+        yield seconds(f"`filter`, worst of {len(costs)} hostile", [worst], "a small message", small)
 
     def scale(self) -> Iterator[Row]:
         costs = []
@@ -120,11 +141,11 @@ class Bench:
             state = self.scratch / f"state-{count}"
             costs.append(measure([MAILFILTER, "train", "--state", state, "--workers", 1, *sources]))
             shutil.rmtree(self.scratch / "scale")
-        yield row("`train`, recent repeated to 50,000", costs[1], "5,000", costs[0])
+        yield seconds("`train`, recent repeated to 50,000", costs[1:], "5,000", costs[0])
 
     def forget(self) -> Iterator[Row]:
         """The message that is forgotten is drawn from all of the corrections."""
-        state = shutil.copytree(self.trained("modern"), self.scratch / "state-forget")
+        state = shutil.copytree(self.trained()[MAILFILTER], self.scratch / "state-forget")
         learn, folder = [MAILFILTER, "learn", "--state", state], self.scratch / "corrections"
         sources = write_folders(folder, copies(self._shuffled(), CORRECTIONS))
         measure([*learn, *sources[:2]])
@@ -135,7 +156,9 @@ class Bench:
             lambda number: measure([*learn, "--forget", known[number]]),
             lambda number: measure([*learn, "--spam", self.mail("modern", "test")[number][0]]),
         )
-        yield row(f"`learn --forget`, {CORRECTIONS:,} corrections", forgetting, "`learn`", learning)
+        yield seconds(
+            f"`learn --forget`, {CORRECTIONS:,} corrections", [forgetting], "`learn`", learning
+        )
 
     def _shuffled(self) -> Labelled:
         mail = self.mail("recent")
@@ -144,14 +167,17 @@ class Bench:
 
 def main() -> None:
     parser = corpora.parser_for(__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--baseline", metavar="COMMAND", help="another release's `mailfilter`")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=USUAL_PARTS)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(arguments.corpora, Path(scratch), arguments.rounds)
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as running:
+        bench = Bench(arguments.corpora, Path(scratch), arguments.rounds, arguments.baseline)
+        if "score" in arguments.only:  # now, so that it compiles its patterns meanwhile
+            bench.rspamd = running.enter_context(rspamd(Path(scratch, "rspamd")))
         corpora.print_table(
             f"`filter` is given modern's median message, of {bench.median.stat().st_size:,} bytes.",
-            ("Path", "mailfilter", "Beside", "Ratio of CPU"),
+            ("Path", "mailfilter", "Baseline", "Ratio", "Memory", "Peer, its figure: ratio"),
             (result for part in arguments.only for result in getattr(bench, part)()),
         )
 
