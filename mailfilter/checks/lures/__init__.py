@@ -43,10 +43,11 @@ def _requests(letter: Letter) -> Iterator[Finding]:
     """These add nothing themselves, and support a sign of impersonation."""
     if letter.sender.leads_outside() and (said := letter.says("sign in|mailbox|parcel fee")):
         yield found("ASKS_TO_SIGN_IN", said)
+    is_colleague = any("protected name" in one.sign for one in letter.sender.case.findings)
     if said := (
         letter.new_bank_details
         or letter.says("gift cards", "send the codes|secrecy|favour")
         or letter.says("transfer|favour", "secrecy")
-        or letter.says("odd payment")
+        or letter.says("odd payment|gift cards|new bank details" if is_colleague else "odd payment")
     ):
         yield found("ASKS_FOR_MONEY", said)

@@ -1,10 +1,13 @@
 """What the signs of a lure ask about a message, each worked out at most once."""
 
+from urllib.parse import unquote
+
 from mailfilter.checks.impersonation.brand_table import REDIRECTORS, WITH_TENANTS
 from mailfilter.checks.impersonation.sender import Sender
 from mailfilter.checks.lures.topics import topics_in
 from mailfilter.featurize.lazy import lazy
 from mailfilter.featurize.links import Link
+from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.featurize.sender.domains import registered_domain
 
 _REACH = 2_500  # characters of the body. A longer document is a real one, and says all sorts
@@ -14,9 +17,9 @@ _MAX_DOCUMENTS = 5
 class Letter:
     def __init__(self, sender: Sender) -> None:
         self.sender, self.message = sender, sender.message
-        links = [link for link in self.message.links if link.host and link.kind != "image"]
-        self.body_links = [link for link in links if not link.source]
-        self.file_links = [link for link in links if link.source]
+        self.links = [link for link in self.message.links if link.host and link.kind != "image"]
+        self.body_links = [link for link in self.links if not link.source]
+        self.file_links = [link for link in self.links if link.source]
 
     @lazy
     def text(self) -> str:
@@ -48,6 +51,16 @@ class Letter:
         domain = registered_domain(link.host)
         is_known = self.sender.directory.owner(domain) and domain not in WITH_TENANTS
         return not (is_known or domain in REDIRECTORS or domain == self.sender.domain)
+
+    def names_reader(self, link: Link) -> bool:
+        """As a false sign-in page needs, to show the reader's address filled in."""
+        return (address_in(self.message.field("to")) or "\0") in unquote(link.url)
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether no firm stands behind it: anyone can have its address, or its name is false."""
+        is_diverted = self.replies_elsewhere and not self.sender.is_service
+        return self.sender.is_free or is_diverted or self.sender.case.has("NAME_SPOOF")
 
     @property
     def replies_elsewhere(self) -> bool:
