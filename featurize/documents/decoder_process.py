@@ -43,6 +43,8 @@ Found = Iterator[tuple[str, str]]  # each is a field of `Decoded`, and a value f
 def read_pdf(content: bytes) -> Found:
     import pypdfium2_raw as pdf  # PDFium's own interface; the helper classes double the import
 
+    for target in re.findall(rb"/URI\s*+\((http[^()\\]++)\)", content):  # buttons, and broken files
+        yield "links", target.decode(errors="replace")
     pdf.FPDF_InitLibrary()  # only the first call does anything
     if not (document := pdf.FPDF_LoadMemDocument(content, len(content), None)):
         is_locked = pdf.FPDF_GetLastError() in (pdf.FPDF_ERR_PASSWORD, pdf.FPDF_ERR_SECURITY)

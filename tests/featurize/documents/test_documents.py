@@ -25,6 +25,7 @@ DOCUMENTS = {
     "a.pdf": pdf(WORDS, URL),
     "written.pdf": pdf(f"{WORDS}\n{URL}"),
     "late start.pdf": b"\n" * 900 + pdf(WORDS, URL),
+    "button.pdf": pdf(WORDS, trailer=f"/A<</S/URI/URI({URL})>>"),
     "pdf.jpg": pdf(WORDS, URL),
     "a.docx": docx(WORDS, URL),
     "docx.bin": docx(WORDS, URL),
