@@ -15,6 +15,7 @@ import msgspec
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
+from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.imap.control import Control
 from mailfilter.state import files
 from mailfilter.state.folder import DamagedError, Stored, owner_of, read_stored
@@ -135,7 +136,7 @@ class Job:
         senders = msgspec.structs.replace(config.senders, trusted_servers=trusted)
         self.config = msgspec.structs.replace(config, senders=senders)
         self.settings, self.control, self.dry_run = settings, control, dry_run
-        self.owner = owner_of(settings.user, config.aliases)
+        self.owner = owner_of(settings.user or _colleague(config, settings), config.aliases)
         self.engine = Engine(self.config, cut_at=MAX_MESSAGE_BYTES)
         self.fetch_failures = FetchFailures()
         self.allowance = Allowance(
@@ -147,3 +148,11 @@ class Job:
     def file(self, suffix: str) -> Path:
         name = hashlib.sha256(self.settings.name.lower().encode()).hexdigest()[:32]
         return self.config.state_folder / "imap" / f"{name}{suffix}"
+
+
+def _colleague(config: Config, settings: AccountSettings) -> str | None:
+    """Several addresses at one organisation are several people, each with a taste of their own."""
+    domains = [str(one.username).lower().partition("@")[2] for one in config.imap.all_accounts()]
+    domain = str(settings.username).lower().partition("@")[2]
+    is_shared = domain and domains.count(domain) > 1 and not is_free_mail(domain)
+    return settings.username if is_shared else None

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.mailboxes.formats import stored_field
-from mailfilter.mailboxes.names import Kind, Role, folded, role_of
+from mailfilter.mailboxes.names import Kind, Role, folded, kind_of_folder, role_of
 
 _LABEL = re.compile(r'\s*+(?:"((?:[^"\\]|\\.|"")*+)"|([^,]++))')  # quoted if it holds a comma
 _ENVELOPE = re.compile(rb"From \d+@xxx ")
@@ -44,8 +44,13 @@ def gmails_roles(labels: list[str], named: Mapping[str, Role]) -> set[Role | Non
     return roles_of(own, named)
 
 
-def kind_of_roles(roles: set[Role | None]) -> Kind:
+def kind_of_labels(labels: list[str], named: Mapping[str, Role]) -> Kind:
+    roles = roles_of(labels, named)
     # Spam comes first: Gmail also labels it Sent when it forges the user's address.
     if "spam" in roles:
         return "spam"
-    return "ignored" if "discarded" in roles else "sent" if "sent" in roles else "ham"
+    if "discarded" in roles or ("aside" in roles and "inbox" not in roles):
+        return "ignored"
+    if "sent" in roles:
+        return "sent"
+    return "doubtful" if any(kind_of_folder([label]) == "doubtful" for label in labels) else "ham"

@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
-# "discarded" is Trash and Drafts. "aside" is the other folders whose mail has no known label.
+# "discarded" is Trash. "aside" is Drafts and the other folders whose mail has no known label.
 # "rescued" holds wanted mail, even below Junk.
 Role = Literal["inbox", "spam", "sent", "discarded", "aside", "rescued"]
 Kind = Literal["ham", "spam", "sent", "ignored", "doubtful"]
@@ -43,16 +43,19 @@ _NAMES: dict[Role, str] = {
         elementos eliminados, cestino, posta eliminata, lixeira, lixo, itens excluídos, paperera,
         prullenbak, verwijderde items, papirkurv, papperskorgen, papperskorg, roskakori, kosz, koš,
         kôš, kuka, coș de gunoi, çöp kutusu, κάδος απορριμμάτων, корзина, удаленные, кошик, кошче,
-        אשפה, المهملات, ट्रैश, ถังขยะ, thùng rác, sampah, ゴミ箱, ごみ箱, 已删除邮件, 垃圾桶, 휴지통,
-        draft, drafts, entwurf, entwürfe, brouillon, brouillons, borrador, borradores, bozze,
-        rascunho, rascunhos, esborranys, concepten, kladder, utkast, luonnokset, wersje robocze,
-        koncepty, piszkozatok, mesaje nefinalizate, taslaklar, πρόχειρα, черновики, чернетки,
-        чернови, טיוטות, المسودات, ड्राफ़्ट, ร่างจดหมาย, thư nháp, draf, 下書き, 草稿, 임시보관함""",
-    "aside": "outbox, unsent messages, postponed, postponed-msgs, templates, unsure, quarantine",
+        אשפה, المهملات, ट्रैश, ถังขยะ, thùng rác, sampah, ゴミ箱, ごみ箱, 已删除邮件, 垃圾桶,
+        휴지통""",
+    "aside": """outbox, unsent messages, postponed, postponed-msgs, templates, unsure,
+        quarantine, draft, drafts, entwurf, entwürfe, brouillon, brouillons, borrador, borradores,
+        bozze, rascunho, rascunhos, esborranys, concepten, kladder, utkast, luonnokset,
+        wersje robocze, koncepty, piszkozatok, mesaje nefinalizate, taslaklar, πρόχειρα, черновики,
+        чернетки, чернови, טיוטות, المسودات, ड्राफ़्ट, ร่างจดหมาย, thư nháp, draf, 下書き, 草稿,
+        임시보관함""",
 }
 _PATTERNS: dict[Role, str] = {
     "spam": r"(junk|spam)([ _-]?(e-?mail|mail|verdacht))?",
-    "rescued": r"((learn|train)[ _-]?)?ham|(not?|non|kein)[ _-]?(junk|spam)|false[ _-]?positives?",
+    "rescued": r"((learn|train)[ _-]?)?ham|(imap_\$?)?(not?|non|kein)[ _-]?(junk|spam)"
+    r"|false[ _-]?positives?",  # a Takeout has labels such as IMAP_$NotJunk
 }
 # People collect spam under names of their own. A wrong guess here only costs some wanted mail.
 _DOUBTFUL = re.compile(

@@ -13,7 +13,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 
 from mailfilter.errors import DataError, UsageError, one_line
-from mailfilter.mailboxes.gmail import gmails_roles, is_takeout, kind_of_roles, labels_of, roles_of
+from mailfilter.mailboxes.gmail import gmails_roles, is_takeout, kind_of_labels, labels_of
 from mailfilter.mailboxes.items import Item, SkippedError
 from mailfilter.mailboxes.layout import folder_names, is_maildir
 from mailfilter.mailboxes.names import Kind, Role, folded, kind_of_folder, role_of
@@ -27,6 +27,7 @@ _BY_LABEL: dict[Kind, str] = {
     "spam": "labelled Spam by Gmail, in a ham mailbox",
     "sent": "labelled Sent by Gmail; `train --sent` takes such mail",
     "ignored": "in Gmail's Trash, Drafts or Chat",
+    "doubtful": "under a label whose name leaves its mail in doubt",
 }
 _BY_FOLDER: dict[Kind, str] = {
     "ham": "in a folder of wanted mail",
@@ -76,7 +77,7 @@ class Sorter:
         subfolders = is_split or is_account
         for item in self._pipes.pop(path, None) or find_messages(path, subfolders=subfolders):
             if labels := _labels(item):
-                kind, reasons = kind_of_roles(roles_of(labels, self._labels)), _BY_LABEL
+                kind, reasons = kind_of_labels(labels, self._labels), _BY_LABEL
             elif inner and f"{item.source}/".startswith(inner):
                 continue
             elif goes_by_name or (wanted == "sent" and _has_role(item.folder)):
@@ -92,7 +93,7 @@ class Sorter:
             elif is_first and kind not in kinds:
                 reason = "not sent mail" if wanted == "sent" else reasons[kind]
                 if kind == "doubtful":
-                    reason += f" ({one_line(item.folder)})"
+                    reason += f" ({one_line(item.folder if not labels else _doubtful(labels))})"
                 yield item.leaving_out(SkippedError(reason))
 
     def _named_within(self, path: str, real: str) -> tuple[str, ...]:
@@ -164,6 +165,10 @@ class Sorter:
         if not is_known:
             raise DataError(text)
         self.doubts[text] = None
+
+
+def _doubtful(labels: list[str]) -> str:
+    return next(label for label in labels if kind_of_folder([label]) == "doubtful")
 
 
 def _labels(item: Item) -> list[str]:

@@ -2,9 +2,11 @@
 
 import pytest
 
+from mailfilter.config.imap import AccountSettings, ImapSettings
 from mailfilter.config.providers import preset_for
-from mailfilter.config.settings import load_config
+from mailfilter.config.settings import Config, load_config
 from mailfilter.errors import ConfigError
+from mailfilter.imap.job import Job
 
 
 @pytest.fixture
@@ -76,3 +78,17 @@ def test_accounts_take_nothing_from_each_other(accounts):
 def test_bad_accounts(accounts, text, cause):
     with pytest.raises(ConfigError, match=cause):
         accounts(text)
+
+
+@pytest.mark.parametrize(
+    ("names", "owner"),
+    [
+        ("ada@firm.example bo@firm.example", "ada@firm.example"),
+        ("ada@firm.example ada@club.example", ""),
+        ("ada@gmail.com ada.lists@gmail.com", ""),
+    ],
+)
+def test_colleagues_accounts_are_their_own(names, owner):
+    accounts = [AccountSettings(username=name, password_file="p") for name in names.split()]
+    config = Config(imap=ImapSettings(accounts=tuple(accounts)))
+    assert Job(config, accounts[0], None, dry_run=True).owner == owner

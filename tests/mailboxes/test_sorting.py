@@ -183,6 +183,13 @@ def test_a_doubtful_folder_is_skipped_and_named(name, stored, train):
     assert (learned("ben"), is_known("cy@example.net")) == ({"wanted": False}, True)
 
 
+def test_a_doubtful_gmail_label_is_skipped_and_named(tmp_path, train):
+    labels = {"wanted": "Inbox,IMAP_$NotJunk", "scam": "Archived,Work/Scams", "junk": "Spam"}
+    (tmp_path / "all.mbox").write_bytes(takeout_of(labels))
+    assert "(Work/Scams)" in train("--maildir", tmp_path / "all.mbox").out
+    assert learned("ben") == SORTED
+
+
 @pytest.mark.parametrize(
     ("path", "kind"),
     [

@@ -27,6 +27,7 @@ class Folders(NamedTuple):
     sent: list[str]
     ham: list[str]  # to import, apart from the inbox
     doubtful: list[str]  # among `discarding`: their names hint at spam
+    has_trash: bool  # if none is known, any folder may be it
 
 
 class _Folder(NamedTuple):
@@ -52,7 +53,10 @@ def sort_folders(
     named = (junk, settings.trash, settings.sent)
     discarded = [f.path for f in listed if f.flags & _NOT_FOR_KEEPING or f.name in named]
     not_mail = [name.split("/") for name in preset.not_mail] if preset else []
-    folders = Folders(junk, [], [], [], [], [])
+    has_trash = settings.trash or any(
+        b"\\trash" in f.flags or role_of(f.path[-1]) == "discarded" for f in real
+    )
+    folders = Folders(junk, [], [], [], [], [], bool(has_trash))
     for folder in real:
         if folder.name == junk or _is_within(folder, not_mail):
             continue
