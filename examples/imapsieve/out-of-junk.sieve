@@ -1,14 +1,10 @@
-require ["copy", "environment", "imapsieve", "regex", "variables", "vnd.dovecot.pipe"];
+require ["copy", "environment", "imapsieve", "variables", "vnd.dovecot.pipe"];
 
-# Throwing spam away, or sorting it within Junk, does not make it wanted.
-# Add any other name that your users' clients give to Trash.
-if environment :regex "imap.mailbox" [
-    "(^|[./])(trash|bin|deleted( items| messages)?|junk( e-?mail)?|spam|drafts|sent)($|[./])",
-    "(^|[./])(papierkorb|corbeille|papelera|cestino|prullenbak)($|[./])"
-] {
-    stop;
+# mailfilter tells by the folder's name whether this is a rescue, or a move to Trash or the like.
+if environment :matches "imap.mailbox" "*" {
+    set "folder" "${1}";
 }
 
 if environment :matches "imap.user" "*" {
-    pipe :copy "mailfilter-learn" ["--ham", "${1}"];
+    pipe :copy "mailfilter-learn" ["--ham", "${1}", "${folder}"];
 }

@@ -32,15 +32,17 @@ def learn_queued(config: Config) -> tuple[int, int]:
             by_owner: dict[str, dict[Path, Entry]] = collections.defaultdict(dict)
             for path in paths:
                 try:
-                    is_spam, user, raw = read_lesson(path)
-                    entry = entry_of("queue", raw, is_spam, engine.examine)
+                    if (lesson := read_lesson(path)) is None:
+                        path.unlink()
+                        continue
+                    entry = entry_of("queue", lesson.raw, lesson.is_spam, engine.examine)
                 except OSError:
                     raise  # it may pass, and later lessons must not overtake this one
                 except Exception as error:
                     warn(f"{set_aside(path)}: {describe(error)}")
                     failed += 1
                 else:
-                    by_owner[owner_of(user, config.aliases)][path] = entry
+                    by_owner[owner_of(lesson.user, config.aliases)][path] = entry
             for owner, lessons in by_owner.items():
                 teach(config, lessons.values(), owner)
                 for path in lessons:

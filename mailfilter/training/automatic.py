@@ -25,7 +25,7 @@ from mailfilter.scoring.models import TEXT_MODELS
 from mailfilter.state.folder import State, owner_of
 from mailfilter.training.labels import teach
 
-_TRUST = ("REPLY_TO_SENT", "KNOWN_CORRESPONDENT")
+_TRUST = ("REPLY_TO_SENT", "KNOWN_CORRESPONDENT", "GOOD_RECORD")
 _GATHER_SECONDS = 0.5  # one transaction for many messages
 _MAX_WAITING = 1_000
 

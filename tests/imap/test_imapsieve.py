@@ -94,7 +94,7 @@ def test_a_client_that_moves_by_copy(user):
 
 
 @pytest.mark.parametrize(
-    "target", ["Trash", "Deleted Items", "Trash.Old", "INBOX.Trash", "Papierkorb"]
+    "target", ["Trash", "Deleted Items", "INBOX.Trash.Old", "Scams", "Sent 2024"]
 )
 def test_trash_teaches_nothing(user, target):
     user.client.create(f'"{target}"')

@@ -358,3 +358,14 @@ def test_doctor_checks_the_login_and_the_folders(server, open_account):
     sorter.password_file.write_text("wrong")
     status, said = doctor()
     assert (status, "refused the login" in said) == (2, True)
+
+
+def test_where_no_trash_is_known_only_the_inbox_rescues(server, open_account):
+    user, sorter = open_account(server, ["Junk", "Rubbish"])
+    sorter.once()
+    binned, rescued = (user.receive(ham(), folder="Junk") for _ in range(2))
+    sorter.once()
+    user.move(binned, "Junk", "Rubbish")
+    user.move(rescued, "Junk", "INBOX")
+    sorter.once()
+    assert (sorter.lesson(binned), sorter.lesson(rescued)) == (None, "ham")

@@ -100,7 +100,7 @@ def test_a_message_is_learned_from_the_history(command, learn):
 def test_the_queue_keeps_its_lessons_until_they_are_learned(command, state, monkeypatch):
     lessons = {
         "1": b"1 --spam\nben\n" + about("a"),
-        "2": b"2 --spam\nben\n" + about("later format"),
+        "2": b"3 --spam\nben\n" + about("later format"),
         "3": b"1 --spam\n\n" + about("b"),
         "4": b"1 --ham\nBen\n" + about("a"),
         ".5": b"1 --spam\nben\nSubject: still being writ",

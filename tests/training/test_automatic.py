@@ -12,6 +12,8 @@ from mailfilter.config.learning import LearningSettings
 from mailfilter.config.settings import Config
 from mailfilter.config.site import SiteSettings
 from mailfilter.engine import Engine
+from mailfilter.history.records import kept_of
+from mailfilter.history.store import open_history
 from mailfilter.ledger import acquaintance
 from mailfilter.ledger.messages import AUTOMATIC_DAYS, Entry
 from mailfilter.ledger.opening import open_ledger
@@ -192,9 +194,12 @@ def test_the_sites_labels_on_a_users_mail_are_exported_and_erased(config, state)
     arrives(config, letter("For Ann", extra=REPLY), "Ann+x@example.org", "blind@example.org")
     arrives(config, letter("For Cy", extra=REPLY), "cy@example.org")
     command("learn", "--spam", stdin=letter("Junk", extra="Delivered-To: ann@example.org\n"))
+    with open_history(config, create=True) as history:
+        scan = Engine(config).scan(letter("Scanned"), Envelope(recipients=("ann@example.org",)))
+        history.add([kept_of(scan, config, "milter")])
     exported = command("ledger", "export", "--user", "ann@example.org").stdout
     bodies = [json.loads(line)["extract"]["body"].strip() for line in exported.splitlines()]
-    assert (bodies, b"blind@" in exported) == (["For Ann", "Junk"], False)
+    assert (bodies, b"blind@" in exported) == (["For Ann", "Junk", "Scanned"], False)
     assert b"Erased 2 messages" in command("ledger", "erase", "--user", "ann@example.org").stdout
     assert labels(config) == [(False, "automatic:reply")]
     assert not list(state.glob("corrections/*/*"))

@@ -6,8 +6,9 @@ import collections
 import functools
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from mailfilter.cli.learn_queued import learn_queued
 from mailfilter.cli.options import (
     add_envelope_options,
     add_state_options,
@@ -15,10 +16,15 @@ from mailfilter.cli.options import (
     config_from,
     envelope_from,
 )
+from mailfilter.cli.output.phrases import plural
+from mailfilter.config.settings import Config
+from mailfilter.engine import Engine
 from mailfilter.errors import DataError, UsageError
-
-if TYPE_CHECKING:
-    from mailfilter.config.settings import Config
+from mailfilter.history.corrections import correct, undo
+from mailfilter.history.store import open_history
+from mailfilter.ledger.intake import Corrections, Mailbox
+from mailfilter.mailboxes.paths import STDIN, require_paths
+from mailfilter.training.labels import forget, teach
 
 _PHRASES = {
     "new": "Learned {} as {}.",
@@ -71,12 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
     return learn(config_from(arguments), arguments)
 
 
-def _from_paths(config: "Config", arguments: argparse.Namespace) -> int:
-    from mailfilter.engine import Engine
-    from mailfilter.ledger.intake import Corrections, Mailbox
-    from mailfilter.mailboxes.paths import STDIN, require_paths
-    from mailfilter.training.labels import forget, teach
-
+def _from_paths(config: Config, arguments: argparse.Namespace) -> int:
     require_paths(arguments.paths)
     mailboxes = [Mailbox(path, arguments.spam) for path in arguments.paths or [STDIN]]
     examine = functools.partial(Engine(config).examine, envelope=envelope_from(arguments))
@@ -90,10 +91,7 @@ def _from_paths(config: "Config", arguments: argparse.Namespace) -> int:
     return os.EX_DATAERR if intake.unreadable else os.EX_OK
 
 
-def _from_history(config: "Config", arguments: argparse.Namespace) -> int:
-    from mailfilter.history.corrections import correct, undo
-    from mailfilter.history.store import open_history
-
+def _from_history(config: Config, arguments: argparse.Namespace) -> int:
     scans = list(dict.fromkeys(arguments.id))
     with open_history(config) as history:
         for scan in scans:  # a mistyped ID stops it before any work, as a missing PATH does
@@ -108,10 +106,7 @@ def _from_history(config: "Config", arguments: argparse.Namespace) -> int:
     return os.EX_OK
 
 
-def _from_queue(config: "Config", _: argparse.Namespace) -> int:
-    from mailfilter.cli.learn_queued import learn_queued
-    from mailfilter.cli.output.phrases import plural
-
+def _from_queue(config: Config, _: argparse.Namespace) -> int:
     learned, failed = learn_queued(config)
     print(f"Learned {plural(learned, 'queued message')}.")
     return os.EX_DATAERR if failed else os.EX_OK
@@ -122,8 +117,6 @@ def _side(arguments: argparse.Namespace) -> Literal["spam", "ham"]:
 
 
 def _print(results: Iterable[tuple[str, int]], side: str) -> None:
-    from mailfilter.cli.output.phrases import plural
-
     for result, count in results:
         print(_PHRASES[result].format(plural(count, "message"), side))
 

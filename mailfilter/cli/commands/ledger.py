@@ -12,7 +12,7 @@ from mailfilter.cli.learn_queued import erase_queued
 from mailfilter.cli.options import add_state_options, add_user_option, config_from
 from mailfilter.cli.output.phrases import plural
 from mailfilter.config.settings import Config
-from mailfilter.errors import UsageError
+from mailfilter.errors import MissingInputError, UsageError
 from mailfilter.history.store import open_history
 from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.backup import copy_ledger
@@ -45,7 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         about = "a SQLite file or a PostgreSQL URL (default: the ledger in use)"
         copy.add_argument(flag, dest=name, metavar="LEDGER", help=about)
     copy.add_argument("--replace", action="store_true", help="discard what the target holds")
-    add_user_option(add("export", "print a user's learned mail, as JSON lines", _export), True)
+    add_user_option(
+        add("export", "print all that is kept of a user's mail, as JSON lines", _export), True
+    )
     add_user_option(
         add("erase", "remove a user's learned mail, personal model and history", _erase), True
     )
@@ -73,6 +75,8 @@ def _copy(arguments: argparse.Namespace) -> None:
 def _export(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
     owner = owner_of(arguments.user, config.aliases)
+    if not (has_ledger(config) or config.state_folder.exists()):
+        raise MissingInputError(f"{config.state_folder}: there is no state folder")
     for record in _records_of(config, owner):
         sys.stdout.buffer.write(msgspec.json.encode({"format": 1, "user": owner} | record) + b"\n")
 
@@ -90,21 +94,34 @@ def _records_of(config: Config, owner: str) -> Iterator[dict[str, object]]:
             "findings": extract.findings,
         }
 
-    with open_ledger(config, create=False) as ledger:
-        rows = ledger.rows(owner) + site_rows_about(ledger, owner, config.aliases)
-        for row, packed in ledger.extracts(rows):
-            yield {
-                "identity": row.identity.hex(),
-                "label": "spam" if row.is_spam else "ham",
-                "explicit": row.explicit,
-                "for_site": row.owner != owner,
-                "arrived": row.arrived,
-                "labelled": row.labelled,
-                "source": row.source,
-            } | about(unpack(packed))
-        for tables in TABLES:
-            for table, columns in tables.export(ledger.database, owner):
-                yield {"table": table, "row": columns}
+    rows = []
+    if has_ledger(config):
+        with open_ledger(config, create=False) as ledger:
+            rows = ledger.rows(owner) + site_rows_about(ledger, owner, config.aliases)
+            for row, packed in ledger.extracts(rows):
+                yield {
+                    "identity": row.identity.hex(),
+                    "label": "spam" if row.is_spam else "ham",
+                    "explicit": row.explicit,
+                    "for_site": row.owner != owner,
+                    "arrived": row.arrived,
+                    "labelled": row.labelled,
+                    "source": row.source,
+                } | about(unpack(packed))
+            for tables in TABLES:
+                for table, columns in tables.export(ledger.database, owner):
+                    yield {"table": table, "row": columns}
+    learned = {row.identity for row in rows}
+    with open_history(config) as history:
+        for kept in history.scans_of(owner):
+            if (scan := kept.record).identity not in learned and (extract := kept.extract()):
+                yield {
+                    "identity": scan.identity.hex(),
+                    "label": None,
+                    "explicit": False,
+                    "arrived": scan.time,
+                    "source": f"history:{scan.id}",
+                } | about(extract)
 
 
 def _erase(arguments: argparse.Namespace) -> None:

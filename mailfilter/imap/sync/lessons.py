@@ -65,7 +65,8 @@ class Lessons:
                 continue
             found = {seen.position.folder: seen for seen in journal.sightings[key] if present[seen]}
             # A virtual folder shows the copy in Trash too.
-            if INBOX in found or (found and found.keys() <= set(folders.keeping)):
+            is_kept = folders.has_trash and found and found.keys() <= set(folders.keeping)
+            if INBOX in found or is_kept:
                 seen = found.get(INBOX) or next(iter(found.values()))
                 rescues[seen.position][seen] = key
             else:
