@@ -155,7 +155,7 @@ class Contents:
         if not budget.spend(_TEXT_STEPS, "MIME parts"):
             return ""
         content, is_whole = self._content(part, budget)
-        charset = part.parameters.get("charset", "").strip("' ").partition(" ")[0]
+        charset = part.charset
         if subtype == "html":
             text = self._render(decode_text(content, charset or declared_charset(content)), budget)
         else:
@@ -197,11 +197,10 @@ class Contents:
     def _page(self, part: Part) -> str:
         """An HTML or SVG file."""
         content = self._content(part, self._budget)[0]
-        page = decode_text(content, part.parameters.get("charset") or declared_charset(content))
+        page = decode_text(content, part.charset or declared_charset(content))
         for target in _REDIRECT.findall(page)[:MAX_LISTED]:
             self._add_link(target, "anchor")
-        page = page.replace("xlink:href", "href").replace("</text>", " </text>")
-        return self._render(page, self._budget)
+        return self._render(page.replace("</text>", " </text>"), self._budget)
 
     def _decoded(self, part: Part, kind: str) -> tuple[str, str]:
         """The text of a file that the decoder process reads, and a note."""
@@ -248,7 +247,7 @@ class Contents:
 
     def _with_invitation(self, body: str, part: Part) -> str:
         """Invitations usually repeat the text, and come twice, so only what is new is added."""
-        budget, charset = Budget(self._budget.left // 2), part.parameters.get("charset", "")
+        budget, charset = Budget(self._budget.left // 2), part.charset
         content = self._content(part, budget)[0]
         known, added = "", dict[str, str]()
         if budget.spend(_TEXT_STEPS + len(body) // 64 + content.count(b"\n") // 8, "invitations"):
@@ -286,7 +285,7 @@ class Contents:
         else:
             taken = min(length, allowed)
             content = decode_transfer(part.content(taken), part.encoding)
-            if part.media_type != "text/plain":
+            if part.media_type != "text/plain" and b";base64," in content:
                 self._list_pasted_pictures(content)
         budget.spend(min(taken, allowed) // BYTES_A_STEP, "text")
         return content[:allowed], taken == length and len(content) <= allowed

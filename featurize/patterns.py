@@ -1,6 +1,7 @@
 """Regular expressions that are compiled at their first use.
 
-`filter` starts a process for each message, and a message needs only about half of our patterns.
+`filter` starts a process for each message, which needs only about half of our patterns. Compiling
+the others would add 17 ms, or 6%.
 """
 
 import re

@@ -59,7 +59,7 @@ def render(html: str, budget: Budget) -> Rendered:
     is_unstyled = page.read_text(styling)
     text, hidden = page.text(), " ".join(" ".join(page.hidden).split())
     unlinked = visible("".join(page.unlinked)) if page.anchors else text
-    links, base = page.links()
+    links, base = page.links(has_conditions="<!--[if" in html)
     budget.settle(styling, 0 if is_unstyled else len(text))
     if rest:
         budget.give_up("HTML tags", 0 if _STYLES_ALL.search(rest) else len(text))
@@ -110,7 +110,7 @@ class _Page:
         lines = filter(None, map(str.split, visible("".join(self._shown)).split(_BREAK)))
         return "\n".join(map(" ".join, lines))
 
-    def links(self) -> tuple[list[tuple[str, str, str]], str]:
+    def links(self, has_conditions: bool) -> tuple[list[tuple[str, str, str]], str]:
         """An anchor is left out if it has text, and neither that nor the anchor is displayed."""
         links, base = [], ""
         for element in self._document.iter_elements(self.tags.intersection(_TARGETS)):
@@ -121,8 +121,10 @@ class _Page:
                     base = base or target
                 elif texts != [] or not self._place(element)[0].is_gone:
                     links.append((target, "".join(texts) if texts else "", kind))
-        known = {link[0] for link in links}
-        return links + [(t, "", "anchor") for t in self._outlook_targets() if t not in known], base
+        if has_conditions:
+            known = {link[0] for link in links}
+            links += [(url, "", "anchor") for url in self._outlook_targets() if url not in known]
+        return links, base
 
     def _outlook_targets(self) -> list[str]:
         """Outlook shows what is in <!--[if mso]> … <![endif]-->: mostly buttons drawn in VML."""

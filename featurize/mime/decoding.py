@@ -20,7 +20,8 @@ _NOT_BASE64 = bytes(set(range(256)) - set(f"{string.ascii_letters}{string.digits
 # Mailing lists append a plain footer to base64 bodies: after a rule, or after a blank line.
 _BASE64_FOOTER = lazy_pattern(rb"\n(?:--|__|\r?\n[^\s:]*+(?::|[ \t]++\S))")
 _PADDED_SOFT_BREAK = lazy_pattern(rb"=[ \t]++(?=\r?\n)")  # RFC 2045 6.7, rule 3
-_PADDED_LINE = lazy_pattern(rb"\n(?<=[ \t\r]\n)(?<![^ \t]\r\n)")  # rare, and quicker to look for
+# A line that ends in a blank. That is rare, and quicker to look for than the pattern above.
+_PADDED_LINE = lazy_pattern(rb"\n(?<=[ \t\r]\n)(?<![^ \t]\r\n)")
 _ENCODED_WORD = lazy_pattern(r"=\?([^?\s]*+)\?([bBqQ])\?((?:[^?]++|(?<!=)\?(?!=))*+)\?=")
 _INVISIBLE = lazy_pattern(
     "[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
@@ -36,7 +37,7 @@ _SUPERSETS = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext"}
 _USUAL_CHARSETS = frozenset(("", "iso-8859-1", "us-ascii", "utf-8", "windows-1252"))
 _NOT_CHARSETS = ("charmap", "idna", "punycode", "raw-unicode-escape", "unicode-escape")
 _SURROGATE = lazy_pattern("[\ud800-\udfff]")
-_MAX_BASE64_RUNS = 64  # and one more for each 64 bytes
+_MAX_BASE64_RUNS = 64  # of separately padded pieces, plus one for each 64 bytes
 _META_CHARSET = lazy_pattern(
     rb"""<meta[^>]+charset\s*=\s*["']?(?!utf-16)([\w:.-]+)""", re.IGNORECASE
 )
@@ -60,7 +61,7 @@ def decode_transfer(content: bytes, encoding: str) -> bytes:
 
 
 def decode_end(content: bytes, encoding: str, mark: bytes) -> bytes:
-    """The last bytes of a file, which hold `mark`. That shows where base64's groups begin."""
+    """Decodes a file's last bytes. Of the four ways to align base64, one shows `mark`."""
     if encoding != "base64":
         return decode_transfer(content, encoding)
     letters = content.translate(None, _NOT_BASE64).rstrip(b"=")
@@ -83,7 +84,7 @@ def decode_field(value: str) -> str:
     if value.isascii():
         if "=?" not in value:
             return value
-    elif max(value) > "\xff":  # text already, and not one character a byte
+    elif max(value) > "\xff":  # decoded already; a raw field has one character a byte
         value = value.encode(errors="replace").decode("latin-1")
     runs: list[tuple[str | None, bytearray]] = []
     pieces = _ENCODED_WORD.split(value)
@@ -92,7 +93,7 @@ def decode_field(value: str) -> str:
         if between.strip(" \t") or not runs:
             runs.append((None, bytearray(between, "latin-1")))
         charset = charset.partition("*")[0].lower()  # RFC 2231 5 adds a language
-        if runs[-1][0] != charset:  # else joined: mailers cut words inside a character
+        if runs[-1][0] != charset:  # mailers may split one character between two words
             runs.append((charset, bytearray()))
         data = encoded.encode("latin-1")
         runs[-1][1].extend(_decode_base64(data) if kind in "bB" else binascii.a2b_qp(data, True))
@@ -119,7 +120,7 @@ def visible(text: str) -> str:
         return text.encode().translate(None, _ASCII_CONTROLS).decode()
     if _INVISIBLE.search(unusual_characters(text)):
         text = _INVISIBLE.sub("", text)
-    # Normalising is slowest for U+FFFD, which fills undecodable text. NUL, now gone, stands in.
+    # Undecodable text is full of U+FFFD, which is slow to normalise, so NUL stands in for it.
     masked = text.replace("\ufffd", "\0")
     if unicodedata.is_normalized("NFC", masked):
         return text
@@ -166,7 +167,7 @@ def _encoding(label: str) -> webencodings.Encoding:
 
 @functools.cache
 def _codec_names() -> frozenset[str]:
-    import pkgutil
+    import pkgutil  # only a rare label needs it, and it would slow the start of `filter`
 
     modules = [module.name for module in pkgutil.iter_modules(encodings.__path__)]
     return frozenset([*modules, *encodings.aliases.aliases])

@@ -5,8 +5,7 @@ out of reach. Broken structure is read as far as it goes. What lies past a limit
 plain text or left out; nothing here raises.
 """
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from urllib.parse import unquote_to_bytes
 
 import msgspec
@@ -24,11 +23,10 @@ from mailfilter.featurize.patterns import lazy_pattern
 MAX_SCANNED_BYTES = 64 << 20
 MAX_HEADER_BYTES = 2 << 20  # of all parts together
 MAX_DEPTH = 100
-_MAX_PARAMETER_BYTES = 16_000  # at each end of a field
-_LAST_HEADER_BYTES = 32_000  # for the parts that are left when the budget is spent
-_MAX_REMEMBERED = 200  # characters of the fields that describe a part
+_MAX_PARAMETER_BYTES = 16_000  # read from each end of a longer field
+_LAST_HEADER_BYTES = 32_000  # still read, in all later parts together, once the budget is spent
 _PART_STEPS = 15
-_SEARCHED_BYTES_A_STEP = 2_000  # each level of nesting searches its bytes again
+_SEARCHED_BYTES_A_STEP = 2_000  # for boundaries, which each level of nesting does again
 _TYPED_FIELDS = frozenset(("subject", "from", "sender", "reply-to", "to", "cc"))
 
 _MEDIA_TYPE = lazy_pattern(r'\s*+"?([\w.+-]++)\s*+/\s*+([\w.+-]++)')
@@ -39,8 +37,6 @@ _PARAMETER = lazy_pattern(
 )
 _TOKEN = lazy_pattern(r"[\w-]+")
 _DELIMITER_END = lazy_pattern(rb"(--)[^\n]{0,200}+\n?|[ \t]{0,200}+\r*+(?:\n|\Z)")
-
-_Description = tuple[str, Mapping[str, str], str, bool]
 
 
 class Part(msgspec.Struct):
@@ -57,12 +53,16 @@ class Part(msgspec.Struct):
     is_attachment: bool
     children: list["Part"]
 
+    @property
+    def charset(self) -> str:
+        return self.parameters.get("charset", "").strip("' ").partition(" ")[0]
+
     def content(self, limit: int) -> bytes:
         return self.source[self.start : min(self.end, self.start + limit)]
 
 
 class Walker:
-    """Holds what is left of one message's limits."""
+    """Walks one message, and the messages inside it, within one set of limits."""
 
     def __init__(self, budget: Budget | None = None) -> None:
         self._header_bytes = MAX_HEADER_BYTES
@@ -75,32 +75,23 @@ class Walker:
         self._header_bytes -= body - start
         if self._header_bytes <= 0 or len(fields) >= MAX_FIELDS:
             self.budget.give_up("header fields")
-        first = dict(reversed(fields))
-        content_type, disposition = (
-            first.get("content-type", ""),
-            first.get("content-disposition", ""),
-        )
-        encoding = first.get("content-transfer-encoding", "")
-        describe: Callable[[str, str, str], _Description] = _remembered_description
-        if len(content_type) + len(disposition) + len(encoding) > _MAX_REMEMBERED:
-            content_type, disposition = _shortened(content_type), _shortened(disposition)
-            describe = _description
+        first = dict(reversed(fields)).get
+        described = first("content-type", ""), first("content-disposition", "")
+        content_type, disposition = map(_shortened, described)
         steps = len(fields) // 2 + content_type.count("=") + disposition.count("=")
         if not self.budget.spend(steps, "header fields"):
             self._header_bytes = min(self._header_bytes, _LAST_HEADER_BYTES)
-        media_type, parameters, encoding, is_attachment = describe(
-            content_type, disposition, encoding
-        )
+        named = _MEDIA_TYPE.match(content_type)
         part = Part(
             source,
             body,
             end,
             fields,
-            first.get("subject", ""),
-            media_type or default,
-            parameters,
-            encoding,
-            is_attachment,
+            first("subject", ""),
+            f"{named[1]}/{named[2]}".lower() if named else default,
+            _all_parameters(content_type, disposition),
+            _first_token(first("content-transfer-encoding", "")),
+            _first_token(disposition) == "attachment",
             [],
         )
         if part.media_type.startswith("multipart/"):
@@ -155,23 +146,16 @@ def _body_charset(part: Part) -> str:
         return next(filter(None, map(_body_charset, part.children)), "")
     if not part.media_type.startswith("text/"):
         return ""
-    charset = part.parameters.get("charset", "").strip("' ").partition(" ")[0]
-    return charset or declared_charset(decode_transfer(part.content(4096), part.encoding))
+    return part.charset or declared_charset(decode_transfer(part.content(4096), part.encoding))
 
 
-def _description(content_type: str, disposition: str, encoding: str) -> _Description:
-    """A part's media type if it names one, its parameters and encoding, and if it is attached."""
+def _all_parameters(content_type: str, disposition: str) -> dict[str, str]:
     parameters = _parameters(content_type)
-    # Only a name is taken from there: mail programs would ignore a charset or a boundary.
+    # Only a name is taken from the disposition: mail programs ignore a charset or boundary there.
     given = _parameters(disposition) if disposition else {}
     if name := given.get("filename") or ("name" not in parameters and given.get("name")):
         parameters["filename"] = name
-    named = _MEDIA_TYPE.match(content_type)
-    media_type = f"{named[1]}/{named[2]}".lower() if named else ""
-    return media_type, parameters, _first_token(encoding), _first_token(disposition) == "attachment"
-
-
-_remembered_description = functools.lru_cache(maxsize=256)(_description)
+    return parameters
 
 
 def _shortened(value: str) -> str:
