@@ -15,7 +15,7 @@ from mailfilter.checks import FACTS, RULINGS, checks_of
 from mailfilter.checks.case import Case, Check
 from mailfilter.checks.points import refuse_wrong_names
 from mailfilter.config.settings import Config
-from mailfilter.envelope import NO_ENVELOPE, Envelope, as_delivered, completed
+from mailfilter.envelope import NO_ENVELOPE, Envelope, as_delivered, completed, is_for_colleague
 from mailfilter.errors import describe
 from mailfilter.featurize.message import Message, read_message
 from mailfilter.featurize.mime.fields import Bytes
@@ -217,7 +217,11 @@ class Engine:
 
     def _decide(self, case: Case) -> Scan:
         verdict = self.verdict(case)
-        action = decide(verdict, self.config.actions, outgoing=case.is_outgoing)
+        outgoing = case.is_outgoing
+        for_colleague = outgoing and is_for_colleague(case.envelope, case.message, self.config.site)
+        action = decide(
+            verdict, self.config.actions, outgoing=outgoing, for_colleague=for_colleague
+        )
         return Scan(verdict, self._with_results(action, case.lookups), case)
 
     def _with_results(self, action: Action, lookups: Lookups) -> Action:

@@ -9,10 +9,14 @@ import msgspec
 from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.fields import Bytes, header_start, read_header
+from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
+from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.networks import is_among, is_private, parse_ip, standard_ip
 from mailfilter.featurize.sender.route import bounce_address
 
 _TOP_BYTES = 16_384
+# Postfix writes this with smtpd_sasl_authenticated_header.
+_NAMED_LOGIN = lazy_pattern(r"\(Authenticated sender: ([^()]{1,320})\)\s+by ")
 _LOOPBACK = ("127.0.0.0/8", "::1/128")
 
 
@@ -69,12 +73,17 @@ def login_in_trace(envelope: Envelope, raw: Bytes, site: SiteSettings) -> str | 
     """For XFORWARD, which cannot name a user. The server that sent it wrote the top Received."""
     if not site.domains:
         return None
-    start = header_start(raw)
-    message = Message("", "", read_header(raw, start, min(len(raw), start + _TOP_BYTES))[0])
+    message = header_of(raw, _TOP_BYTES)
     top = next(iter(message.route), None)
     if top and top.logged_in and parse_ip(top.ip) == parse_ip(envelope.ip or ""):
-        return _site_sender(envelope.mail_from, message, site)
+        named = _NAMED_LOGIN.search(message.fields[top.place][1])
+        return named[1] if named else _site_sender(envelope.mail_from, message, site)
     return None
+
+
+def header_of(raw: Bytes, limit: int = MAX_HEADER_BYTES) -> Message:
+    start = header_start(raw)
+    return Message("", "", read_header(raw, start, min(len(raw), start + limit))[0])
 
 
 def is_outside(ip: str | None, site: SiteSettings) -> bool:
@@ -87,6 +96,14 @@ def is_outgoing(envelope: Envelope, message: Message, site: SiteSettings) -> boo
         bool(envelope.ip and site.networks and is_among(envelope.ip, site.networks))
         and _site_sender(envelope.mail_from, message, site) is not None
     )
+
+
+def is_for_colleague(envelope: Envelope, message: Message, site: SiteSettings) -> bool:
+    """Whether a recipient is at the site. Without an envelope, Delivered-To names one."""
+    recipients = envelope.recipients or filter(None, [message.field("delivered-to").strip()])
+    own = (envelope.mail_from or "").rpartition("@")[2].lower()
+    parts = [recipient.lower().rpartition("@") for recipient in recipients]
+    return any(not at or domain == own or site.owns(domain) for _, at, domain in parts)
 
 
 def as_delivered(message: Message, given: Envelope) -> Message:

@@ -34,9 +34,17 @@ class Action(msgspec.Struct, frozen=True):
 DELIVER = Action()
 
 
-def decide(outcome: Outcome, settings: ActionSettings, *, outgoing: bool = False) -> Action:
+def decide(
+    outcome: Outcome,
+    settings: ActionSettings,
+    *,
+    outgoing: bool = False,
+    for_colleague: bool = False,
+) -> Action:
     prefix, tag, limit = settings.header_prefix, settings.subject_tag or "", settings.reject_score
     if outgoing:
+        if for_colleague and isinstance(outcome, Verdict) and outcome.is_spam:
+            return Action("tag" if tag else "deliver", prefix, tag)
         return Action("deliver" if settings.tag_outgoing else "pass", prefix, tag)
     if not (isinstance(outcome, Verdict) and outcome.is_spam):
         return Action("deliver", prefix, tag)

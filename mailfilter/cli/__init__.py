@@ -36,6 +36,8 @@ COMMANDS = {
     "evaluate": "measure the models, on Spambase or on your mail",
     "features": "print what the filter reads in a message",
     "ledger": "copy the learned mail, export or erase a user's, or follow other hosts",
+    "outgoing": "list who is held or near the limit on sending, or release them",
+    "signing-key": "make a DKIM key, and print its DNS record and settings",
     "completion": "print a shell completion script",
     "status": "show the model in use, what it has learned and what to do next",
 }

@@ -1,5 +1,6 @@
 """What `doctor` checks. A check that raises is a failure, and the others still run."""
 
+import asyncio
 import functools
 import os
 import re
@@ -13,12 +14,17 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mailfilter.config.imap import AccountSettings
+from mailfilter.config.outgoing import SigningSettings
 from mailfilter.config.settings import Config, config_path
 from mailfilter.engine import Engine
 from mailfilter.errors import MailfilterError, MissingInputError, describe
 from mailfilter.history.store import open_history
 from mailfilter.imap.sync.session import try_account
 from mailfilter.ledger.opening import has_ledger, open_ledger
+from mailfilter.lookups.dns.lists import probe
+from mailfilter.lookups.dns.resolver import Resolver
+from mailfilter.outgoing.limits import usage
+from mailfilter.outgoing.signing import Key
 from mailfilter.serve.listening import Address
 from mailfilter.serve.probing import is_caught
 from mailfilter.state.folder import SITE
@@ -63,6 +69,10 @@ def diagnose(config: Config, named: str | None, listeners: dict[str, str]) -> li
     attempt("model", lambda: _model(engine), "Run `mailfilter train` to rebuild it.")
     attempt("history", lambda: _history(config), f"{storage} A damaged history can be deleted.")
     attempt("DNS", lambda: _dns(config), "Mend `resolver` under [dns].")
+    attempt("outgoing", lambda: _outgoing(config), storage)
+    for entry in config.signing:
+        advice = "Run it as the servers' user, who must be able to read the key."
+        attempt("signing", functools.partial(_signing, config, entry), advice)
     for account in config.imap.all_accounts():
         if account.username or account.host:
             advice = "Mend this account's settings or password; see docs/imap.md."
@@ -76,6 +86,7 @@ def diagnose(config: Config, named: str | None, listeners: dict[str, str]) -> li
 def _secrets(config: Config, path: Path | None) -> Iterator[Diagnosis]:
     named = [account.password_file for account in config.imap.all_accounts()]
     files = [Path(name).expanduser() for name in (*named, config.proxy.relay_password_file) if name]
+    files += [Path(entry.key_file) for entry in config.signing]
     has_password = ":" in (config.ledger or "").partition("//")[2].rpartition("@")[0]
     if path and has_password and (config.ledger or "").encode() in path.read_bytes():
         files.append(path)
@@ -83,7 +94,7 @@ def _secrets(config: Config, path: Path | None) -> Iterator[Diagnosis]:
         file.open("rb").close()
         if file.stat().st_mode & stat.S_IROTH:
             advice = f"Run `chmod o-r {shlex.quote(str(file))}`."
-            yield Diagnosis("warning", "secrets", f"anyone can read the password in {file}", advice)
+            yield Diagnosis("warning", "secrets", f"anyone can read the secret in {file}", advice)
 
 
 def _state(folder: Path) -> Iterator[Diagnosis]:
@@ -166,14 +177,40 @@ def _dns(config: Config) -> Iterator[Diagnosis]:
         else:
             yield Diagnosis("ok", "DNS", "no resolver is set, so nothing is looked up")
         return
-    from mailfilter.lookups.dns.lists import probe
-
     resolver, *lists = probe(config.dns)
     advice = "Start that resolver, or name another as `resolver` under [dns]."
     for subject, works, detail in (resolver, *lists):
         yield Diagnosis("ok" if works else "failed", subject, detail, "" if works else advice)
         if resolver.works:
             advice = "Mend or remove its entry in `lists`; docs/senders.md has the presets."
+
+
+def _outgoing(config: Config) -> Iterator[Diagnosis]:
+    stopped = [one for one in usage(config, time.time()) if one.state != "near"]
+    for one in stopped:
+        advice = "Change the password if it was stolen, or give the name an exception. Then run "
+        advice += f"`mailfilter outgoing release {shlex.quote(one.name)}`."
+        yield Diagnosis(
+            "failed" if one.state == "held" else "warning", "outgoing", str(one), advice
+        )
+    if not stopped:
+        yield Diagnosis("ok", "outgoing", "nobody is held, or at a limit")
+
+
+def _signing(config: Config, entry: SigningSettings) -> Iterator[Diagnosis]:
+    async def look_up() -> tuple[str, ...] | None:
+        return await Resolver(config.dns).ask((entry.record_name, "TXT"))
+
+    key, name = Key(entry), entry.record_name
+    if not config.dns.resolver:
+        yield Diagnosis("ok", "signing", f"{name}: usable; with no resolver, not compared with DNS")
+    elif (records := asyncio.run(look_up())) is None:
+        yield Diagnosis("warning", "signing", f"{name}: DNS gives no answer", "Try again later.")
+    elif records and all(map(key.matches, records)):  # a receiver may pick any of them
+        yield Diagnosis("ok", "signing", f"{name} in DNS matches the key")
+    else:
+        detail = f"{name} {'does not match the key' if records else 'is not in DNS'}"
+        yield Diagnosis("failed", "signing", detail, f"Publish this TXT record: {key.record}")
 
 
 def _account(config: Config, account: AccountSettings) -> Iterator[Diagnosis]:

@@ -16,6 +16,7 @@ from mailfilter.config.history import HistorySettings
 from mailfilter.config.imap import ImapSettings
 from mailfilter.config.learning import LearningSettings
 from mailfilter.config.model_names import MODEL_NAMES, ModelName
+from mailfilter.config.outgoing import OutgoingSettings, SigningSettings
 from mailfilter.config.places import default_config_path, default_state_folder
 from mailfilter.config.quarantine import QuarantineSettings
 from mailfilter.config.rules import Rule, naming_the_rule
@@ -46,6 +47,8 @@ class Config(Section, frozen=True):
     dns: DnsSettings = DnsSettings()
     learning: LearningSettings = LearningSettings()
     history: HistorySettings = HistorySettings()
+    outgoing: OutgoingSettings = OutgoingSettings()
+    signing: tuple[SigningSettings, ...] = ()
     server: ServerSettings = ServerSettings()
     proxy: ProxySettings = ProxySettings()
     spamd: SpamdSettings = SpamdSettings()
@@ -126,9 +129,13 @@ def _read(path: Path) -> Config:
         raise ConfigError(f"{path}: larger than {MAX_FILE_BYTES:,} bytes")
     config = parse_config(content, path)
     # Paths start from the file's folder, since a delivery agent's working folder is not the user's.
+    folder, replace = path.absolute().parent, msgspec.structs.replace
     paths = {
-        key: str(path.absolute().parent / Path(value).expanduser())
+        key: str(folder / Path(value).expanduser())
         for key, value in (("state", config.state), ("ledger", config.ledger))
         if value and "://" not in value
     }
-    return msgspec.structs.replace(config, aliases=normalised(config.aliases), **paths)
+    keys = [
+        replace(k, key_file=str(folder / Path(k.key_file).expanduser())) for k in config.signing
+    ]
+    return replace(config, aliases=normalised(config.aliases), signing=tuple(keys), **paths)

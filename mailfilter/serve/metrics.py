@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 VERDICTS = ("ham", "unsure", "spam", "unscanned")
 _BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, float("inf"))
-_RELAY_FAILURES = len(VERDICTS)
+_DEFERRALS = ("limit", "spam", "signing")
+_RELAY_FAILURES = len(VERDICTS) + len(_DEFERRALS)
 _SECONDS = _RELAY_FAILURES + 1
 _FIRST_BUCKET = _SECONDS + 1
 _COLUMNS = _FIRST_BUCKET + len(_BOUNDS)
@@ -44,6 +45,9 @@ class Metrics:
         self._row[_SECONDS] += seconds
         self._row[_FIRST_BUCKET + bisect.bisect_left(_BOUNDS, seconds)] += 1
 
+    def count_deferral(self, reason: str) -> None:
+        self._row[len(VERDICTS) + _DEFERRALS.index(reason)] += 1
+
     def count_relay_failure(self) -> None:
         self._row[_RELAY_FAILURES] += 1
 
@@ -57,6 +61,12 @@ class Metrics:
         for verdict, count in zip(VERDICTS, totals, strict=False):
             messages.add_metric([verdict], count)
         yield messages
+        deferred = core.CounterMetricFamily(
+            "mailfilter_outgoing_deferred", "Outgoing messages deferred", labels=["reason"]
+        )
+        for reason, count in zip(_DEFERRALS, totals[len(VERDICTS) :], strict=False):
+            deferred.add_metric([reason], count)
+        yield deferred
         counts = itertools.accumulate(totals[_FIRST_BUCKET:])
         yield core.HistogramMetricFamily(
             "mailfilter_message_seconds",

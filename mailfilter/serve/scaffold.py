@@ -106,6 +106,7 @@ async def _work(
     log("draining")
     await service.drain()
     await service.scan_log.flush()
+    await service.outgoing.flush()
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # closing the loop removes the handlers
 
 

@@ -21,6 +21,7 @@ from mailfilter.quarantine.store import is_local
 from mailfilter.serve.copies import Scans, never_held
 from mailfilter.serve.log import log
 from mailfilter.serve.metrics import Metrics
+from mailfilter.serve.outgoing import OutgoingGuard
 from mailfilter.serve.scan_log import ScanLog
 from mailfilter.serve.spool import MEMORY_BYTES, Spool, releasing
 from mailfilter.state.folder import SITE, owner_of, signature
@@ -50,6 +51,7 @@ class Service:
         self.config = config
         self.engine = engine
         self.metrics = Metrics(config.server.workers, lambda: self.engine.trained_at())
+        self.outgoing = OutgoingGuard(self.metrics)
         self.draining = False
         self._connections: set[Connection] = set()
         self._drained = asyncio.Event()

@@ -25,6 +25,7 @@ def test_a_postfix_site_from_flags(init):
     assert config.site.domains == ("example.org", "bücher.example")
     assert (config.site.networks, config.dns.resolver) == (("192.0.2.0/24",), "127.0.0.1:5353")
     assert (config.learning.automatic, config.actions.header_prefix) == (True, "X-Mailfilter")
+    assert config.outgoing.recipients_per_hour == 200
     assert "smtpd_milters = inet:127.0.0.1:10027" in said
     assert f"mailfilter doctor --config '{init.path}'" in said
 

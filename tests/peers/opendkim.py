@@ -1,4 +1,4 @@
-"""Keys, and a private OpenDKIM that only signs, and so asks DNS nothing."""
+"""Keys, and a private OpenDKIM. It signs, or verifies with keys from a file, so it needs no DNS."""
 
 import base64
 import contextlib
@@ -79,3 +79,17 @@ def _signature(port, message):
         inserted = tell(b"E")
     assert inserted.startswith(b"i"), inserted
     return inserted[5:-1].replace(b"\0", b":") + b"\n"
+
+
+def verifies(message, name, record):
+    """Whether OpenDKIM accepts the message's first signature, given the TXT record at `name`."""
+    with open_folder() as folder:
+        (folder / "keys").write_text(f"{name} {record}\n")
+        (folder / "message").write_bytes(message)
+        (folder / "config").write_text(
+            f"Mode v\nNameservers 127.0.0.1\nTestPublicKeys {folder}/keys\nMaximumHeaders 0\n"
+        )
+        command = [program("opendkim"), "-x", folder / "config", "-t", folder / "message"]
+        said = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert "verification" in said.stdout, said
+    return "succeeded" in said.stdout

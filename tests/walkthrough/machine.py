@@ -27,11 +27,13 @@ for unit; do case $unit in
     mailfilter-*)
         cd /etc/systemd/system
         value() { sed -n "s/^$1=//p" "$unit.service" mailfilter-.service.d/common.conf; }
+        [ "$1" != reload ] || exec kill -HUP "$(cat "/run/$unit.pid")"
         run="setpriv --reuid $(value User) --regid $(value User) --clear-groups"
         run="$run env -i -C / $(value Environment) $(value ExecStart)"
         umask "$(value UMask)"
         [ "$(value Type)" != oneshot ] || exec $run
         $run </dev/null >"/var/log/$unit" 2>&1 &
+        echo $! >"/run/$unit.pid"
         until grep -q 'listening on' "/var/log/$unit"; do kill -0 $!; sleep 0.1; done ;;
 esac; done
 """
@@ -75,14 +77,16 @@ def prepare(scratch, mailfilter):
     (scratch / ".profile").touch()
 
 
-def follow_the_page():
+def follow_the_page(dns):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/walkthrough.md").read_text(), re.DOTALL)
     for block in blocks:
         if "doveadm fetch" in block:
             wait_for(lambda: len(list(Path("/var/vmail").glob("**/new/*"))) == 2, logs)
             wait_for(lambda: len(history()) == 2, logs)
             assert re.search(r"Junk\nhdr.x-spam-status: Yes", shell(block.splitlines()[0]))
-        shell(f". ~/.profile\n{block}", CONSOLE_PASSWORD)
+        said = shell(f". ~/.profile\n{block}", CONSOLE_PASSWORD)
+        for name, strings in re.findall(r"# (\S+)\. IN TXT (.*)", said):
+            dns.publish({name: "".join(strings.split('"')[1::2])})
 
 
 def history():
@@ -154,6 +158,8 @@ def write_to_a_customer():
         client.starttls()
         client.login(ADA, PASSWORD)
         client.sendmail(ADA, "cy@example.net", letter(sender=ADA).decode())
+    queued = "postqueue -j | cut -d'\"' -f8 | xargs -r postcat -hq"
+    wait_for(lambda: "d=example.org; s=s1;" in subprocess.getoutput(queued), logs)
     reply = letter(sender="cy@example.net").decode()
     command = ". ~/.profile; mailfilter score --json"
     wait_for(lambda: "KNOWN_CORRESPONDENT" in shell(command, reply), logs)
@@ -161,8 +167,8 @@ def write_to_a_customer():
 
 if __name__ == "__main__":
     prepare(Path(sys.argv[1]), sys.argv[2])
-    with ScriptedDns(port=53):
-        follow_the_page()
+    with ScriptedDns(port=53) as dns:
+        follow_the_page(dns)
         correct_in_the_console()
         move_to_junk()
         share_a_message()

@@ -46,5 +46,5 @@ def run(arguments: argparse.Namespace) -> int:
                 continue
             print(f"{result.level:<8}{one_line(result.subject)}: {one_line(result.detail, 500)}")
             if result.advice:
-                print(f"{'':<8}{one_line(result.advice, 500)}")
+                print(f"{'':<8}{one_line(result.advice, 2000)}")
     return worst

@@ -21,6 +21,7 @@ from mailfilter.ledger.opening import has_ledger, ledger_at, ledger_location, op
 from mailfilter.ledger.personal import site_rows_about
 from mailfilter.ledger.sender_lists import LIST_TABLES, refresh_lists
 from mailfilter.ledger.tables import Tables
+from mailfilter.outgoing.limits import OUTGOING_TABLES
 from mailfilter.quarantine.store import QUARANTINE_TABLES
 from mailfilter.serve.log import log
 from mailfilter.state.folder import State, owner_of
@@ -28,7 +29,7 @@ from mailfilter.training.follower import Follower, follow
 from mailfilter.training.store import Store
 
 # What other packages keep in the ledger's database, for `copy`, `export` and `erase`.
-TABLES: list[Tables] = [LIST_TABLES, QUARANTINE_TABLES]
+TABLES: list[Tables] = [LIST_TABLES, QUARANTINE_TABLES, OUTGOING_TABLES]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -98,6 +98,12 @@ def _delivery_tables(answers: Answers) -> str:
 # Refuse the clearest spam. docs/actions.md says how to choose the score.
 # reject_score = 10
 
+[outgoing]
+# Past this, a login's mail is deferred. It bounds what a stolen password can send.
+recipients_per_hour = 200
+# exceptions = {{ "newsletter@example.org" = 5000 }}
+# `mailfilter signing-key DOMAIN` prints the lines that switch DKIM signing on.
+
 [milter]
 {_key("listen", MilterSettings().listen)}
 """

@@ -32,7 +32,7 @@ _MAX_HEADER_BYTES, _MAX_FIELDS = 1 << 19, 1_000
 _MAX_SIGNATURE_BYTES, _MAX_SIGNED_FIELDS = 8_192, 200
 _MAX_KEY_CHARACTERS, _MAX_EXPONENT_BITS = 2_048, 64  # enough for RSA of 8,192 bits
 _LONG_SPACE = re.compile(rb"\s{100}")
-_FIELD = re.compile(rb"^([!-9;-~]++[ \t]*+):(.*+(?:\n[ \t].*+)*+)", re.MULTILINE)
+FIELD = re.compile(rb"^([!-9;-~]++[ \t]*+):(.*+(?:\n[ \t].*+)*+)", re.MULTILINE)
 _SPACES, _BLOCK = re.compile(rb"  +"), 1 << 18
 _SILENT = logging.Logger("dkimpy", logging.CRITICAL)
 
@@ -78,7 +78,7 @@ class Signatures:
         end = header_end(raw, start)
         body_start = end + (2 if raw[end : end + 1] == b"\r" else 1)
         header = raw[start : min(end, start + _MAX_HEADER_BYTES)].replace(b"\r\n", b"\n")
-        found = list(itertools.islice(_FIELD.finditer(header), _MAX_FIELDS + 1))
+        found = list(itertools.islice(FIELD.finditer(header), _MAX_FIELDS + 1))
         # Signatures cover a header from the bottom, so a part of one proves nothing.
         self._is_whole = len(found) <= _MAX_FIELDS and end - start <= _MAX_HEADER_BYTES
         self.fields = [(f[1], f[2].replace(b"\n", b"\r\n") + b"\r\n") for f in found]

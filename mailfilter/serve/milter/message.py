@@ -67,7 +67,7 @@ class Incoming:
         self.copy.write(chunk if self._in_body else b"\r\n" + chunk)
         self.has_content = self._in_body = True
 
-    def changes(self, outcome: Outcome, action: Action) -> bytes:
+    def changes(self, outcome: Outcome, action: Action, signatures: list[bytes]) -> bytes:
         """The packets that remove the forged fields, tag the subject and then add our fields."""
         # Last first: Postfix renumbers the fields after a removal, and Sendmail does not.
         packets = [wire.change_header(name, number, b"") for name, number in self._forged[::-1]]
@@ -88,6 +88,7 @@ class Incoming:
             wire.insert_at_top(field.encode(), space + text.encode())
             for field, text in reversed(headers.fields(outcome, action, note))
         ]
+        packets += [wire.insert_at_top(b"DKIM-Signature", space + value) for value in signatures]
         return b"".join(packets)
 
     def _count(self, name: bytes, *, is_forged: bool) -> None:

@@ -23,6 +23,7 @@ from mailfilter.serve.log import log
 from mailfilter.serve.milter import wire
 from mailfilter.serve.milter.message import Incoming
 from mailfilter.serve.milter.wire import CONTINUE, Command, Option, ProtocolError
+from mailfilter.serve.outgoing import Deferred
 from mailfilter.serve.proxy.trace import received_line
 from mailfilter.serve.scan_log import Passage, addresses
 from mailfilter.serve.service import Service
@@ -42,7 +43,9 @@ class Milter:
         self._address = address
 
     def configure(self, config: Config) -> None:
-        self._clients = Clients(config.milter.accept_clients, self._address)
+        clients = Clients(config.milter.accept_clients, self._address)
+        self._service.outgoing.configure(config)
+        self._clients = clients
 
     def connection(self) -> asyncio.BaseProtocol:
         return MilterSession(self._service, self._clients).protocol()
@@ -158,10 +161,17 @@ class MilterSession(Session):
             removals = b"".join(map(wire.remove_recipient, recipients))
         scan = scans.together(places)
         refusal = _REFUSED_AS_SPAM if scan.action.name == "reject" else None
-        record(scan, [message.recipients[place] for place in places], None, reply=refusal)
+        fate, signatures, guard = None, [], self.service.outgoing
+        if not self._is_probe:
+            try:
+                outgoing = await guard.admit(self._engine, scans.shared, message.copy, envelope)
+                signatures = await guard.sign(outgoing, scan, message.copy)
+            except Deferred as deferred:
+                fate, refusal = "defer", f"451 {deferred}"
+        record(scan, [message.recipients[place] for place in places], fate, reply=refusal)
         if refusal:
             return wire.refuse(refusal)
-        return removals + message.changes(scan.outcome, scan.action) + CONTINUE
+        return removals + message.changes(scan.outcome, scan.action, signatures) + CONTINUE
 
     async def _scan(self, copy: Spool, envelope: Envelope) -> Scans:
         try:

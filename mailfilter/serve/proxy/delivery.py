@@ -20,6 +20,7 @@ from mailfilter.errors import describe
 from mailfilter.featurize.mime.fields import header_end, header_start
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.serve.copies import hold
+from mailfilter.serve.outgoing import Deferred, Outgoing
 from mailfilter.serve.proxy.commands import Path, Refusal, Reply, xforward_value
 from mailfilter.serve.proxy.conversation import LOCAL_ERROR
 from mailfilter.serve.proxy.hop import HopError, NextHop, Transaction
@@ -64,6 +65,7 @@ class Delivery:
     answers_each: bool  # LMTP does, so each verdict can have its own copy and reply
     recipients: list[Path] = field(default_factory=list)
     identifier: str = field(default_factory=lambda: secrets.token_hex(6))
+    outgoing: Outgoing | None = None
 
     async def complete(self, message: Spool) -> list[Reply]:
         started = time.monotonic()
@@ -72,12 +74,12 @@ class Delivery:
         try:
             with self._answering(whole):
                 _check(message)
-                copies = await self._scanned(message)
+                copies = await self._scanned(message, whole)
             for copy in copies:
                 with self._answering(copy):
                     if failure:
                         raise Refusal(*failure)
-                    if copy.scan:
+                    if copy.scan and not copy.replies:
                         await self._pass_on(message, copy.scan, copy)
                 # One reply must own up to any failure, even if a retry then repeats a copy.
                 if len(copies) > 1 and not self.answers_each:
@@ -86,6 +88,8 @@ class Delivery:
             for copy in copies:
                 self._record(copy, started, message.size)
         replies = {place: reply for copy in copies for place, reply in copy.replies.items()}
+        if not any(reply.ok for reply in replies.values()):
+            await self.service.outgoing.uncount(self.outgoing)
         return [failure or replies[place] for place in whole.places]
 
     async def probe(self, message: Spool) -> Reply:
@@ -110,6 +114,8 @@ class Delivery:
         except Refusal as refusal:
             fallback = refusal.reply
             copy.problem = describe(refusal.__cause__) if refusal.__cause__ else None
+        except Deferred as deferred:
+            fallback = Reply(451, str(deferred))
         except HopError as error:
             self.service.metrics.count_relay_failure()
             fallback, copy.problem = HOP_FAILED, f"next hop: {error}"
@@ -117,8 +123,13 @@ class Delivery:
             fallback, copy.problem = LOCAL_ERROR, describe(error)
         copy.replies = dict.fromkeys(copy.places, fallback) | copy.replies
 
-    async def _scanned(self, message: Spool) -> list[_Copy]:
-        scans = await self.service.scan_each(self.engine, message, self._envelope(message))
+    async def _scanned(self, message: Spool, whole: _Copy) -> list[_Copy]:
+        envelope = self._envelope(message)
+        scans = await self.service.scan_each(self.engine, message, envelope)
+        whole.scan = scans.shared  # for the record, if it is deferred
+        self.outgoing = await self.service.outgoing.admit(
+            self.engine, scans.shared, message, envelope
+        )
 
         def stands_apart(scan: Scan) -> bool:
             """With one reply for all, only a list is worth the risk of a repeated copy."""
@@ -152,7 +163,9 @@ class Delivery:
                 return
         if len(places) < len(self.recipients) and not (places := await self._begin_again(copy)):
             return
-        text, offset = stamp(message.content(), outcome, self._received(places), action)
+        signatures = await self.service.outgoing.sign(self.outgoing, scan, message)
+        trace = b"".join(b"DKIM-Signature: %b\n" % value for value in signatures)
+        text, offset = stamp(message.content(), outcome, trace + self._received(places), action)
         with Spool(len(text), self.service.config.server.spool_folder) as head:
             head.write(text)
             del text  # a large header, too, waits for a slow next hop on disk

@@ -80,7 +80,9 @@ class Proxy:
         self._address = address
 
     def configure(self, config: Config) -> None:
-        self.setup = Setup(config.proxy, self._address)
+        setup = Setup(config.proxy, self._address)
+        self.service.outgoing.configure(config)
+        self.setup = setup
 
     def connection(self) -> "ProxySession":
         return ProxySession(self)

@@ -1,0 +1,1 @@
+"""Limits on the mail that the site sends, and its DKIM signatures."""
