@@ -66,10 +66,11 @@ def diagnose(config: Config, named: str | None, listeners: dict[str, str]) -> li
     attempt("state", lambda: _state(config.state_folder), access)
     storage = "Check that the database is up and that this user may use it; see docs/state.md."
     attempt("ledger", lambda: _ledger(config), storage)
+    if results[-1].level == "ok":  # the counts are in the ledger
+        attempt("outgoing", lambda: _outgoing(config), storage)
     attempt("model", lambda: _model(engine), "Run `mailfilter train` to rebuild it.")
     attempt("history", lambda: _history(config), f"{storage} A damaged history can be deleted.")
     attempt("DNS", lambda: _dns(config), "Mend `resolver` under [dns].")
-    attempt("outgoing", lambda: _outgoing(config), storage)
     for entry in config.signing:
         advice = "Run it as the servers' user, who must be able to read the key."
         attempt("signing", functools.partial(_signing, config, entry), advice)

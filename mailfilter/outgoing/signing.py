@@ -22,8 +22,7 @@ from dkim.util import InvalidTagValueList, parse_tag_value
 from mailfilter.config.outgoing import SigningSettings
 from mailfilter.errors import ConfigError
 from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
-from mailfilter.lookups.auth.body_hash import body_hash
-from mailfilter.lookups.auth.signatures import FIELD
+from mailfilter.lookups.auth.signatures import FIELD, body_hash
 
 _LEAST_RSA_BITS, _NEW_RSA_BITS = 1024, 2048  # RFC 8301 3.2
 _MAX_KEY_BYTES = 1 << 16
@@ -91,7 +90,7 @@ def signatures(keys: list[Key], header: bytes, message: Bytes) -> list[bytes]:
     covered = dkim.select_headers(fields, names)
     blank_line = header_end(message, header_start(message))
     body = message.find(b"\n", blank_line) + 1 or len(message)
-    digest = base64.b64encode(body_hash(message, body, relaxed=True).digest).decode()
+    digest = base64.b64encode(body_hash(message, body, relaxed=True)[0]).decode()
 
     def signature(key: Key) -> bytes:
         listed = textwrap.wrap(b": ".join(names).decode(), 76, break_on_hyphens=False)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-# Whatever a scan needs is imported where it is used: with a server, none of it is loaded.
+# A run is mostly start-up, so each way of scanning imports what it needs where it is used.
 from mailfilter.cli.child import ChildFailedError, in_child
 from mailfilter.cli.options import (
     add_envelope_options,
@@ -19,7 +19,6 @@ from mailfilter.cli.options import (
     envelope_fields,
     envelope_from,
 )
-from mailfilter.cli.spamd_client import ask_spamd
 from mailfilter.errors import TryAgainError, describe, warn
 
 if TYPE_CHECKING:
@@ -59,6 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
     def tag(message: bytes) -> _Tagging:
         # The server's settings would ignore these two flags.
         if arguments.server and not (arguments.model or arguments.report_header):
+            from mailfilter.cli.spamd_client import ask_spamd
+
             try:
                 envelope = envelope_fields(arguments)
                 return _Tagging(*ask_spamd(arguments.server, message, envelope, arguments.user))
