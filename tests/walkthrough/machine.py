@@ -158,8 +158,8 @@ def write_to_a_customer():
         client.starttls()
         client.login(ADA, PASSWORD)
         client.sendmail(ADA, "cy@example.net", letter(sender=ADA).decode())
-    queued = "postqueue -j | cut -d'\"' -f8 | xargs -r postcat -hq"
-    wait_for(lambda: "d=example.org; s=s1;" in subprocess.getoutput(queued), logs)
+    bounces = "doveadm fetch -u ada@example.org body from mailer-daemon"  # it quotes what left
+    wait_for(lambda: "d=example.org; s=s1;" in subprocess.getoutput(bounces), logs)
     reply = letter(sender="cy@example.net").decode()
     command = ". ~/.profile; mailfilter score --json"
     wait_for(lambda: "KNOWN_CORRESPONDENT" in shell(command, reply), logs)
