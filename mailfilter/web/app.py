@@ -13,7 +13,7 @@ from mailfilter.serve.log import log
 from mailfilter.verdict import SPAM_SCORE, UNSURE_SCORE
 from mailfilter.web import formats, guard
 from mailfilter.web.console import Console, console, session
-from mailfilter.web.pages import check, login, model, outgoing, overview, review, scans
+from mailfilter.web.pages import check, login, model, overview, review, scans
 from mailfilter.web.sessions import Notice
 
 
@@ -35,7 +35,7 @@ def create_app(shared: Console) -> Flask:
         take_notice=_take_notice,
     )
     guard.install(app)
-    for module in (login, overview, outgoing, scans, review, check, model):
+    for module in (login, overview, scans, review, check, model):
         app.register_blueprint(module.pages)
     app.register_error_handler(HTTPException, _refusal)
     app.register_error_handler(

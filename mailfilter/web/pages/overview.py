@@ -9,8 +9,10 @@ from mailfilter.history.stats import UNPROVEN_ADVICE
 from mailfilter.history.store import open_history, start_of
 from mailfilter.web.charts import daily_chart
 from mailfilter.web.console import console
+from mailfilter.web.pages import outgoing
 
 pages = Blueprint("overview", __name__)
+pages.register_blueprint(outgoing.pages)
 
 _PERIODS = (7, 14, 30, 90)  # days
 
