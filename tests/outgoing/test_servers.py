@@ -3,6 +3,7 @@
 import contextlib
 import re
 import smtplib
+import sqlite3
 import urllib.request
 
 import pytest
@@ -183,6 +184,20 @@ def test_with_a_broken_ledger_and_model_mail_flows_and_is_signed(proxy, hop, con
     assert "cannot count outgoing mail" in proxy.log
     assert "verdict=unscanned" in proxy.log
     assert is_signed(hop.mail[0].content, "example.com", config)
+
+
+def test_mail_does_not_wait_long_for_a_busy_ledger(proxy, state):
+    assert send(proxy) == "250"
+    with contextlib.closing(sqlite3.connect(state / "ledger.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert send(proxy) == "250"
+    assert "the ledger is busy" in proxy.log
+
+
+def test_one_colleagues_correction_holds_nobody(proxy):
+    command("learn", "--spam", "--user", "ben@example.org", stdin=letter())
+    assert [send(proxy, "ben@example.org") for _ in range(6)] == ["250"] * 6
+    assert proxy.log.count("verdict=spam") == 6
 
 
 def test_a_bad_key_stops_a_start_and_a_reload(proxy, hop, config):

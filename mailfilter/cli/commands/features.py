@@ -1,9 +1,17 @@
 """Print the text, links and attachments of one message, its Spambase features and its stems."""
 
 import argparse
+import json
 import os
 
+import msgspec
+
 from mailfilter.cli.options import add_state_options
+from mailfilter.errors import one_line
+from mailfilter.featurize import read_message
+from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
+from mailfilter.featurize.stems import stems
+from mailfilter.mailboxes.paths import read_one
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,16 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import json
-
-    import msgspec
-
-    from mailfilter.errors import one_line
-    from mailfilter.featurize import read_message
-    from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
-    from mailfilter.featurize.stems import stems
-    from mailfilter.mailboxes.paths import read_one
-
     message = read_message(read_one(arguments.file))
     text = message.text
     spambase = dict(zip(FEATURE_NAMES, spambase_features(text).tolist(), strict=True))

@@ -3,6 +3,7 @@ scoring fails it is marked unscanned, and if it cannot be written the exit code 
 
 import argparse
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -83,6 +84,7 @@ def pass_unscanned(error: Exception, words: Sequence[str]) -> int:
 
 
 def _scanned(message: bytes, arguments: argparse.Namespace) -> _Tagging:
+    gc.disable()  # this process ends after one message
     from mailfilter.engine import Engine
 
     scan = Engine(config_from(arguments)).scan(message, envelope_from(arguments), arguments.user)

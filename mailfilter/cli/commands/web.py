@@ -2,11 +2,15 @@
 start prints a link at which to choose its password."""
 
 import argparse
+import getpass
 import os
 import sys
 
 from mailfilter.cli.server_options import add_server_options, server_config
 from mailfilter.errors import UsageError
+from mailfilter.web.console import Console
+from mailfilter.web.password import Password
+from mailfilter.web.server import serve
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,23 +25,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     config = server_config(arguments, "web", shared=False)
     if arguments.set_password:
-        from mailfilter.web.password import Password
-
         password = Password(config.state_folder)
         password.set(_new_password())
         print(f"The console's password is set, in {password.path}.")
         return os.EX_OK
-
-    from mailfilter.web.console import Console
-    from mailfilter.web.server import serve
 
     serve(Console(config, arguments.config))
     return os.EX_OK
 
 
 def _new_password() -> str:
-    import getpass
-
     if not sys.stdin.isatty():
         line = sys.stdin.buffer.readline(4096)
         return line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n")

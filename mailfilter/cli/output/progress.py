@@ -15,7 +15,7 @@ def stage(name: str) -> None:
 
 def counted(items: Iterable[T], name: str) -> Iterator[T]:
     if sys.stderr.isatty():
-        from tqdm import tqdm
+        from tqdm import tqdm  # slow to import, and a nightly job has no terminal
 
         tqdm.monitor_interval = 0  # its thread would be running when workers fork
         yield from tqdm(items, name, unit=" messages", leave=False)
