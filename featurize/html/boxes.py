@@ -3,20 +3,19 @@
 Nothing is laid out, so a child that is moved back into view stays hidden. Nothing here raises.
 """
 
-import re
-
 from mailfilter.featurize.html.declarations import FONT_PIXELS, SCREEN_PIXELS, Declared, pixels
+from mailfilter.featurize.patterns import lazy_pattern
 
 _SLIT_PIXELS = 2  # a box no larger than this shows nothing
 _OFF_SCREEN_PIXELS, _FAR_PIXELS = 500, 3000  # up or left; down or right
 _PLACED_PIXELS = 200  # up or left, for a box that starts from a corner and not from the flow
 _MOVING = "clip-path content-visibility filter position scale text-indent transform translate"
 _HIDING = frozenset(("overflow", *_MOVING.split()))
-_NUMBER = re.compile(r"-?[\d.]++[a-z%]*+")
-_FLATTENED = re.compile(r"scale[xy]?\((?:[^,)]*+, ?)?0(?:\.0\d*+)? ?[,)]")
-_SHIFT = re.compile(r"translate\w*+\(([^)]*+)")
-_FADED = re.compile(r"opacity\( ?0(?:\.0\d*+)?%? ?\)")
-_CLIPPED_AWAY = re.compile(r"inset\( ?(?:[5-9]\d|100)%|circle\( ?0(?![.\d])")
+_NUMBER = lazy_pattern(r"-?[\d.]++[a-z%]*+")
+_FLATTENED = lazy_pattern(r"scale[xy]?\((?:[^,)]*+, ?)?0(?:\.0\d*+)? ?[,)]")
+_SHIFT = lazy_pattern(r"translate\w*+\(([^)]*+)")
+_FADED = lazy_pattern(r"opacity\( ?0(?:\.0\d*+)?%? ?\)")
+_CLIPPED_AWAY = lazy_pattern(r"inset\( ?(?:[5-9]\d|100)%|circle\( ?0(?![.\d])")
 
 
 def may_hide(style: Declared) -> bool:

@@ -19,6 +19,7 @@ from mailfilter.featurize.html.declarations import (
     read_declarations,
     without_sizes,
 )
+from mailfilter.featurize.html.parsing import DEPTHS, MAX_DEPTH
 from mailfilter.featurize.html.sheets import Rules
 from mailfilter.featurize.html.variables import Variables, resolved
 from mailfilter.featurize.html.visibility import (
@@ -30,8 +31,8 @@ from mailfilter.featurize.html.visibility import (
     styled,
 )
 
-# An element's look, the nearest block and the nearest <a> at or above it, and its variables.
-Place = tuple[Look, Node | None, Node | None, Variables]
+# An element's look, the nearest block and the nearest <a> at or above it, its variables and depth.
+Place = tuple[Look, Node | None, Node | None, Variables, int]
 _Written = tuple[Any, ...]  # an element's name, then the attributes that bear on its look
 
 _BLOCKS = (
@@ -58,7 +59,7 @@ _MAX_REMEMBERED = 1000  # characters
 class Cascade:
     def __init__(self, document: Document, rules: Rules, budget: Budget, is_quirky: bool) -> None:
         self._rules, self._budget, self._is_quirky = rules, budget, is_quirky
-        self._places: dict[Node, Place] = {document: (PLAIN, None, None, {})}
+        self._places: dict[Node, Place] = {document: (PLAIN, None, None, {}, 0)}
         self._has_rules, self._body = bool(rules.sheet.written), PLAIN
         self._effects: dict[_Written, Effect] = {}
         self._resolved: dict[tuple[str, int], tuple[str, Variables]] = {}
@@ -68,12 +69,13 @@ class Cascade:
         while not (place := places.get(element)):
             pending.append(element)
             element = element.parent
-        look, block, anchor, variables = place
+        look, block, anchor, variables, depth = place
         effects, matched = self._effects, self._rules.matched
         has_rules, has_ids = self._has_rules, self._rules.sheet.has_ids
         for element in reversed(pending):
             if (name := element.tag) == "a":
                 anchor = element
+            depth += DEPTHS.get(name, 1)
             if not look.is_gone:
                 get = element.attr
                 classes, identifier = has_rules and get("class"), has_ids and get("id")
@@ -92,7 +94,9 @@ class Cascade:
                         self._body = look
                 if effect.is_block:
                     block = element
-            places[element] = place = look, block, anchor, variables
+            places[element] = place = look, block, anchor, variables, depth
+        if depth >= MAX_DEPTH:
+            self._budget.give_up("HTML nesting")
         return place
 
     def _effect(

@@ -3,6 +3,8 @@
 import functools
 import re
 
+from mailfilter.featurize.patterns import lazy_pattern
+
 Colour = tuple[float, float, float, float]  # red, green and blue to 255, and opacity to 1
 
 WHITE: Colour = (255, 255, 255, 1)
@@ -10,10 +12,10 @@ BLACK: Colour = (0, 0, 0, 1)
 TRANSPARENT: Colour = (0, 0, 0, 0)
 
 _COMMON = {"white": WHITE, "black": BLACK, "transparent": TRANSPARENT}
-_HEX = re.compile(r"#[0-9a-f]{3}|#?[0-9a-f]{6}")
-_RGB = re.compile(r"rgb\( ?(\d{1,3}), ?(\d{1,3}), ?(\d{1,3}) ?\)", re.ASCII)
-_NOTATION = re.compile(r"#[0-9a-f]++|[a-z]{3,20}|[a-z]{3,5}\([^()]{1,80}\)?")
-_NOT_HEX = re.compile(r"[^0-9a-f]")
+_HEX = lazy_pattern(r"#[0-9a-f]{3}|#?[0-9a-f]{6}")
+_RGB = lazy_pattern(r"rgb\( ?(\d{1,3}), ?(\d{1,3}), ?(\d{1,3}) ?\)", re.ASCII)
+_NOTATION = lazy_pattern(r"#[0-9a-f]++|[a-z]{3,20}|[a-z]{3,5}\([^()]{1,80}\)?")
+_NOT_HEX = lazy_pattern(r"[^0-9a-f]")
 _NEARLY_GREY = 8  # on Lab's axes of hue
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mailfilter.featurize.html.colours import TRANSPARENT, css_colour
+from mailfilter.featurize.patterns import lazy_pattern
 
 Declared = dict[str, Any]  # by property
 INHERITED, UNKNOWN = "inherit", "unknown"  # in place of a colour
@@ -18,18 +19,20 @@ FONT_PIXELS, SCREEN_PIXELS = 16.0, 1024.0
 
 Pairs = tuple[tuple[str, Any], ...]
 _MAX_DECLARATION = 200
-_OPAQUE = re.compile(r"""/\*.*?(?:\*/|\Z)|"[^"]*+"?|'[^']*+'?|[uU]([rR][lL]\()[^)]*+""", re.DOTALL)
-_ESCAPE = re.compile(r"\\(?:([0-9a-fA-F]{1,6})\s?|(.))", re.DOTALL)
-_LENGTH = re.compile(r"([+-]?(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d{1,2})?)([a-z%]*+)", re.ASCII)
-_VALUE = re.compile(r"[^\s(,/]++(?:\([^)]*+\)?)?")
+_OPAQUE = lazy_pattern(
+    r"""/\*.*?(?:\*/|\Z)|"[^"]*+"?|'[^']*+'?|[uU]([rR][lL]\()[^)]*+""", re.DOTALL
+)
+_ESCAPE = lazy_pattern(r"\\(?:([0-9a-fA-F]{1,6})\s?|(.))", re.DOTALL)
+_LENGTH = lazy_pattern(r"([+-]?(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d{1,2})?)([a-z%]*+)", re.ASCII)
+_VALUE = lazy_pattern(r"[^\s(,/]++(?:\([^)]*+\)?)?")
 _PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "q": 0.945}
 _PIXELS |= {"rem": FONT_PIXELS} | dict.fromkeys(("vw", "vh", "vmin", "vmax"), SCREEN_PIXELS / 100)
 _OF_FONT = {"em": 1, "ex": 0.5, "ch": 0.5, "%": 0.01}
 _CUTTING = ("hidden", "clip", "auto", "scroll")
 _AS_PARENT = ("inherit", "unset", "revert")
 _SIZE_FACTORS = {"smaller": 1 / 1.2, "larger": 1.2} | dict.fromkeys(_AS_PARENT, 1.0)
-_SIZE_NAME = re.compile(r"(?:x{1,3}-)?(?:small|large)|medium|initial|[a-z]++\(.*")
-_DISPLAY = re.compile(
+_SIZE_NAME = lazy_pattern(r"(?:x{1,3}-)?(?:small|large)|medium|initial|[a-z]++\(.*")
+_DISPLAY = lazy_pattern(
     r"none|contents|block|flow-root|list-item|initial|inherit|unset|revert"
     r"|inline(?:[ -](?:block|flex|grid|table))?|flex|grid|-webkit-box"
     r"|table(?:-(?:cell|caption|row|(?:row|header|footer)-group))?"
@@ -196,6 +199,6 @@ _READERS: dict[str, Callable[[str], Pairs]] = {
 _MARGINS = ("margin", "margin-left", "margin-top")  # only a negative one moves a box out of view
 _SIZES = "bottom clip float inset left padding padding-bottom padding-left right top white-space"
 _OTHERS = sorted({*_READERS, *_BOX} - {*_EXTENTS, *_MARGINS, *_SIZES.split()})
-_NOT_SIZE = re.compile(
+_NOT_SIZE = lazy_pattern(
     rf";\s*+((?:-webkit-)?+(?:{'|'.join(_OTHERS)})\s*+:[^;]*+|margin[^;:]*+:[^;-]*+-[^;]*+)"
 )

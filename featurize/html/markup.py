@@ -87,7 +87,7 @@ class _Page:
             parent: Any = node.parent
             if parent.tag in _NOT_TEXT:
                 continue
-            look, block, anchor, _ = self._place(parent)
+            look, block, anchor, _, _ = self._place(parent)
             if styling.unread and not is_unstyled:
                 if len(self.text()) >= LONG_TEXT:
                     return False

@@ -11,6 +11,7 @@ from collections import Counter
 import turbohtml
 
 from mailfilter.featurize.budget import Budget
+from mailfilter.featurize.patterns import lazy_pattern
 
 TAG_STEPS = 2  # to parse a tag and to visit its element
 _SEARCHES_A_STEP, _COPIED_CHARACTERS_A_STEP = 200, 200
@@ -18,9 +19,15 @@ _KEPT_ALIKE = 3  # the parser keeps no more open of one name and the same attrib
 
 _NAMES = "b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u"  # and <a>, which closes the last
 _FORMATTING = ["a", *_NAMES.split("|")]
-_FORMATTING_NAME = re.compile(rf"<(/?)(?:a|{_NAMES})(?=[\s/>])", re.IGNORECASE)
+# To mail programs these are unknown tags. A browser drops the body for the first, and copies an
+# <option> into the second.
+_UNKNOWN_IN_MAIL = lazy_pattern(r"<(?=[fFsS](?i:rameset|electedcontent))")
+# turbohtml mends no deeper than 512 elements, and reopens only 16 of formatting. So the tree may
+# differ from a browser's where these depths, and 1 for any other element, add up to the limit.
+MAX_DEPTH, DEPTHS = 510, dict.fromkeys(_FORMATTING, 32)
+_FORMATTING_NAME = lazy_pattern(rf"<(/?)(?:a|{_NAMES})(?=[\s/>])", re.IGNORECASE)
 # Gives the whole tag if it is plainly written, and else "".
-_FORMATTING_TAG = re.compile(
+_FORMATTING_TAG = lazy_pattern(
     rf"<(?=(?:{_NAMES})[\s/>])"
     r"""(\w++(?: *+[\w:-]++(?:=(?:"[^"<]*+"|'[^'<]*+'|[\w#%+.,-]++))?)*+ *+>)?""",
     re.IGNORECASE | re.ASCII,
@@ -29,6 +36,7 @@ _FORMATTING_TAG = re.compile(
 
 def parse(html: str, tags: int, budget: Budget) -> turbohtml.Document:
     """Formatting that would cost more than the budget is parsed as <span>, which is not copied."""
+    html = _UNKNOWN_IN_MAIL.sub("<x-", html)
     if budget.spend(_searching_steps(html, tags, budget), "HTML nesting"):
         document = _parse(html)
         if _pay_for_copies(list(document.iter_elements(_FORMATTING)), len(html), budget):

@@ -21,22 +21,23 @@ from mailfilter.featurize.html.declarations import (
     unescaped,
     without_sizes,
 )
+from mailfilter.featurize.patterns import lazy_pattern
 
 Names = tuple[str, ...]  # an element's name, class and id
 _Rule = tuple[tuple[int, ...], int, str]  # specificity, order and declarations: the highest wins
 
 _MAX_SELECTOR, _MAX_REMEMBERED = 500, 50_000  # characters
 _ANY = "*"
-_COMMENT = re.compile(r"/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?")
-_STRING, _STRUCTURE = re.compile(r""""[^"\n]*+"|'[^'\n]*+'"""), str.maketrans("{};", "   ")
-_CONDITION = re.compile(r"\(\s*+([\w-]++)\s*+(?:(:|[<>]=?)\s*+([^)\s]*+)\s*+)?\)|([\w-]++)")
+_COMMENT = lazy_pattern(r"/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?")
+_STRING, _STRUCTURE = lazy_pattern(r""""[^"\n]*+"|'[^'\n]*+'"""), str.maketrans("{};", "   ")
+_CONDITION = lazy_pattern(r"\(\s*+([\w-]++)\s*+(?:(:|[<>]=?)\s*+([^)\s]*+)\s*+)?\)|([\w-]++)")
 _TRUE_OF_SCREEN = ("all", "and", "only", "screen", "color", "light", "landscape", "hover", "fine")
-_SELECTOR = re.compile(r"(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?)++")
-_BRACKETS = re.compile(r"\([^()]*+\)|\[[^\[\]]*+\]")
-_LAST_NAME = re.compile(r"(?:.*[\s>+~]|)(?:\w++(?=[.#]))?([.#]?[\w-]++)[\w.#:-]*+", re.DOTALL)
-_PIECE = re.compile(r"[\w-]++|\*")
-_PSEUDO_ELEMENT = re.compile(r"::(?!-m)[\w-]++|:(?:before|after|first-l(?:ine|etter))\b")
-_LINK = re.compile(r":(?:any-)?link\b")
+_SELECTOR = lazy_pattern(r"(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?)++")
+_BRACKETS = lazy_pattern(r"\([^()]*+\)|\[[^\[\]]*+\]")
+_LAST_NAME = lazy_pattern(r"(?:.*[\s>+~]|)(?:\w++(?=[.#]))?([.#]?[\w-]++)[\w.#:-]*+", re.DOTALL)
+_PIECE = lazy_pattern(r"[\w-]++|\*")
+_PSEUDO_ELEMENT = lazy_pattern(r"::(?!-m)[\w-]++|:(?:before|after|first-l(?:ine|etter))\b")
+_LINK = lazy_pattern(r":(?:any-)?link\b")
 
 
 class Sheet:

@@ -3,10 +3,11 @@
 import re
 
 from mailfilter.featurize.budget import Budget
+from mailfilter.featurize.patterns import lazy_pattern
 
 Variables = dict[str, str]
 
-_USE = re.compile(r"var\(\s*+(--[\w-]++)\s*+(?:,((?:[^()]|\([^()]*+\))*+))?\)", re.IGNORECASE)
+_USE = lazy_pattern(r"var\(\s*+(--[\w-]++)\s*+(?:,((?:[^()]|\([^()]*+\))*+))?\)", re.IGNORECASE)
 _MAX_VALUE, _MAX_DEPTH = 400, 8
 _INVALID = "?"  # for every property
 

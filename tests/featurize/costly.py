@@ -72,6 +72,9 @@ SHAPES = {
     "many variables": lambda: sheet(
         f"html{{{numbered('--a№:1;', 9000)}}}", numbered("<p style=--b:№>a", 20_000)
     ),
+    "copies of an option": lambda: page(
+        "<select>" + "<selectedcontent></selectedcontent>" * 50 + "<option>" + "<br>a" * 45_000
+    ),
     "Outlook's comments": lambda: page(f"<!--[if mso]>href{filled('<a>')}-->a"),
     "rules for every element": lambda: sheet(
         numbered("p{font-size:№px}", 9000), filled("<p id=№>a", 10**6)

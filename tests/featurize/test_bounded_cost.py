@@ -1,6 +1,7 @@
 """benchmarks/reading_cost.py times these shapes. Here they must end, and say what they left."""
 
 import base64
+import random
 
 import pytest
 
@@ -17,9 +18,9 @@ from tests.featurize.costly import SHAPES, filled, fuzzed, numbered
     [
         ("text in a table", ""),
         ("attributes after a quoted >", ""),
-        ("open formatting in many parts", ""),
+        ("open formatting in many parts", "HTML nesting"),
         ("attributes reopened", ""),
-        ("rules that backtrack", ""),
+        ("rules that backtrack", "HTML nesting"),
         ("misnested formatting", "HTML nesting"),
         ("misnested formatting that looks alike", "HTML nesting"),
         ("a long style reopened", "HTML nesting"),
@@ -98,6 +99,30 @@ def test_text_after_20_mb_of_pasted_pictures_is_read():
 )
 def test_padding_that_exhausts_the_reader_before_the_text_is_a_complaint(html):
     assert read_message(page(f"{html}<p style=color:#000>send money")).unread
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<div>" * 600 + "<p hidden>padding</p>send money",
+        f"<div style=color:#fff><p><font color=black>{numbered('<b k№>', 16)}<p>send money",
+    ],
+    ids=["too deep", "too much to reopen"],
+)
+def test_nesting_that_the_parser_mends_unlike_a_browser_is_a_complaint(html):
+    assert read_message(page(html)).unread == "HTML nesting"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tags_in_any_order_lose_no_words(seed):
+    chance = random.Random(seed)
+    names = "a b font p div li table tr td caption select option button svg math form frameset body"
+    tags = [form % name for name in names.split() for form in ("<%s>", "</%s>", "<%s hidden>")]
+    for _ in range(50):
+        html = "".join(f"{chance.choice(tags)} w{number} " for number in range(20))
+        message = read_message(page(html))
+        words = f"{message.body} {message.hidden}".split()
+        assert sorted(words) == sorted(f"w{number}" for number in range(20)), html
 
 
 def test_a_message_reads_the_same_whatever_was_read_before():
