@@ -13,13 +13,14 @@ from mailfilter.checks import (
     lures,
     reading,
     rules,
+    seal,
     senders,
     text,
 )
 from mailfilter.checks.case import Check
 
 # The first of these to find something decides alone.
-RULINGS: tuple[Check, ...] = (gtube.check, senders.check)
+RULINGS: tuple[Check, ...] = (seal.check, gtube.check, senders.check)
 
 # What can be said of a message without a model. The ledger keeps these findings.
 FACTS: tuple[Check, ...] = (

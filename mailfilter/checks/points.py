@@ -15,6 +15,8 @@ FINDINGS: dict[str, tuple[float | None, str]] = {
     "GTUBE": (1000, "It holds the test string that every filter calls spam"),
     "BLOCKED": (100, "The sender is on a block list"),
     "ALLOWED": (-100, "The sender is on an allow list"),
+    "RELEASED": (-100, "It was released from quarantine to this recipient"),
+    "DIGEST": (-100, "It is the site's own summary of held and junked mail"),
     "LEARNED": (None, "Someone marked this very message as spam or as wanted"),
     "LEARNED_TEXT": (None, "It resembles mail that someone marked as spam or as wanted"),
     "LEARNED_SENDER": (None, "Someone marked this sender's mail as spam or as wanted"),

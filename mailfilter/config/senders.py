@@ -8,6 +8,7 @@ from mailfilter.featurize.sender.domains import ascii_domain
 
 _DOMAIN = r"(?:\*\.)?[^\s@<>*,]+"
 _ENTRY = lazy_pattern(rf"(?:(?:\*|[^\s@<>*]*)@)?{_DOMAIN}")
+_ADDRESS = lazy_pattern(r"[^\s@<>*.][^\s@<>*]*@[^\s@<>*,]+")
 _FORMS = "ada@example.com, example.com, *@example.com, *.example.com or .tld"
 
 
@@ -38,9 +39,14 @@ class SenderSettings(Section, frozen=True):
 
 def checked_entry(typed: str) -> str:
     entry = typed.strip().lower()
-    if not (len(entry) <= 320 and entry.isprintable() and _ENTRY.fullmatch(entry)):
+    if not (len(entry) <= 320 and entry.isprintable() and _ENTRY.fullmatch(entry.rstrip("."))):
         raise UsageError(f"{typed[:80]!r} is not an address or a domain; write it like {_FORMS}")
     return entry
+
+
+def is_one_address(sender: str) -> bool:
+    """A sender can write a From address that, as an entry, would cover whole domains."""
+    return bool(_ADDRESS.fullmatch(sender))
 
 
 def canonical_entry(entry: str) -> str:

@@ -35,6 +35,8 @@ _NOT_TAKEN = {
 # These decide alone, so no correction has any effect.
 _RULINGS = {
     "GTUBE": "Only taking that string out would change this.",
+    "RELEASED": "Released mail is never filtered again.",
+    "DIGEST": "Our own summaries are never filtered.",
     "BLOCKED": "Marking it as wanted changes nothing: the sender must come off the block list",
     "ALLOWED": "Marking it as spam changes nothing: the sender must come off the allow list",
 }

@@ -36,7 +36,8 @@ def entries_of(config: Config, owner: str | None) -> list[tuple[str, ListName, s
     if not has_ledger(config):
         return []
     with open_ledger(config) as ledger:
-        LIST_TABLES.prepare(ledger.database)
+        if not LIST_TABLES.format_in(ledger.database):
+            return []
         sql = "SELECT owner, list, entry FROM mailfilter_lists WHERE owner = COALESCE(?, owner)"
         return sorted(ledger.database.query(sql, owner))
 

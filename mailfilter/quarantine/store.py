@@ -18,9 +18,10 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.combinations import is_borrowed
 from mailfilter.config.settings import Config
 from mailfilter.errors import MissingInputError, TryAgainError, one_line
+from mailfilter.featurize.sender.addresses import domain_of
+from mailfilter.history.query import fold
 from mailfilter.ledger.opening import database_at, ledger_location, open_ledger
 from mailfilter.ledger.tables import Tables
-from mailfilter.mailboxes.names import folded as fold
 from mailfilter.state import files
 from mailfilter.state.folder import owner_of
 
@@ -30,7 +31,7 @@ _EXPIRED_AT_ONCE = 200
 _MAX_WORDS = 20
 _FORMAT_1 = (
     """CREATE TABLE mailfilter_held (id TEXT NOT NULL, recipient TEXT NOT NULL, owner TEXT NOT NULL,
-        state TEXT NOT NULL, score DOUBLE PRECISION NOT NULL, is_doubtful INTEGER NOT NULL,
+        state TEXT NOT NULL, score DOUBLE PRECISION NOT NULL, may_be_forged INTEGER NOT NULL,
         mail_from TEXT NOT NULL, sender TEXT NOT NULL, sender_name TEXT NOT NULL,
         subject TEXT NOT NULL, opening TEXT NOT NULL, searched TEXT NOT NULL,
         PRIMARY KEY (id, recipient))""",
@@ -68,7 +69,7 @@ class Held(NamedTuple):
     owner: str
     state: Literal["new", "announced", "released"]  # a digest announces it
     score: float
-    is_doubtful: int  # 1 if it may not be from whom it seems
+    may_be_forged: int  # 1 or 0
     mail_from: str
     sender: str
     sender_name: str
@@ -82,10 +83,9 @@ class Held(NamedTuple):
 
 def is_local(config: Config, address: str) -> bool:
     """Whether it is one of the site's people, as far as the settings tell."""
-    domains = [name.rpartition("@")[2] for name in (address, owner_of(address, config.aliases))]
-    return address.isprintable() and (
-        not config.site.domains or any(map(config.site.owns, domains))
-    )
+    site, owner = config.site, owner_of(address, config.aliases)
+    is_owned = not site.domains or site.owns(domain_of(address)) or site.owns(domain_of(owner))
+    return bool(owner) and address.isprintable() and is_owned
 
 
 class Quarantine:
@@ -105,6 +105,9 @@ class Quarantine:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.ledger.database.close()
 
     def hold(self, content: bytes, case: Case, recipients: Sequence[str]) -> str:
@@ -138,10 +141,9 @@ class Quarantine:
         copies = self.select(f"state <> 'released' AND id IN ({ids})", *values)
         return [list(group) for _, group in itertools.groupby(copies, lambda held: held.id)]
 
-    def copies(self, held_id: str, recipient: str | None = None) -> list[Held]:
+    def copies(self, held_id: str) -> list[Held]:
         """Released ones too. Raises MissingInputError if there is none."""
-        found = self.select("id = ?", held_id) if _ID.fullmatch(held_id) else []
-        if found := [held for held in found if recipient in (None, held.recipient)]:
+        if _ID.fullmatch(held_id) and (found := self.select("id = ?", held_id)):
             return found
         raise MissingInputError("no such message is held; it may have expired or been deleted")
 
@@ -163,8 +165,8 @@ class Quarantine:
         with self.ledger.writing():
             self.ledger.database.query_many(sql, [(state, h.id, h.recipient) for h in copies])
 
-    def delete(self, held_id: str, recipient: str | None = None) -> None:
-        copies = [(held_id, held.recipient) for held in self.copies(held_id, recipient)]
+    def delete(self, held_id: str) -> None:
+        copies = [(held_id, held.recipient) for held in self.copies(held_id)]
         with self.ledger.writing():
             sql = "DELETE FROM mailfilter_held WHERE id = ? AND recipient = ?"
             self.ledger.database.query_many(sql, copies)

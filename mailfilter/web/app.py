@@ -5,15 +5,18 @@ import time
 import jinja2
 from flask import Flask, g, render_template, request
 from werkzeug.exceptions import HTTPException, NotFound, RequestEntityTooLarge
+from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from mailfilter.config.version import VERSION
 from mailfilter.errors import MailfilterError, MissingInputError, TryAgainError, describe
 from mailfilter.history.store import MOST_COUNTED
+from mailfilter.quarantine import links
 from mailfilter.serve.log import log
 from mailfilter.verdict import SPAM_SCORE, UNSURE_SCORE
 from mailfilter.web import formats, guard
 from mailfilter.web.console import Console, console, session
-from mailfilter.web.pages import check, login, model, overview, review, scans
+from mailfilter.web.pages import check, held, login, model, overview, review, scans, senders
+from mailfilter.web.personal import personal_app
 from mailfilter.web.sessions import Notice
 
 
@@ -35,13 +38,15 @@ def create_app(shared: Console) -> Flask:
         take_notice=_take_notice,
     )
     guard.install(app)
-    for module in (login, overview, scans, review, check, model):
+    for module in (login, overview, scans, review, held, senders, check, model):
         app.register_blueprint(module.pages)
     app.register_error_handler(HTTPException, _refusal)
     app.register_error_handler(
         MissingInputError, lambda e: _refusal(NotFound(formats.sentence(str(e))))
     )
     app.register_error_handler(Exception, _failure)
+    both = DispatcherMiddleware(app.wsgi_app, {links.PATH: personal_app(shared.config)})
+    app.wsgi_app = both  # type: ignore[method-assign]
     return app
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from mailfilter.checks.points import describe
+from mailfilter.config.senders import is_one_address
 from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.history.summary import WORDS, fate_of
 from mailfilter.models.metrics import clopper_pearson
@@ -73,6 +74,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "fate": fate_of,
     "full_time": _time_as("%a %-d %b %Y, %H:%M:%S %Z"),
     "interval": _interval,
+    "is_one_address": is_one_address,
     "number": "{:,}".format,
     "paragraphs": lambda text: _BLANK_LINES.sub("\n\n", text.strip()),
     "plural": plural,

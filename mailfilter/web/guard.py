@@ -36,7 +36,7 @@ _HEADERS = {
 def install(app: Flask) -> None:
     for step in (_require_our_host, _require_our_origin, _require_login, _require_form_token):
         app.before_request(step)
-    app.after_request(_add_headers)
+    app.after_request(add_headers)
     app.config["MAX_CONTENT_LENGTH"] = app.config["MAX_FORM_MEMORY_SIZE"] = _MAX_FORM_BYTES
 
 
@@ -116,7 +116,7 @@ def _require_form_token() -> None:
         abort(403, "The form is from an earlier login, so nothing was changed. Reload its page.")
 
 
-def _add_headers(response: Response) -> Response:
+def add_headers(response: Response) -> Response:
     response.headers.update(_HEADERS)
     if request.endpoint != "static":
         response.headers["Cache-Control"] = "no-store"

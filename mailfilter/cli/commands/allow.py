@@ -1,0 +1,43 @@
+"""Let a sender's mail through, for one user or for the site. With no entry, print the list."""
+
+import argparse
+import json
+import os
+from functools import partial
+
+from mailfilter.cli.options import add_state_options, add_user_option, config_from
+from mailfilter.errors import UsageError
+from mailfilter.ledger.sender_lists import change_list, entries_of
+from mailfilter.state.folder import SITE, owner_of
+from mailfilter.state.sender_lists import ListName
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    about = "ada@example.com, example.com, *@example.com, *.example.com or .tld"
+    parser.add_argument("entries", metavar="ENTRY", nargs="*", help=about)
+    parser.add_argument("--remove", action="store_true", help="take them off the list")
+    parser.add_argument("--json", action="store_true", help="print one JSON object an entry")
+    add_user_option(parser)
+    add_state_options(parser)
+
+
+def run_on(name: ListName, arguments: argparse.Namespace) -> int:
+    config = config_from(arguments)
+    owner = owner_of(arguments.user, config.aliases)
+    if arguments.entries:
+        changed = change_list(config, owner, name, arguments.entries, remove=arguments.remove)
+        verb = "Removed from" if arguments.remove else "Added to"
+        print(f"{verb} the {name} list of {owner or 'the site'}: {', '.join(changed) or 'nothing'}")
+    elif arguments.remove:
+        raise UsageError("name the entries to remove")
+    else:
+        found = [(entry, "ledger") for _, on, entry in entries_of(config, owner) if on == name]
+        found += [(entry, "config") for entry in getattr(config.senders, name) if owner == SITE]
+        for entry, source in found:
+            fields = {"entry": entry, "list": name, "user": owner or None, "source": source}
+            note = "  (in the config file)" if source == "config" else ""
+            print(json.dumps(fields) if arguments.json else entry + note)
+    return os.EX_OK
+
+
+run = partial(run_on, "allow")

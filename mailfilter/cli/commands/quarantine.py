@@ -1,0 +1,102 @@
+"""List, release or delete held mail, and send each user a digest with a link to their own page."""
+
+import argparse
+import datetime
+import json
+import os
+import sys
+
+from mailfilter.cli.options import add_state_options, add_user_option, config_from
+from mailfilter.cli.output.phrases import plural
+from mailfilter.errors import TryAgainError, describe, one_line, warn
+from mailfilter.quarantine.digest import send_digests
+from mailfilter.quarantine.links import new_link, revoke_links
+from mailfilter.quarantine.release import release
+from mailfilter.quarantine.store import Quarantine
+from mailfilter.state.folder import owner_of
+from mailfilter.verdict import rounded_down
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    for name, action, about in (
+        ("list", _list, "print the held mail, newest first"),
+        ("show", _show, "print one message whole"),
+        ("release", _release, "deliver a message, and learn it as wanted"),
+        ("delete", _delete, "remove a message for good"),
+        ("digest", _digest, "tell each user about their newly held and junked mail"),
+        ("link", _link, "print a new link to a user's page"),
+        ("revoke", _revoke, "end a user's links, or without --user everyone's"),
+    ):
+        subparser = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
+        subparser.set_defaults(action=action)
+        if name in ("show", "release", "delete"):
+            subparser.add_argument("id", metavar="ID", help="as `list` prints it")
+        elif name == "list":
+            subparser.add_argument("--text", default="", help="words of a subject or an address")
+            subparser.add_argument("--json", action="store_true", help="one object a message")
+        add_user_option(subparser, required=name == "link")
+        add_state_options(subparser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = config_from(arguments)
+    owner = owner_of(arguments.user, config.aliases) if arguments.user else None
+    with Quarantine(config, owner) as quarantine:
+        # Run without the site's config, it would go by the default `days`.
+        while config.quarantine.relay and quarantine.expire():
+            pass
+        arguments.action(quarantine, arguments)
+    return os.EX_OK
+
+
+def _list(quarantine: Quarantine, arguments: argparse.Namespace) -> None:
+    before = ""
+    while page := quarantine.search(arguments.text, before, 500):
+        for copies in page:
+            held, recipients = copies[0], [copy.recipient for copy in copies]
+            moment = datetime.datetime.fromtimestamp(held.time).astimezone()
+            sender, before = held.sender or held.mail_from, held.id
+            if arguments.json:
+                fields = {"id": held.id, "time": moment.isoformat(timespec="seconds")}
+                about = {"from": sender, "recipients": recipients, "subject": held.subject}
+                print(json.dumps({**fields, **about, "score": held.score}))
+            else:
+                print(f"{held.id}  {moment:%Y-%m-%d %H:%M}  score {rounded_down(held.score)}")
+                print(f"    {sender} to {', '.join(recipients)}\n    {held.subject}")
+
+
+def _show(quarantine: Quarantine, arguments: argparse.Namespace) -> None:
+    content = quarantine.content(quarantine.copies(arguments.id)[0])
+    if sys.stdout.isatty():  # a sender's escape codes must not steer the terminal
+        lines = content.decode(errors="replace").expandtabs().split("\r\n")
+        content = "\n".join(one_line(line, len(line)) for line in lines).encode()
+    sys.stdout.buffer.write(content)
+
+
+def _release(quarantine: Quarantine, arguments: argparse.Namespace) -> None:
+    delivered = ", ".join(release(quarantine, arguments.id))
+    print(f"Released to {delivered}." if delivered else "It has been released already.")
+
+
+def _delete(quarantine: Quarantine, arguments: argparse.Namespace) -> None:
+    quarantine.delete(arguments.id)
+    print("Deleted.")
+
+
+def _digest(quarantine: Quarantine, _: argparse.Namespace) -> None:
+    if not quarantine.config.web.url:
+        warn("the links lead to `web.listen`; set `web.url` to an address that users can reach")
+    results = list(send_digests(quarantine))
+    failures = [describe(result) for result in results if isinstance(result, Exception)]
+    print(f"Sent {plural(len(results) - len(failures), 'digest')}.")
+    if failures:
+        raise TryAgainError("; ".join(failures))
+
+
+def _link(quarantine: Quarantine, _: argparse.Namespace) -> None:
+    print(new_link(quarantine, quarantine.owner or ""))
+
+
+def _revoke(quarantine: Quarantine, _: argparse.Namespace) -> None:
+    print(f"Revoked {plural(revoke_links(quarantine), 'link')}.")

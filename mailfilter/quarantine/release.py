@@ -1,0 +1,52 @@
+"""Delivers held mail, and learns it as wanted.
+
+A copy is marked as released only after the relay has taken it. So a crash loses nothing, and at
+worst, between those two steps, lets the next release deliver it again.
+"""
+
+from functools import partial
+
+from mailfilter.checks.seal import seal_field
+from mailfilter.engine import Engine
+from mailfilter.envelope import Envelope
+from mailfilter.errors import DataError, warn
+from mailfilter.headers import place_of_fields
+from mailfilter.ledger.intake import entry_of
+from mailfilter.ledger.sender_lists import seal_key
+from mailfilter.quarantine.relay import RefusedError, sending
+from mailfilter.quarantine.store import Held, Quarantine
+from mailfilter.training.labels import teach
+
+
+def release(quarantine: Quarantine, held_id: str) -> list[str]:
+    """Returns who got it now: nobody, if it is a repeat. One refusal does not stop the others."""
+    delivered, refusals = [], []
+    with quarantine.taking_turns("release"):
+        for held in quarantine.copies(held_id):
+            try:
+                if held.state != "released":
+                    _deliver(quarantine, held)
+                    delivered.append(held.recipient)
+            except RefusedError as error:
+                refusals.append(str(error))
+    quarantine.free(held_id)
+    if refusals:
+        others = f"; released to {', '.join(delivered)}" if delivered else ""
+        raise RefusedError(f"{'; '.join(refusals)}; that copy is still held{others}")
+    return delivered
+
+
+def _deliver(quarantine: Quarantine, held: Held) -> None:
+    config, ledger, content = quarantine.config, quarantine.ledger, quarantine.content(held)
+    engine, start = Engine(config, offline=True), place_of_fields(content)
+    seal = seal_field(seal_key(ledger, engine.state), content, held.owner)
+    with sending(config, held.mail_from, held.recipient) as send:
+        with ledger.writing():  # on a full disk, fail now, and not after every try has delivered
+            ledger.next_revision()
+        examine = partial(engine.examine, envelope=Envelope(mail_from=held.mail_from))
+        try:
+            teach(config, [entry_of(f"quarantine:{held.id}", content, False, examine)], held.owner)
+        except DataError as error:
+            warn(f"releasing it without learning it: {error}")
+        send(content[:start] + seal + content[start:])
+        quarantine.mark([held], "released")

@@ -1,0 +1,154 @@
+"""The proxy and the milter, with quarantine on."""
+
+import json
+import re
+
+import pytest
+
+from mailfilter.errors import ConfigError
+from mailfilter.ledger.opening import open_ledger
+from mailfilter.quarantine.store import Quarantine
+from tests.peers.server import Server
+from tests.peers.smtp import Client, NextHop, crlf
+from tests.quarantine.site import ADA, BEN, CY, SELLER, spam, unsealed
+from tests.serve.filters import MailServer, packet
+from tests.support import letter, run
+
+FLAG = b"X-Spam-Flag: YES"
+AWKWARD = spam(body="Grüße\n.\n..dots\nFrom here\n" + "x" * 200_000)
+
+
+def without_received(message):
+    return re.sub(rb"\AReceived: .*\n(?:\t.*\n)+", b"", message)
+
+
+def proxy_of(site, enter, *flags):
+    return enter(Server("proxy", "--config", site.file, "--relay", site.relay.url, *flags))
+
+
+def test_the_proxy_holds_for_each_recipient_by_their_own_verdict(site, enter, location):
+    site.configure(top='[site]\ndomains = ["example.org"]', actions='subject_tag = "[SPAM]"')
+    proxy = proxy_of(site, enter)
+    client = enter(Client(proxy.port))
+    assert "Quarantined" in client.send(FLAG + b"\r\n" + AWKWARD, ADA, BEN)
+    assert site.delivered() == {}
+    [held] = site.held()
+    assert held["recipients"] == [ADA, BEN] and held["from"] == SELLER
+    site.run("quarantine", "release", held["id"], "--user", BEN)
+    [(recipient, released)] = site.delivered().items()
+    assert recipient == BEN and without_received(unsealed(released)) == AWKWARD
+
+    site.run("allow", "--user", ADA, SELLER)
+    assert client.send(spam("Two"), ADA, CY, "far@example.net").startswith("250")
+    got = site.delivered()
+    assert got.keys() == {ADA, "far@example.net"}  # nobody here would tell a stranger of it
+    assert FLAG not in got[ADA] and FLAG in got["far@example.net"]
+    assert site.held()[0]["recipients"] == [CY]
+
+    site.run("block", "--user", CY, "ada@example.com")
+    assert client.send(letter(), ADA, CY).startswith("250")
+    [(recipient, wanted)] = site.delivered().items()
+    assert recipient == ADA and b"BLOCKED" not in wanted
+
+    # One reply stands for all, so nothing may be held unless the other copies got through.
+    before, site.relay.script["."] = site.held(), "451 4.3.0 Later"
+    assert client.send(spam("Three"), CY, ADA).startswith("451")
+    assert site.held() == before
+    proxy.stop()
+    scans = map(json.loads, run("history", "--json").stdout.splitlines())
+    assert [s["recipients"] for s in scans if s["action"] == "quarantine"] == [
+        [CY],
+        [CY],
+        [ADA, BEN],
+    ]
+
+
+def test_what_cannot_be_held_is_delivered_with_its_tags(site, enter):
+    site.configure(quarantine="max_megabytes = 0.3")
+    proxy = proxy_of(site, enter)
+    client = enter(Client(proxy.port))
+    for _ in range(2):
+        assert client.send(AWKWARD, ADA).startswith("250")
+    assert FLAG in site.delivered()[ADA] and len(site.held()) == 1
+    assert "max_megabytes" in proxy.log
+    site.run("quarantine", "delete", site.held()[0]["id"])
+    assert "Quarantined" in client.send(AWKWARD, ADA)
+
+    with open_ledger(site.config) as ledger:  # it fails midway, after the message is written
+        ledger.database.query("ALTER TABLE mailfilter_held ADD COLUMN surplus TEXT")
+    assert client.send(spam(), ADA).startswith("250")
+    assert FLAG in site.delivered()[ADA] and len(site.held()) == 1
+
+    site.configure(actions='header_prefix = "X-Trial"')
+    proxy.reload()
+    with Client(proxy.port) as client:
+        client.send(spam(), ADA)
+    assert b"X-Trial-Flag: YES" in site.delivered()[ADA] and proxy.log.count("cannot hold") == 2
+
+
+def test_lmtp_rejects_holds_and_delivers_in_one_transaction(site, enter):
+    site.configure(actions="reject_score = 90")
+    site.run("block", "--user", ADA, SELLER)
+    site.run("allow", "--user", CY, SELLER)
+    store = enter(NextHop(lmtp=True))
+    proxy = enter(
+        Server("proxy", "--config", site.file, "--relay", store.url, "--protocol", "lmtp")
+    )
+    client = enter(Client(proxy.port, "LHLO client.example"))
+    replies = [client.send(spam(), ADA, BEN, CY), client.reply(), client.reply()]
+    assert [reply[:3] for reply in replies] == ["550", "250", "250"]
+    assert [held["recipients"] for held in site.held()] == [[BEN]]
+    assert [mail.recipients for mail in store.mail] == [[f"RCPT TO:<{CY}>".encode()]]
+
+
+def test_the_milter_discards_only_what_it_holds_for_everyone(site, enter):
+    site.configure(actions="reject_score = 90")
+    site.run("allow", "--user", CY, SELLER)
+    site.run("block", "--user", BEN, SELLER)
+    milter = enter(Server("milter", "--config", site.file))
+    plain = AWKWARD.replace(b"\r\n", b"\n")
+
+    def answers(server, *recipients):
+        server.begin(plain, *recipients)
+        server.socket.sendall(packet(b"E"))
+        replies = [server.reply()]
+        while replies[-1][0] in b"im-":
+            replies.append(server.reply())
+        removed = [data[1:-2].decode() for code, data in replies if code == b"-"]
+        return replies[-1][0], removed, any(b"X-Spam-Flag" in data for _, data in replies)
+
+    server = enter(MailServer(milter))
+    assert answers(server, ADA, BEN) == (b"d", [], False)  # Ben's refusal would be Ada's too
+    site.run("quarantine", "release", site.held()[0]["id"], "--user", ADA)
+    released = unsealed(site.delivered()[ADA])
+    assert released.startswith(b"Received: ") and without_received(released) == AWKWARD
+    assert answers(server, BEN)[0] == b"y"
+    assert answers(server, ADA.upper() + "x", CY) == (b"c", [ADA.upper() + "x"], False)
+    before = site.held()
+
+    crowd = [f"user{number}@example.org" for number in range(1001)]
+    assert answers(server, *crowd) == (b"c", [], True)
+    without_removal = enter(MailServer(milter, actions=0x11))
+    assert answers(without_removal, crowd[0], CY) == (b"c", [], True)
+    server.socket.sendall(packet(b"D", b"M{auth_authen}\0ben\0"))
+    assert answers(server, crowd[0])[:2] == (b"c", [])  # outgoing mail
+    assert site.held() == before
+
+
+def test_held_mail_expires_after_its_days_and_no_sooner(site, location, monkeypatch):
+    site.configure(quarantine="days = 2")
+    now = 1_800_000_000
+    for age, subject in ((2.01, "Old"), (1.99, "Young")):
+        monkeypatch.setattr("time.time", lambda age=age: now - age * 86_400)
+        site.hold(crlf(spam(subject)), ADA)
+    monkeypatch.setattr("time.time", lambda: now)
+    assert [held["subject"] for held in site.held()] == ["Young"]
+    with Quarantine(site.config) as quarantine:
+        [(size,)] = quarantine.query("SELECT size FROM mailfilter_held_mail")
+        assert quarantine.size() == size
+
+
+@pytest.mark.parametrize("relay", ["maildir:/tmp/x", "smtp://a:b@127.0.0.1", "smtp://[::1]:99999"])
+def test_a_relay_that_cannot_work_is_refused(site, relay):
+    with pytest.raises(ConfigError, match="`relay` must be"):
+        site.configure(relay=relay)
