@@ -1,7 +1,7 @@
 """The history's speed: searches among 1,000,000 scans, and what recording costs the proxy.
 
 The scans are those of real mail, given varied senders, recipients and identifiers, and spread over
-13 days. Linux only.
+13 days. Only one in a thousand keeps its extract, which no search reads. Linux only.
 """
 
 import contextlib
@@ -45,14 +45,14 @@ def fill(config: Config, mail: Labelled, count: int) -> None:
         changed = msgspec.structs.replace(
             record,
             time=start + 13 * DAY * number / count,
-            message_id=f"<{number}@example.net>",
+            message_id=f"<{number}.{rng.getrandbits(64):x}@{sender.partition('@')[2]}>",
             queue_id=f"{rng.getrandbits(40):X}",
             sender=sender,
             envelope=Envelope("192.0.2.1", "mx.example.net", sender, (user,)),
             people=(user,),
             identity=rng.randbytes(16),
         )
-        return Kept(changed, packed)
+        return Kept(changed, b"" if number % BATCH else packed)
 
     with open_history(config, create=True) as history:
         for first in range(0, count, BATCH):
@@ -62,11 +62,17 @@ def fill(config: Config, mail: Labelled, count: int) -> None:
 def searches(config: Config) -> Iterator[list[str]]:
     """Each opens the history anew, as a command or a page does."""
     with open_history(config) as history:
-        common = tuple(history.stats().findings)[:2]
+        common, oldest = tuple(history.stats().findings)[:2], history.get(1).record
     week_ago = time.time() - 7 * DAY
     queries = {
         "the newest page": Query(),
-        "the oldest Message-ID": Query(message_id="0@example.net"),
+        "the oldest Message-ID": Query(text=f"Message-ID: {oldest.message_id}"),
+        "its subject, pasted": Query(text=oldest.subject),
+        "its sender, pasted": Query(text=f"{oldest.sender_name} <{oldest.sender}>"),
+        "a common word": Query(text="patch"),
+        "two Japanese characters": Query(text="配送"),
+        "all wanted mail of a week": Query(verdict="ham", direction="incoming", since=week_ago),
+        "the site's domain as a sender": Query(sender="example.org"),
         "a rare sender": Query(sender="s7@d7.example"),
         "a rare recipient's spam": Query(recipient="user500@example.org", verdict="spam"),
         "an hour, a week ago": Query(since=week_ago, until=week_ago + 3600),
@@ -74,6 +80,7 @@ def searches(config: Config) -> Iterator[list[str]]:
         "four common conditions that never meet": Query(
             recipient="example.org", verdict="spam", action="deliver", findings=common, text="patch"
         ),
+        "two that never meet": Query(verdict="ham", findings=("TEXT_99",)),
         "the review queue": Query(review=True),
     }
     steps: dict[str, Callable[[History], object]] = {
@@ -81,7 +88,11 @@ def searches(config: Config) -> Iterator[list[str]]:
     }
     steps["the last page"] = lambda history: history.search(before=40)
     steps["one scan"] = lambda history: history.get(1).extract()
-    steps["`stats`"] = lambda history: (history.stats(), history.to_review())
+    steps["`stats`"] = lambda history: (
+        history.stats(),
+        history.to_review(),
+        history.unproven_senders(),
+    )
     for name, step in steps.items():
         waits, before = [], time.process_time()
         for _ in range(REPEATS):

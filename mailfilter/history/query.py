@@ -5,6 +5,8 @@ brackets, and no character that LIKE or FTS5 would read as anything but itself. 
 mark where an address or an identifier begins and ends.
 """
 
+import functools
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -22,6 +24,7 @@ COLUMNS = ("senders", "recipients", "about", "tags")
 
 _MAX_WORDS, _MAX_CHARACTERS, _MAX_REMEMBERED = 32, 2_000, 20_000
 _SHORTEST_PART = 3  # the index holds runs of three characters
+_MARKS = frozenset(".@+-<>[]|%")
 # Thai to Myanmar, Khmer, kana, Han and Hangul: scripts whose words spaces do not set apart.
 _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]"
@@ -56,10 +59,11 @@ class Query(msgspec.Struct, frozen=True):
 
 
 class Part(NamedTuple):
-    """A text to find in one of these columns. In it, % stands for anything."""
+    """A text to find in a column. In it, % stands for anything."""
 
-    columns: tuple[str, ...]
+    column: str
     text: str
+    trigrams: tuple[str, ...]  # some that any scan with this text has
 
 
 class _Folding(dict[int, str]):
@@ -82,46 +86,79 @@ def fold(text: str) -> str:
 def texts_of(record: Record) -> tuple[str, str, str, str]:
     """In the order of COLUMNS."""
     envelope, names = record.envelope, [finding.name for finding in record.findings]
-    tags = [f"!{record.verdict}!", f"/{record.action}/", "=out=" if record.outgoing else "=in="]
-    tags += [f"[{fold(name)}]" for name in dict.fromkeys([*names, *map(family_of, names)])]
-    tags += [f"/{action}/" for action in {refusal.action for refusal in record.refusals}]
+    facts = [
+        ("verdict", record.verdict),
+        ("direction", "outgoing" if record.outgoing else "incoming"),
+        ("comparison", record.comparison),
+        ("comparison", "disputed" * record.is_disputed),
+        ("action", record.action),
+        *[("action", refused.action) for refused in record.refusals],
+        *[("finding", name) for name in (*names, *map(family_of, names))],
+    ]
+    tags = " ".join(dict.fromkeys([_tag(kind, value) for kind, value in facts if value]))
     if UNPROVEN in names:
-        tags.append(f"({fold(record.sender + ' ' + (envelope.ip or ''))})")
-    if record.comparison:
-        tags.append(f"={fold(record.comparison)}=")
+        tags += f" [ {fold(record.sender + ' ' + (envelope.ip or ''))} ]"
     return (
         f"{_addresses([record.sender, envelope.mail_from or ''])}| {fold(record.sender_name)} ",
-        _addresses([*envelope.recipients, *record.people]),
+        _addresses([*envelope.recipients, *record.people]).upper(),
         f" {fold(record.subject)} < {fold(record.message_id)} > [ {fold(record.queue_id)} ]",
-        "".join(tags),
+        tags,
     )
 
 
 def conditions_of(query: Query) -> Iterator[list[Part]]:
     """A scan must have one part of each."""
+    for kind, value in (
+        ("verdict", query.verdict),
+        ("direction", query.direction),
+        ("comparison", query.comparison),
+        ("comparison", "disputed" * query.disputed),
+        ("action", query.action),
+        *(("finding", name) for name in query.findings[:_MAX_WORDS]),
+    ):
+        if value:
+            yield [_tagged(kind, value)]
     for column, form, value in (
         ("about", "< {} >", _LABEL.sub(" ", query.message_id)),
         ("about", "[ {} ]", query.queue_id),
-        ("tags", "({})", query.unproven),
+        ("tags", "[ {} ]", query.unproven),
         ("recipients", "< {} >", query.person),
-        ("tags", "!{}!", query.verdict),
-        ("tags", "/{}/", query.action),
-        ("tags", "={}=", {"incoming": "in", "outgoing": "out"}.get(query.direction)),
-        ("tags", "={}=", query.comparison),
-        *(("tags", "[{}]", name) for name in query.findings[:_MAX_WORDS]),
     ):
         if value:
-            yield [Part((column,), form.format(fold(value[:_MAX_CHARACTERS]) or "?"))]
-    if query.disputed:
-        yield [Part(("tags",), "=only ")]
+            yield [_part(column, form.format(fold(value[:_MAX_CHARACTERS]) or "?"))]
     for column, who in (("senders", query.sender), ("recipients", query.recipient)):
         if who:
-            yield [Part((column,), text) for text in _person(who[:_MAX_CHARACTERS])]
-    if query.text.strip():
-        words = _LABEL.sub(" ", untagged(query.text[:_MAX_CHARACTERS])).split()
-        words = [word for word in words if _bare(word)] or [query.text[:_MAX_CHARACTERS]]
-        for word in list(dict.fromkeys(words))[:_MAX_WORDS]:
-            yield [Part(COLUMNS[:3], _word(word)), Part(("tags",), f"[{_bare(word)}]")]
+            yield [_part(column, text) for text in _person(who[:_MAX_CHARACTERS])]
+    if text := query.text[:_MAX_CHARACTERS].strip():
+        words = [word for word in _LABEL.sub(" ", untagged(text)).split() if _bare(word)]
+        for word in list(dict.fromkeys(words or [text]))[:_MAX_WORDS]:
+            yield [
+                *(_part(column, _word(word)) for column in COLUMNS[:3]),
+                _tagged("finding", word),
+            ]
+
+
+def _part(column: str, text: str) -> Part:
+    """Recipients are kept in capitals. Else the site's own domain, which every scan has there,
+    would fill the index's entries for senders and subjects too."""
+    text = text.upper() if column == "recipients" else text
+    every = [text[start : start + 3] for start in range(len(text) - 2)]
+    telling = [one for one in every if _MARKS.isdisjoint(one)] or every[-1:] or ["???"]
+    # Every third narrows the search about as well as all would.
+    return Part(column, text, tuple(dict.fromkeys([*telling[::3], telling[-1]])))
+
+
+def _tagged(kind: str, value: str) -> Part:
+    tag = _tag(kind, value[:_MAX_CHARACTERS])
+    return Part("tags", tag, (tag[:3],))
+
+
+@functools.lru_cache(maxsize=1024)
+def _tag(kind: str, value: str) -> str:
+    """Six letters for a fact that many scans share. Their mixed case occurs in no other text, so
+    one entry of the index finds them, and any mix of such conditions stays quick."""
+    digest = hashlib.sha256(f"{kind} {fold(value)}".encode()).digest()
+    return "".join(chr(ord("aA"[place % 2]) + digest[place] % 26) for place in range(6))
 
 
 def _person(who: str) -> list[str]:

@@ -20,9 +20,8 @@ class Search:
         conditions = list(conditions_of(query))
         clauses, self._values = ["TRUE"], list[object]()
         for parts in conditions:
-            pairs = [(column, part.text) for part in parts for column in part.columns]
-            clauses.append(f"({' OR '.join(f'{column} LIKE ?' for column, _ in pairs)})")
-            self._values += [f"%{text}%" for _, text in pairs]
+            clauses.append(f"({' OR '.join(f'{part.column} LIKE ?' for part in parts)})")
+            self._values += [f"%{part.text}%" for part in parts]
         if query.since is not None or query.until is not None:
             span = float(query.since or 0), float(1e18 if query.until is None else query.until)
             sql = "SELECT MIN(id), MAX(id) FROM mailfilter_scan_index WHERE time >= ? AND time < ?"
@@ -55,12 +54,8 @@ class Search:
 
 
 def _match(conditions: list[list[Part]]) -> str:
-    return " AND ".join(f"({' OR '.join(map(_trigrams, parts))})" for parts in conditions)
+    def either(parts: list[Part]) -> str:
+        ways = dict.fromkeys(" ".join(f'"{one}"' for one in part.trigrams) for part in parts)
+        return " OR ".join(f"({way})" for way in ways)
 
-
-def _trigrams(part: Part) -> str:
-    """Every other one narrows the search about as well as all would, in half the time."""
-    text = part.text.rpartition("%")[2].ljust(3, "?")
-    starts = dict.fromkeys([*range(0, len(text) - 2, 2), len(text) - 3])
-    trigrams = " ".join(dict.fromkeys(f'"{text[start : start + 3]}"' for start in starts))
-    return f"({{{' '.join(part.columns)}}}: ({trigrams}))"
+    return " AND ".join(f"({either(parts)})" for parts in conditions)

@@ -11,7 +11,7 @@ from mailfilter.history.records import Record, family_of
 UNPROVEN = "OWN_DOMAIN_SPOOF"
 UNPROVEN_ADVICE = (
     "If one is yours, have it sign with DKIM, or add its address to your SPF record or to "
-    "site.networks. The others are forgeries."
+    "site.networks. The others are forged, or came through a mailing list."
 )
 
 

@@ -110,7 +110,9 @@ class History:
         if (search := self._search(query)) is None:
             return Page([])
         counted = search.ids(MOST_COUNTED + 1)
-        ids = search.ids(limit + 1, before) if before or limit > MOST_COUNTED else counted
+        ids = [number for number in counted if number < (before or _MAX_ID)]
+        if len(ids) <= limit and len(counted) > MOST_COUNTED:
+            ids = search.ids(limit + 1, before)
         older = ids[limit - 1] if len(ids) > limit else None
         return Page(self._with_corrections(self._read(ids[:limit])), older, len(counted))
 

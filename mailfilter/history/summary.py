@@ -40,12 +40,13 @@ _RULINGS = {
     "BLOCKED": "Marking it as wanted changes nothing: the sender must come off the block list",
     "ALLOWED": "Marking it as spam changes nothing: the sender must come off the allow list",
 }
+_ASPECTS = {"Sender": "sender's details"}
 _PROOF = "the sender must prove its address with SPF or DKIM"
 _REMEDIES = {
     **dict.fromkeys(("DMARC_FAIL", "SPF_FAIL", "OWN_DOMAIN_SPOOF"), _PROOF),
     "DANGEROUS_ATTACHMENT": "the sender should leave that file out",
 }
-_REASONS, _QUOTED = 3, 3
+_REASONS, _QUOTED, _SHORT_QUOTE = 3, 2, 6
 _NOTABLE_POINTS, _NOTABLE_SHARE = 1.0, 0.3  # the share is of the strongest
 
 
@@ -110,9 +111,10 @@ def _likeness(clues: Breakdown | None) -> str:
     aspects = []
     for group in groups[:2]:
         words = [clue.text for clue in group.clues if clue.points > 0 and clue.text[0] == '"']
+        words.sort(key=lambda word: len(word) <= _SHORT_QUOTE)  # "your" would convince nobody
         examples = f" ({', '.join(words[:_QUOTED])})" if words and group.heading == WORDING else ""
         if group.points >= _NOTABLE_SHARE * groups[0].points:
-            aspects.append(f"its {group.heading.lower()}{examples}")
+            aspects.append(f"its {_ASPECTS.get(group.heading, group.heading.lower())}{examples}")
     return f"it resembles spam in {_listed(aspects, ' and ')}" if aspects else "it resembles spam"
 
 
@@ -124,17 +126,22 @@ def _advice(record: Record, causes: list[Finding]) -> str:
     if ruling := next((_RULINGS[name] for name in names if name in _RULINGS), None):
         return ruling if ruling.endswith(".") else ruling + again
     if "LEARNED" in names:
-        return "Undoing that correction would change this."
+        return "That holds until the correction is changed or undone."
     if record.verdict == "ham":
+        if record.correction == "spam":
+            return "It has since been marked as spam, which counts against later mail like it."
         return "If it is spam, marking it so counts against later mail like it."
     facts = [one for one in causes if not (OF_MODEL.fullmatch(one.name) or "LEARNED" in one.name)]
     if sum(finding.points for finding in facts) >= GRADES["strong"]:
         remedies = (_REMEDIES[one.name] for one in facts if one.name in _REMEDIES)
         remedy = next(remedies, "the sender should be put on the allow list")
         return f"If it is genuine, marking it as wanted may not be enough: {remedy}{again}"
+    if record.correction == "ham":
+        retry = "; ask the sender to send it again" if record.action == "reject" else ""
+        return f"It has since been marked as wanted, which helps later mail like it{retry}."
     if record.action == "reject":
         return "If it is wanted, mark it so, and ask the sender to send it again."
-    return "If it is wanted, marking it so counts in favour of later mail like it."
+    return "If it is wanted, marking it so helps later mail like it."
 
 
 def _listed(items: list[str], last_joint: str) -> str:

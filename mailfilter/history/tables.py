@@ -41,7 +41,7 @@ _SQLITE = {
     "rowid": "INTEGER",
     "keyed": "WITHOUT ROWID",
     "trigrams": f"""CREATE VIRTUAL TABLE mailfilter_scan_search USING fts5({", ".join(COLUMNS)},
-        content = mailfilter_scan_index, content_rowid = id, detail = column, columnsize = 0,
+        content = mailfilter_scan_index, content_rowid = id, detail = none, columnsize = 0,
         tokenize = 'trigram case_sensitive 1')""",
 }
 # A database's owner may add pg_trgm. It may also be there already, in another schema.

@@ -4,6 +4,7 @@ import msgspec
 
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
+from mailfilter.history.query import Query
 from mailfilter.history.records import kept_of
 from mailfilter.history.store import open_history
 
@@ -17,3 +18,8 @@ def scanned(config, raw, *recipients, at=None, queue_id=None, **changes):
         return history.add([kept._replace(record=msgspec.structs.replace(kept.record, **changes))])[
             0
         ]
+
+
+def found(config, **query):
+    with open_history(config) as history:
+        return [record.id for record in history.records(Query(**query))]

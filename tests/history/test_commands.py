@@ -5,9 +5,12 @@ import time
 import msgspec
 import pytest
 
+from mailfilter import Finding
+from mailfilter.checks.points import describe
 from mailfilter.cli import main
 from mailfilter.config.actions import ActionSettings
 from mailfilter.config.settings import load_config
+from mailfilter.envelope import Envelope
 from mailfilter.history.corrections import correct
 from tests.history.scans import scanned
 from tests.support import GTUBE, letter
@@ -75,6 +78,8 @@ def test_json_gives_a_line_a_scan(say, config):
         ("--since 2d --review", "2"),
         (f"--since {THAT_DAY} --until {THAT_DAY}", "1"),
         ("--corrected", ""),
+        ("--verdict wanted", ""),
+        ("--text eve@example.net --direction incoming", "2"),
     ],
 )
 def test_conditions(say, config, flags, ids):
@@ -105,3 +110,26 @@ def test_stats_count_days_findings_corrections_and_disagreements(say, config):
     assert ["TEXT_nn", "1", "50.0%", "How", "much"] in [row[:5] for row in rows]
     assert "0 to spam, 1 to wanted.\nThe other filter disagreed on 1 of 1" in say("stats")
     assert json.loads(say("stats", "--json", "--days", "2"))["total"]["scans"] == 1
+
+
+def test_stats_keep_outgoing_mail_apart_and_list_who_sends_as_the_site(say, config):
+    scanned(config, letter(), outgoing=True, verdict="ham")
+    for _ in range(2):
+        scanned(
+            config,
+            letter(sender="cron@example.org"),
+            envelope=Envelope("192.0.2.9"),
+            findings=(Finding("OWN_DOMAIN_SPOOF", 1),),
+        )
+    fields = json.loads(say("stats", "--json"))
+    assert (fields["total"]["scans"], fields["total"]["outgoing"]) == (4, 1)
+    assert fields["unauthenticated"] == [
+        {"address": "cron@example.org", "client": "192.0.2.9", "scans": 2}
+    ]
+    assert ["cron@example.org", "192.0.2.9", "2"] in map(str.split, say("stats").splitlines())
+
+
+def test_a_scan_shows_the_combination_that_applied(say, config):
+    row = Finding("SEVERAL_SIGNS", 2.5, "NAME_SPOOF together with LINK_MISMATCH")
+    details = say("history", str(scanned(config, letter(), findings=(row,))))
+    assert f"SEVERAL_SIGNS  {describe(row.name)}" in details and row.detail in details

@@ -19,7 +19,7 @@ from mailfilter.history.store import HISTORY_FILE, open_history
 from mailfilter.ledger.intake import entry_of
 from mailfilter.training.labels import teach
 from mailfilter.verdict import Finding
-from tests.history.scans import scanned
+from tests.history.scans import found, scanned
 from tests.peers.pgbouncer import pooled
 from tests.support import GTUBE, letter
 
@@ -29,11 +29,6 @@ DAY = 86_400
 @pytest.fixture
 def config(location):
     return load_config()
-
-
-def found(config, **query):
-    with open_history(config) as history:
-        return [record.id for record in history.records(Query(**query))]
 
 
 def stats(config):
@@ -157,7 +152,7 @@ def test_erasing_leaves_no_trace_of_a_user(config, state):
         assert history.erase("zed@example.org") == 2
         content = b"".join(path.read_bytes() for path in state.glob("history*"))
     assert b"zed@" not in content
-    assert b"xyzzy" not in content
+    assert not [part for part in (b"xyzzy", b"xyz", b"yzz", b"ZED") if part in content]
     assert (found(config), stats(config).total.scans) == ([kept], 1)
 
 

@@ -58,7 +58,8 @@ class Chromium(webdriver.Chrome):
         path = f"//*[self::button or self::a][normalize-space()='{text}']"
         self.turn_page(self.find_element(By.XPATH, path).click)
 
-    def be_screen(self, width, height, *, dark=False):
+    def be_screen(self, width, height, *, dark=False, text_size=16):
+        self.execute_cdp_cmd("Page.setFontSizes", {"fontSizes": {"standard": text_size}})
         metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}

@@ -2,6 +2,7 @@ import pytest
 
 from mailfilter.config.settings import load_config
 from mailfilter.web.password import Password
+from tests.peers.chromium import Chromium
 from tests.web.visitor import PASSWORD, Visitor
 
 
@@ -27,3 +28,17 @@ def stranger(with_password):
 @pytest.fixture
 def admin(stranger):
     return stranger.let_in()
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    with Chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
+    chromium.be_screen(1200, 900)
+    chromium.get_log("browser")
+    return chromium

@@ -1,28 +1,23 @@
 """The console, used through real Chromium."""
 
 import base64
-import contextlib
 import re
 import signal
-import subprocess
-import threading
 import time
 import urllib.error
 import urllib.request
 
 import pytest
-from selenium.webdriver import ActionChains, Keys
-from werkzeug.serving import make_server
+from selenium.webdriver import Keys
 
 from mailfilter import Filter
 from mailfilter.cli import main
 from mailfilter.config.settings import load_config
 from mailfilter.state import files
 from tests.history.scans import scanned
-from tests.peers.base import accepts, adapted, make_certificate, reserved_port, wait_for
-from tests.peers.chromium import Chromium
-from tests.peers.server import Server
-from tests.support import GTUBE, ROOT, letter, program
+from tests.peers.base import reserved_port, wait_for
+from tests.support import GTUBE, letter
+from tests.web.browsing import console, in_this_process, keys, log_in, nginx
 from tests.web.visitor import PASSWORD
 
 MARKUP = "\"'></textarea></pre><script>window.hit=1</script><img src=x onerror=hit=1>{{7*7}}"
@@ -45,47 +40,6 @@ Content-Type: application/octet-stream; name="{ENCODED}"
 x
 --b--
 """.encode()
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with Chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser(chromium):
-    chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
-    chromium.be_screen(1200, 900)
-    chromium.get_log("browser")
-    return chromium
-
-
-@contextlib.contextmanager
-def console(*flags):
-    with Server("web", *flags) as server:
-        server.url = f"http://127.0.0.1:{server.port}"
-        yield server
-
-
-@contextlib.contextmanager
-def in_this_process(visitor):
-    """Cheaper than the command, and its clock can be set. Gives the URL."""
-    server = make_server("127.0.0.1", 0, visitor.app, threaded=True)
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    try:
-        yield f"http://127.0.0.1:{server.port}"
-    finally:
-        server.shutdown()
-
-
-def keys(browser, *pressed):
-    ActionChains(browser).send_keys(*pressed).perform()
-
-
-def log_in(browser, password=PASSWORD):
-    browser.one("[name=password]").send_keys(password)
-    browser.press("Log in")
 
 
 @pytest.mark.slow
@@ -188,30 +142,6 @@ def test_the_model_page_follows_a_job_to_its_end(browser, with_password, state):
         browser.wait_for_text("Retraining failed")
 
 
-@contextlib.contextmanager
-def nginx(folder, port, console_port):
-    certificate, key = make_certificate(folder)
-    moved = {
-        "listen 443": f"listen 127.0.0.1:{port}",
-        "/etc/ssl/certs/mail.example.org.pem": certificate,
-        "/etc/ssl/private/mail.example.org.key": key,
-        "10028": console_port,
-    }
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off;"
-        + "".join(f"{kind}_temp_path {folder};" for kind in kinds)
-        + adapted(ROOT / "examples/nginx/console.conf", moved)
-        + "}"
-    )
-    with subprocess.Popen([program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"]) as child:
-        try:
-            wait_for(lambda: accepts(port) or child.poll() is not None)
-            yield
-        finally:
-            child.kill()
-
-
 @pytest.mark.slow
 def test_behind_nginx_with_tls_under_a_path(browser, with_password, tmp_path):
     with reserved_port() as port:
@@ -221,7 +151,7 @@ def test_behind_nginx_with_tls_under_a_path(browser, with_password, tmp_path):
             assert f"log in at {url}/" in server.log
             browser.get(f"{url}/check")
             log_in(browser)
-            browser.one("textarea").send_keys(f"Subject: Test\n\n{GTUBE}")
+            browser.one("textarea").send_keys(letter(GTUBE).decode())
             browser.press("Check it")
             assert browser.current_url.startswith(f"{url}/check/")
             assert browser.one(".verdict .badge").text == "Spam"

@@ -38,6 +38,10 @@ def test_the_findings_and_the_envelope_are_shown(admin):
         ({"file": upload((MBOX_LINE + letter() + b"\n") * 2, "Inbox")}, "“Inbox” holds several"),
         ({"file": upload(letter()), "text": "a"}, "both"),
         ({"text": "Subject: kept", "ip": "mail.example"}, "not an IP address"),
+        *(
+            ({"text": "Subject: kept", "user": user}, "must be one address")
+            for user in ("Ben Smith", "ben@", "a@example.org, b@example.org")
+        ),
     ],
 )
 def test_bad_input_is_named_and_the_paste_is_kept(admin, fields, complaint):
@@ -64,3 +68,26 @@ def test_a_checked_message_can_be_learned_by_its_own_login_alone(admin):
     admin.submit(page, label="undo")
     assert not is_learned("ben@example.org")
     assert admin.let_in().get(page).status_code == 404
+
+
+@pytest.mark.parametrize("charset", ["iso-8859-1", "us-ascii", "koi8-r", "shift_jis", "made-up"])
+def test_pasted_text_keeps_its_accents_whatever_charset_it_declares(admin, charset):
+    kind = f"Content-Type: text/plain; charset={charset}\n"
+    parts = f"--b\n{kind}\nCafé à midi\n--b\n{kind}\nПривет\n--b--"
+    mixed = letter(parts, "Grüße", extra="Content-Type: multipart/mixed; boundary=b\n")
+    page = admin.submit("/check", text=mixed.decode())
+    assert [word for word in ("Grüße", "Café à midi", "Привет") if word not in page] == []
+
+
+def test_a_learned_paste_is_the_message_that_was_sent(admin):
+    text = letter("Café?", extra="Content-Type: text/plain; charset=iso-8859-1\n").decode()
+    admin.submit(admin.post("/check", text=text).location, label="spam")
+    assert "LEARNED" in Filter().check(text.encode("latin-1")).tests
+
+
+@pytest.mark.parametrize("text", ["Shall we meet?", "Note: this is no header\n\nShall we meet?"])
+def test_text_without_a_header_is_not_learned_even_if_asked(admin, state, text):
+    page = admin.post("/check", text=text).location
+    assert "header is missing" in admin.read(page) and not admin.select(page, ".badge.ham")
+    assert admin.post(page, label="ham").status_code == 400
+    assert not (state / "ledger.sqlite").exists()

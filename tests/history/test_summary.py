@@ -1,0 +1,73 @@
+"""The sentences that explain a verdict, and whether their advice is true."""
+
+import pytest
+
+from mailfilter.config.settings import load_config
+from mailfilter.engine import Engine
+from mailfilter.history.clues import clues_of_models
+from mailfilter.history.records import Record
+from mailfilter.history.summary import summary_of, summary_of_case
+from mailfilter.scoring.clues.names import heading_of
+from mailfilter.verdict import Finding
+from tests.support import ROOT
+
+
+def said(verdict, action, front_end="proxy", **points):
+    findings = tuple(Finding(name, value) for name, value in points.items())
+    return summary_of(Record(0, verdict, action, front_end, findings=findings))
+
+
+@pytest.mark.parametrize(
+    ("summary", "phrases"),
+    [
+        (said("spam", "deliver", TEXT_99=9), ["was tagged as spam because it resembles spam. If"]),
+        (said("spam", "junk", "imap", TEXT_99=9), ["was moved to Junk"]),
+        (said("spam", "deliver", "imap", TEXT_99=9), ["judged spam and left where it was"]),
+        (said("spam", "report", TEXT_99=9), ["reported to the mail server as spam"]),
+        (said("spam", "reject", TEXT_99=19), ["rejected as spam", "send it again"]),
+        (said("spam", "reject", BLOCKED=100), ["changes nothing", "come off the block list, and"]),
+        (said("ham", "deliver", ALLOWED=-100), ["as wanted mail", "come off the allow list."]),
+        (said("spam", "tag", TEXT_20=2, DMARC_FAIL=6), ["not be enough", "with SPF or DKIM"]),
+        (said("spam", "tag", DANGEROUS_ATTACHMENT=6), ["attached file", "leave that file out"]),
+        (said("spam", "tag", TEXT_20=1, OURS=6), ["the site's own check OURS", "allow list"]),
+        (said("spam", "tag", TEXT_99=9, LEARNED=0), ["this very message as spam. That holds"]),
+        (said("ham", "deliver", TEXT_01=0.2), ["little in it resembles spam"]),
+        (said("ham", "deliver", TEXT_99=7, TRUSTED_SENDER=-7), ["sender has a good record"]),
+        (said("ham", "defer", TEXT_01=0.2), ["was judged wanted", "should try again"]),
+        (said("spam", "bounce", TEXT_99=9), ["nobody received it"]),
+    ],
+)
+def test_it_says_what_happened_why_and_what_would_change_it(summary, phrases):
+    assert [phrase for phrase in phrases if phrase not in summary] == [], summary
+    assert summary.count(". ") == 1
+    assert not {"ham", "deliver", "TEXT_99"} & set(summary.split())
+
+
+def test_a_models_verdict_is_put_down_to_words_of_the_message():
+    raw = (ROOT / "examples/messages/3-prize-scam.eml").read_bytes()
+    case = Engine(load_config()).assess(raw)
+    names, clues = clues_of_models(case, 1000)
+    words = summary_of_case(case, clues).split('"')[1::2]
+    assert words and all(word in case.message.text.lower() for word in words)
+    total = sum(finding.points for finding in case.findings if finding.name in names)
+    assert clues.base + sum(group.points for group in clues.groups) == pytest.approx(
+        total, abs=0.02
+    )
+    listed = " ".join(clue.text for clue in clues.clues)
+    assert not [one for one in (" part", "names in", "shaped", "charset ") if one in listed]
+
+
+@pytest.mark.parametrize(
+    ("clue", "heading"),
+    [
+        ('"link"', "Wording"),
+        ("link to sender.example", "Links"),
+        ("all links to sender's domain", "Links"),
+        ("From: Link <a@b.example>", "Sender"),
+        ("text never names sender's domain", "Sender"),
+        ("addressed to nobody", "Addressing"),
+        ("Received: via link.example", "Header and format"),
+    ],
+)
+def test_headings(clue, heading):
+    assert heading_of(clue) == heading
