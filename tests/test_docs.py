@@ -22,4 +22,4 @@ def test_links_lead_somewhere(page):
 
 def test_the_explanation_shown_is_the_real_one():
     output = run("explain", ROOT / "examples/messages/3-prize-scam.eml").stdout.decode()
-    assert output in (ROOT / "docs/explain.md").read_text()
+    assert output in (ROOT / "docs/filter.md").read_text()

@@ -121,6 +121,8 @@ def _likeness(clues: Breakdown | None) -> str:
 def _advice(record: Record, causes: list[Finding]) -> str:
     if record.outgoing or record.action == "pass":
         return ""
+    if record.action == "quarantine":
+        return "If it is wanted, it can be released."
     names = [finding.name for finding in causes]
     again = ", and then send it again." if record.action == "reject" else "."
     if ruling := next((_RULINGS[name] for name in names if name in _RULINGS), None):
