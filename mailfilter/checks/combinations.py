@@ -42,7 +42,7 @@ SUPPORTS = (
     Support(
         "SIGN_AND_REQUEST", {"moderate", *_ODD_LINKS}, {"ASKS_TO_SIGN_IN"}, unless="GOOD_RECORD"
     ),
-    Support("SIGN_AND_FAILURE", {"strong"}, {"DMARC_FAIL"}),
+    Support("SIGN_AND_FAILURE", {"strong"}, {"DMARC_FAIL"}, unless="own domain, leading elsewhere"),
     Support("SEVERAL_SIGNS", {"strong"}, {"strong", "moderate", "replies to free mail"}),
     Support("SEVERAL_SIGNS", {"likely lure"}, {"strong", "moderate", "replies to free mail"}),
 )

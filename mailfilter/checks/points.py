@@ -76,6 +76,7 @@ SIGNS = {
     "OWN_DOMAIN_SPOOF": {
         "own domain beside another address": "plain",
         "own domain, with a protected name": "plain",
+        "own domain, leading elsewhere": "strong",
         "own domain, not authenticated": "moderate",
         "own domain, signature unchecked": "weak",
         "own domain, through a list or service": "weak",

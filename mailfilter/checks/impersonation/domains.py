@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.likeness import Imitation
 from mailfilter.checks.impersonation.sender import Sender, Sign
+from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import domain_of
-from mailfilter.featurize.sender.domains import unicode_domain
+from mailfilter.featurize.sender.domains import registered_domain, unicode_domain
 from mailfilter.featurize.sender.free_mail import is_free_mail
 
+# A brand's own further domains add "mail" or "support" to its name, and not these.
+_ALARMING = lazy_pattern(r"secur|verif|log-?[io]n|sign-?in|unlock|recover|confirm|refund|redeliver")
 _MAX_HOSTS = 40
 _MIN_DISTINCTIVE = 8  # letters: a shorter name's misspelling is often another firm's name
 
@@ -20,7 +23,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
             # Someone may have answered a forger, which must not clear a perfect likeness.
             is_excused = found.likeness != "same look" and acquaintance.knows_domain(host)
             if not (is_excused or (found.likeness == "near" and sender.is_list_post)):
-                yield Sign(_kind(found), _detail(host, found.of.name))
+                yield Sign(_kind(found, host), _detail(host, found.of.name))
         elif host and acquaintance and not (sender.directory.owner(host) or is_free_mail(host)):
             yield from _like_a_correspondent(sender, host)
     hosts = dict.fromkeys([link.host for link in sender.message.links if link.kind != "image"])
@@ -41,7 +44,7 @@ def _like_a_correspondent(sender: Sender, host: str) -> Iterator[Sign]:
         yield Sign(kind, _detail(host, "a domain that the site writes to"))
 
 
-def _kind(found: Imitation) -> str:
+def _kind(found: Imitation, host: str) -> str:
     likeness, identity = found
     if likeness in ("same look", "embedded"):
         return "site's domain imitated" if identity.is_site else "domain imitated"
@@ -50,7 +53,10 @@ def _kind(found: Imitation) -> str:
         return "site's domain imitated" if is_distinctive else "domain misspelt"
     if likeness == "near":
         return "domain that is near"
-    return "site's name in another domain" if identity.is_site else "brand's name in another domain"
+    if identity.is_site:
+        return "site's name in another domain"
+    is_alarming = _ALARMING.search(registered_domain(host))
+    return "domain imitated" if is_alarming else "brand's name in another domain"
 
 
 def _detail(host: str, real: str) -> str:

@@ -136,13 +136,14 @@ def _claim(sender: Sender, identity: Identity, words: list[str], others: list[st
         return None
     if (sender.owner and sender.is_alone and not sender.failed) or _leads_only_to(identity, sender):
         return Sign("brand among other words", detail)
-    if identity.is_ordinary:
+    label = _letters(sender.domain.partition(".")[0])
+    is_near = _letters(identity.name) in label and sender.domain not in FOR_CUSTOMERS
+    if identity.is_ordinary and (not others or is_near):
         return Sign("brand that is also a word", detail)
-    # No table of brands' domains is complete. But a brand can spell its name, and has a domain.
-    has_passed = sender.passed and sender.domain not in FOR_CUSTOMERS
-    # A service that sends for many firms gives each an address, as in brand@reviews.example.
+    # No table of brands' domains is complete, but those that it lacks mostly hold the brand's name.
+    # And a service that sends for many firms gives each an address, as in brand@reviews.example.
     is_served = sender.is_service and "".join(words) in skeleton(sender.address.partition("@")[0])
-    if is_spelt_out and (has_passed or is_served):
+    if is_spelt_out and (is_served or (sender.passed and is_near)):
         return Sign("brand, possibly genuine", detail)
     return Sign("brand", detail)
 

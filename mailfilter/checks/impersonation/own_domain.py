@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from mailfilter.checks.impersonation.brand_table import REDIRECTORS
 from mailfilter.checks.impersonation.names import protected_person
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.envelope import is_outside
 from mailfilter.featurize.sender.addresses import address_in, domain_of
 from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.lookups.auth.reported import MICROSOFT
 
 
@@ -35,11 +37,24 @@ def signs(sender: Sender) -> Iterator[Sign]:
         is_mailing = sender.is_bulk and authentication.domains
         if not is_mailing and (person := protected_person(sender)):
             yield Sign("own domain, with a protected name", f"{detail} in the name of {person}")
+        if not is_mailing and (host := _foreign_button(sender)):
+            yield Sign("own domain, leading elsewhere", f"{detail}, and leads only to {host}")
         yield Sign("own domain, not authenticated", f"{detail} without authentication")
     elif sender.field("dkim-signature"):
         yield Sign("own domain, signature unchecked", f"{detail}; nothing checked its signature")
     else:
         yield Sign("own domain, not authenticated", f"{detail} unsigned")
+
+
+def _foreign_button(sender: Sender) -> str:
+    """Where its links lead, if words hide that, and none leads to the site or its service."""
+    links = [link for link in sender.message.links if link.host and link.kind != "image"]
+    services = REDIRECTORS | sender.case.authentication.domains
+    site = sender.case.config.site
+    if any(site.owns(link.host) or registered_domain(link.host) in services for link in links):
+        return ""
+    hidden = (link.host for link in links if link.text and link.host not in link.text)
+    return next((host for host in hidden if not parse_ip(host) or is_outside(host, site)), "")
 
 
 def _stayed_in_tenant(sender: Sender) -> bool:

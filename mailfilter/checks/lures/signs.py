@@ -46,7 +46,7 @@ def link_in_file(letter: Letter) -> Iterator[Sign]:
         if is_told or topics_in(text[:_BARE]).keys() & {"open a document", "click here"}:
             sign = "file that only leads on" if is_foreign else "file that leads to its sender"
             yield Sign(sign, f"{where}, and says little but to go there")
-        elif is_foreign and link.kind != "plain" and not letter.body_links:
+        elif is_foreign and link.kind not in ("plain", "form") and not letter.body_links:
             yield Sign("only link in a file", where)
 
 

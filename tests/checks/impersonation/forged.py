@@ -28,6 +28,7 @@ FORGED = {
     "OWN_DOMAIN_SPOOF": {
         "second address in brackets": mail(f"Tom <tom@{OWN}> <a@q7host.example>", auth="none"),
         "second address, no trace": mail(f"<tom@{OWN}> <a@q7host.example>", ip=None),
+        "button": mail(f"hr@{OWN}", auth="fail", links=[("Open", "https://q7host.example/a")]),
         "mailbox that is full": mail(
             f"it@{OWN}",
             "Your mailbox is full.",
@@ -171,7 +172,8 @@ FORGED = {
     },
 }
 NEED_SUPPORT = {
-    "OWN_DOMAIN_SPOOF": "no policy, subdomain, capitals and a final dot, vouches for itself, "
+    "OWN_DOMAIN_SPOOF": "button, no policy, subdomain, capitals and a final dot, "
+    "vouches for itself, "
     "no trace, after a long name, poses as bulk, poses as a list, "
     "list that leaves it the bounces, names an agent that did not sign",
     "NAME_SPOOF": "brand's address as the name, brand, brand as bulk, brand spaced out, "

@@ -53,6 +53,10 @@ GENUINE = {
     "own address as the name": mail('"ar@clayworks.example" <ar@clayworks.example>'),
     "colleague's address as the name": mail('"sales@clayworks.example" <crm@m.clayworks.example>'),
     "job on a rented server": mail(f"Cron Daemon <root@{OWN}>", auth="fail"),
+    "monitor": mail(f"root@{OWN}", "See https://graphs.hoster.example/1", auth="fail"),
+    "site's receipt, tracked by its service": mail(
+        f"shop@{OWN}", links=[("Your order", TRACKED)], fields=BY_SERVICE
+    ),
     "web form": mail(f"Tom Hale <www@{OWN}>", auth="fail", fields=TO_GMAIL),
     "web site's password reset": mail(
         f"www@{OWN}", VERIFY, auth="fail", links=[("Confirm", f"https://{OWN}/c")]
@@ -66,7 +70,6 @@ GENUINE = {
     "booking shows her address": mail(f'"miriam@{OWN}" <no-reply@q.example>', fields=TO_HER),
     # Brands
     "brand's unlisted domain": mail("Dropbox Support <help@dropboxsupport.example>"),
-    "brand's unrelated domain": mail("Citibank <alerts@cardsonline.example>"),
     "brand under a public suffix": mail("DVLA <noreply@vehicle-tax.service.gov.uk>", VERIFY),
     "brand": mail("PayPal <service@paypal.com>", VERIFY),
     "country domain": mail("Amazon.de <versand@amazon.de>", VERIFY),

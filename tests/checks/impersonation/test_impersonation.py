@@ -218,7 +218,7 @@ def test_a_fresh_install_on_the_shared_samples(tmp_path):
 
 UNLISTED = """Microsoft Support|microsoftpartners Google|google-workspace-mail PayPal|paypalcorp
 Amazon|amazonsellerservices Netflix|netflixmail DHL Express|dhlfreight FedEx|fedexoffice
-Wells Fargo|wellsfargoemail Chase|chase-alerts Citibank|accountonline eBay|ebayinc
+Wells Fargo|wellsfargoemail Chase|chase-alerts Citibank|citibankcards eBay|ebayinc
 Santander|santanderconsumer LinkedIn|linkedinmail Spotify|spotifyforartists Adobe|adobe-email
 Barclays|barclayscorporate Vodafone|vodafone-rewards Walmart|walmartcanada Airbnb|withairbnb"""
 
