@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from mailfilter import Envelope, MailfilterError
 from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
-from mailfilter.lookups.auth import signatures
+from mailfilter.lookups.auth import dmarc, signatures
+from mailfilter.lookups.results import Result
 from tests.lookups.conftest import (
     BANK,
     FROM_BANK,
@@ -406,3 +407,14 @@ def test_the_body_hash_agrees_with_dkimpy_however_the_body_is_cut(body, newline,
     with mock.patch.object(signatures, "_BLOCK", block):
         found = signatures.body_hash(body.replace(b"\r\n", newline), 0, relaxed=relaxed)
     assert found == (hashlib.sha256(expected).digest(), len(expected))
+
+
+WORDS = ["p", "sp", "np", "pct", "t", "rua", "=", "=", ";", ";", " ", "reject", "y", "7", "²", "a:"]
+
+
+@given(st.lists(st.sampled_from(WORDS)).map("".join), st.sampled_from(["p", "sp", "np"]))
+def test_any_dmarc_record_is_read_and_fails_no_aligned_signature(text, policy_tag):
+    tags = dmarc._tags((f"v=DMARC1; p=none; {text}",))
+    published = dmarc.Published("a.test", tags, "a.test", policy_tag if policy_tag in tags else "p")
+    for results, usual in (([], "fail"), ([Result("dkim", "pass", "a.test")], "pass")):
+        assert dmarc.evaluate(published, results, {}, 50).outcome in (usual, "permerror")
