@@ -86,6 +86,13 @@ def test_a_bounce_is_checked_by_its_helo_name(checker):
     assert names(verdict) == {"SPF_PASS", "DMARC_PASS"}
 
 
+def test_microsofts_own_hop_is_not_the_client(checker):
+    trace = "Received: from a.outlook.com (2603:10b6:a03:1::9) by b.outlook.com with HTTPS\n"
+    trace += f"Received: from out ({BANK}) by c.outlook.com (10.1.2.3) with Microsoft SMTP Server\n"
+    message = f"{trace}Return-Path: a@bank.example\n".encode() + MAIL
+    assert names(checker().check(message)) == {"SPF_PASS", "DMARC_PASS"}
+
+
 def test_the_client_is_found_in_the_header(checker):
     trace = f"Received: from out (out [{STRANGER}]) by mx.example.org with ESMTP\n"
     assert is_forgery(checker().check(f"Return-Path: <a@bank.example>\n{trace}".encode() + MAIL))
