@@ -149,8 +149,8 @@ def test_the_history_has_each_scan_once_and_nothing_of_a_dry_run(user, sorter, r
     user.move(junk, "Junk", "INBOX")
     sorter.once()
     kept, moved = scans(sorter)
-    assert (kept.front_end, kept.action, kept.mark) == ("imap", "deliver", None)
-    assert (moved.verdict, moved.action, moved.mark) == ("spam", "junk", "ham")
+    assert (kept.front_end, kept.action, kept.correction) == ("imap", "deliver", None)
+    assert (moved.verdict, moved.action, moved.correction) == ("spam", "junk", "ham")
 
 
 def test_a_journal_of_the_first_release_is_carried_on(user, unstarted, untrained):

@@ -229,6 +229,8 @@ def test_folders_as_gmail_lists_them():
         ["[Gmail]/Weg", "[Gmail]/Raus"],
         ["[Gmail]/Raus"],
         ["[Gmail]/Alle Nachrichten", "Garten"],
+        [],
+        True,
     )
 
 

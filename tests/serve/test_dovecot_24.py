@@ -116,5 +116,6 @@ def test_the_examples_deliver_file_and_teach(dovecot):
         for source, target in (("Junk", "Trash"), ("INBOX", "Junk"), ("Junk", "INBOX")):
             assert client.select(source) == ("OK", [b"1"]), log()
             assert client.uid("MOVE", "1:*", target)[0] == "OK"
-    assert lessons.read_text().splitlines() == [f"--spam {USER}", f"--ham {USER}"], log()
+    moves = [f"--ham {USER} Trash", f"--spam {USER}", f"--ham {USER} INBOX"]
+    assert lessons.read_text().splitlines() == moves, log()
     assert "Error" not in log()
