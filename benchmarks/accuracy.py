@@ -1,11 +1,11 @@
-"""Accuracy of a fresh install, and beside bogofilter after training on each corpus's train/.
+"""Accuracy of a fresh install, on strangers' mail after any training, and beside bogofilter.
 
 Every starter here is refitted without the mail that it scores. Settings are the defaults, and
 "unsure" spam counts as missed.
 """
 
-import collections
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,17 +16,21 @@ import numpy as np
 
 from benchmarks.corpora import Labelled, messages, parser_for, print_table, unpack, write_folders
 from benchmarks.disguises import DISGUISES, still_caught
-from benchmarks.left_out import Starters, in_use, train, verdicts
+from benchmarks.left_out import build_starters, folds_of, in_use, train, verdicts
 from benchmarks.processes import program
-from mailfilter.data.public_mail import CORPORA, Letter, invented, invented_texts
-from mailfilter.featurize.tokens.hashing import hashed_features
+from mailfilter.config.settings import load_config
+from mailfilter.engine import Engine
 from mailfilter.models.metrics import auc, mistakes
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
+from mailfilter.state.folder import shipped
 from mailfilter.verdict import Verdict
 
 Scored = list[tuple[float, bool]]  # the score, and whether the message was flagged
 MEASURES = ("1−AUC", "False positives", "Missed spam")
-TRAINED = ("recent", "modern", "trec06", "spamassassin")
+TRAINED = ("recent", "modern", "spamassassin", "lists", "trec06")
+MEASURING = ("honeypot", "lists", "newsletters2", "trec06", "stream06")
+TABLES = ("fresh", "strangers", "trained", "stream")
+DAY = 500  # messages of stream06
 
 
 def output_of(*command: str | Path, stdin: str = "") -> str:
@@ -65,135 +69,150 @@ def train_on(state: Path, mail: Labelled) -> bool:
 def figures(mail: Labelled, scored: Scored) -> list[str]:
     labels = np.array([is_spam for _, is_spam in mail])
     false_positives, missed = mistakes(labels, [flagged for _, flagged in scored])
-    has_spam = labels.any()
+    has_ham, has_spam = not labels.all(), labels.any()
+    scores = [score for score, _ in scored]
     return [
-        f"{100 * (1 - auc(labels, [score for score, _ in scored])):.3f}%" if has_spam else "",
-        f"{false_positives:,} of {(~labels).sum():,}",
+        f"{100 * (1 - auc(labels, scores)):.3f}%" if has_ham and has_spam else "",
+        f"{false_positives:,} of {(~labels).sum():,}" if has_ham else "",
         f"{missed:,} of {labels.sum():,}" if has_spam else "",
     ]
 
 
-def is_test(letter: Letter) -> bool:
-    return letter.source != "wanted" and letter.path.startswith("test/")
+def flagged(state: Path, paths: list[Path]) -> int:
+    return sum(one.is_spam for one in verdicts(state, map(Path.read_bytes, paths)))
 
 
-def folded_rows(starters: Starters, corpora: Path) -> Iterator[list[str]]:
-    """Each fit leaves out one list, and as large a part of `wanted` and of the invented texts."""
-    lists = sorted({letter.group for letter in starters.letters if letter.source == "recent"})
-    fold = {id(one): lists.index(one.group) for one in starters.letters if one.source == "recent"}
-    for kind in ("receipt", "bounce", "list"):  # in runs, which keeps most senders together
-        run = sorted((x for x in starters.letters if f"/{kind}-" in x.path), key=lambda x: x.path)
-        fold |= {id(one): place * len(lists) // len(run) for place, one in enumerate(run)}
-    results = collections.defaultdict[str, tuple[Labelled, Scored]](lambda: ([], []))
-    for number, name in enumerate(lists):
-        texts = invented_texts()[number :: len(lists)]
-        sample = starters.without(lambda one, k=number: fold.get(id(one)) == k, texts)
-        with in_use(sample, corpora / f"starter without {name}"):
-            for one in (one for one in starters.letters if fold.get(id(one)) == number):
-                mail, _ = results[one.source]
-                mail.append((corpora / one.source / one.path, one.is_spam))
-            for source in ("recent", "wanted"):
-                mail, scored = results[source]
-                scored += scored_of(verdicts(corpora / "fresh", raws(mail[len(scored) :])))
-        for one in invented(starters.letters[::5], texts):
-            lead = sample.starter.lead(hashed_features(one.message))
-            results["invented"][0].append((Path(), False))
-            results["invented"][1].append((lead, lead >= 0))
-    return ([name, *figures(*result)] for name, result in results.items())
+def fresh_rows(scratch: Path, office: Path) -> Iterator[list[str]]:
+    for name in ("strangers", "wanted", "newsletters", "modern", "junk"):
+        labels, mail, scored = dict(messages(scratch / name, "")), Labelled(), Scored()
+        for starter, paths in folds_of(scratch, name):
+            with in_use(starter):
+                scored += scored_of(verdicts(scratch / "fresh", map(Path.read_bytes, paths)))
+            mail += [(path, labels[path]) for path in paths]
+        yield [f"{name}, in folds", *figures(mail, scored)]
+    for name in ("honeypot", "lists", "newsletters2", "trec06", "spamassassin"):
+        test = messages(scratch / name, "test")
+        yield [name, *figures(test, scored_of(verdicts(scratch / "fresh", raws(test))))]
+    if office.exists():
+        engine = Engine(load_config(str(office / "site.toml"), state=str(scratch / "fresh")))
+        mail = [(path, path.parent.name == "spam") for path in sorted(office.glob("*/*.eml"))]
+        found = [engine.assess(raw).verdict for raw in raws(mail)]
+        yield ["office, with its config", *figures(mail, scored_of(found))]
 
 
-def trained_rows(corpora: Path, found: dict[str, list[Verdict]]) -> Iterator[list[str]]:
-    for name in (*TRAINED, "flipped"):
-        corpus = corpora / ("spamassassin" if name == "flipped" else name)
-        training, test = messages(corpus, "train"), messages(corpus, "test")
-        if name == "flipped":
-            wrong = set(random.Random(0).sample(range(len(training)), len(training) * 3 // 100))
-            training = [(path, spam ^ (n in wrong)) for n, (path, spam) in enumerate(training)]
-        train_on(corpora / f"ours {name}", training)
-        found[name] = verdicts(corpora / f"ours {name}", raws(test))
-        theirs = bogofilter(corpora / f"bogofilter {name}", training, test)
+def trainings(scratch: Path) -> dict[str, Labelled]:
+    found = {name: messages(scratch / name, "train") for name in TRAINED}
+    for name in ("modern", "lists", "trec06"):
+        found[f"{name}'s ham"] = [one for one in found[name] if not one[1]]
+    inbox = messages(scratch / "newsletters2", "") + found["lists's ham"][-600:]
+    misfiled = random.Random(0).sample(messages(scratch / "honeypot", ""), len(inbox) // 19)
+    return found | {"an inbox with 5% spam": inbox + [(path, False) for path, _ in misfiled]}
+
+
+def strangers_rows(scratch: Path) -> Iterator[list[str]]:
+    """Each training is repeated on each starter that left a fold of `strangers` out."""
+    honeypot = [path for path, _ in messages(scratch / "honeypot", "")]
+    for name, mail in trainings(scratch).items():
+        state, unseen = scratch / f"ours {name}", sorted(set(honeypot) - dict(mail).keys())
+        shutil.rmtree(state, ignore_errors=True)
+        train_on(state, mail)
+        caught, fresh, strangers = flagged(state, unseen), flagged(scratch / "fresh", unseen), 0
+        for starter, paths in folds_of(scratch, "strangers"):
+            with in_use(starter):
+                train(state, "--force")
+                strangers += flagged(state, paths)
+        yield [name, str(strangers), f"{caught} of {len(unseen)}", f"{caught / fresh:.0%}"]
+
+
+def starter_for(scratch: Path, name: str) -> Path:
+    return scratch / "without test" if name in ("recent", "modern") else shipped("starter")
+
+
+def trained_rows(scratch: Path, found: dict[str, list[Verdict]]) -> Iterator[list[str]]:
+    for name in TRAINED:
+        training, test = messages(scratch / name, "train"), messages(scratch / name, "test")
+        with in_use(starter_for(scratch, name)):
+            train_on(scratch / f"ours {name}", training)
+            found[name] = verdicts(scratch / f"ours {name}", raws(test))
+        with tempfile.TemporaryDirectory() as folder:
+            theirs = bogofilter(Path(folder), training, test)
         yield [name, *figures(test, scored_of(found[name])), *figures(test, theirs)]
 
 
-def calibration_rows(corpora: Path, found: dict[str, list[Verdict]]) -> Iterator[list[str]]:
-    labels = np.array([spam for name in TRAINED for _, spam in messages(corpora / name, "test")])
-    stated = np.array([verdict.probability for name in TRAINED for verdict in found[name]])
+def calibration_rows(scratch: Path, found: dict[str, list[Verdict]]) -> Iterator[list[str]]:
+    labels = np.array([spam for name in found for _, spam in messages(scratch / name, "test")])
+    stated = np.array([verdict.probability for name in found for verdict in found[name]])
     for low, high in ((0, 0.01), (0.01, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 0.99), (0.99, 1)):
         inside = (low <= stated) & (stated <= high)
         means = (f"{values[inside].mean():.1%}" for values in (stated, labels))
         yield [f"{low:.0%} to {high:.0%}", f"{inside.sum():,}", *means]
 
 
-def step_rows(corpora: Path) -> Iterator[list[str]]:
-    """What ordinary steps of training do to the spam that was caught before them."""
-    training = messages(corpora / "modern", "train")
-    other_ham = [one for one in messages(corpora / "spamassassin", "train") if not one[1]]
-    steps = {
-        "fresh": [],
-        "modern's ham alone": [one for one in training if not one[1]],
-        "and its spam": training,
-        "and 400 ham from wanted": messages(corpora / "wanted", "test")[:400],
-        "and 400 from spamassassin": other_ham[-400:],
-    }
-    tests = [raws(messages(corpora / name, "test"), True) for name in ("modern", "recent")]
-    for step, mail in steps.items():
-        refused = "" if not mail or train_on(corpora / "steps", mail) else " (refused)"
-        caught = (sum(one.is_spam for one in verdicts(corpora / "steps", spam)) for spam in tests)
-        yield [step + refused, *map(str, caught)]
-
-
-def disguise_rows(corpora: Path) -> Iterator[list[str]]:
-    for state, name in [("fresh", "recent"), ("fresh", "modern"), *(("ours", n) for n in TRAINED)]:
-        spam, ham = (raws(messages(corpora / name, "test"), label) for label in (True, False))
-        folder = corpora / (state if state == "fresh" else f"ours {name}")
-        case = f"{name}, {'fresh' if state == 'fresh' else 'trained'}"
-        yield [case, *still_caught(folder, spam, ham)]
-
-
-def classic_rows(corpora: Path) -> Iterator[list[str]]:
-    test = messages(corpora / "spamassassin", "test")
+def classic_rows(scratch: Path) -> Iterator[list[str]]:
+    test = messages(scratch / "spamassassin", "test")
     for model in CLASSIC_MODELS:
         cells = [f"`{model}`"]
         for state in ("fresh", "ours spamassassin"):
-            flags = [one.is_spam for one in verdicts(corpora / state, raws(test), model)]
-            flagged, missed = mistakes([is_spam for _, is_spam in test], flags)
-            cells.append(f"{(flagged + missed) / len(test):.1%} ({flagged}, {missed})")
+            flags = [one.is_spam for one in verdicts(scratch / state, raws(test), model)]
+            wrong, missed = mistakes([is_spam for _, is_spam in test], flags)
+            cells.append(f"{(wrong + missed) / len(test):.1%} ({wrong}, {missed})")
         yield cells
 
 
-def fresh_rows(corpora: Path) -> Iterator[list[str]]:
-    for name in ("recent", "modern", "newsletters", "trec06", "spamassassin"):
-        test = messages(corpora / name, "test")
-        yield [name, *figures(test, scored_of(verdicts(corpora / "fresh", raws(test))))]
+def stream_rows(scratch: Path) -> Iterator[list[str]]:
+    """Each night both filters are given all of that day's labels. The first day is not counted."""
+    stream, ours, theirs = messages(scratch / "stream06", ""), list[Verdict](), Scored()
+    with tempfile.TemporaryDirectory() as folder:
+        for start in range(DAY, len(stream), DAY):
+            yesterday, today = stream[start - DAY : start], stream[start : start + DAY]
+            train_on(Path(folder, "ours"), yesterday)
+            ours += verdicts(Path(folder, "ours"), raws(today))
+            theirs += bogofilter(Path(folder, "theirs"), yesterday, today)
+    counted = stream[DAY:]
+    yield ["all mail", *figures(counted, scored_of(ours)), *figures(counted, theirs)]
+    kept = [n for n, one in enumerate(ours) if counted[n][1] or not carries_program(one)]
+    mail = [counted[n] for n in kept]
+    first, second = (figures(mail, [side[n] for n in kept]) for side in (scored_of(ours), theirs))
+    yield ["without ham that carries a program", *first, *second]
 
 
-def print_splits(corpora: Path) -> None:
-    found: dict[str, list[Verdict]] = {}
-    print_table("Fresh, test/", ("Corpus", *MEASURES), fresh_rows(corpora))
-    header = ("Corpus", *MEASURES, "bogofilter", "", "")
-    print_table("Trained", header, trained_rows(corpora, found))
-    header = ("Probability", "Messages", "Mean", "Spam")
-    print_table("Calibration", header, calibration_rows(corpora, found))
-    print_table("Caught", ("After", "modern", "recent"), step_rows(corpora))
-    print_table("Still caught", ("Spam", *DISGUISES), disguise_rows(corpora))
-    header = ("Model", "Trained on Spambase", "Trained on train/")
-    print_table("Classic models on spamassassin", header, classic_rows(corpora))
+def carries_program(verdict: Verdict) -> bool:
+    return "DANGEROUS_ATTACHMENT" in verdict.tests
+
+
+def print_tables(scratch: Path, office: Path, tables: list[str]) -> None:
+    beside, calibration = (*MEASURES, "bogofilter", "", ""), ("Stated", "Messages", "Mean", "Spam")
+    if "fresh" in tables:
+        print_table("Fresh", ("Mail", *MEASURES), fresh_rows(scratch, office))
+        tests = {name: messages(scratch / name, "test") for name in MEASURING[:4]}
+        found = {name: verdicts(scratch / "fresh", raws(test)) for name, test in tests.items()}
+        print_table("Probability, fresh", calibration, calibration_rows(scratch, found))
+        spam, ham = raws(tests["honeypot"]), raws(tests["newsletters2"])
+        print_table("Still caught", DISGUISES, [list(still_caught(scratch / "fresh", spam, ham))])
+    if "strangers" in tables:
+        header = ("Trained on", "strangers flagged", "honeypot caught", "of the fresh catch")
+        print_table("Unseen kinds of mail", header, strangers_rows(scratch))
+    if "trained" in tables:
+        found = {}
+        print_table("Trained", ("Corpus", *beside), trained_rows(scratch, found))
+        print_table("Probability, trained", calibration, calibration_rows(scratch, found))
+        header = ("Model", "Trained on Spambase", "Trained on train/")
+        print_table("Classic models on spamassassin", header, classic_rows(scratch))
+    if "stream" in tables:
+        print_table("stream06, every label", ("Mail", *beside), stream_rows(scratch))
 
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--only", choices=("splits", "folds"), help="one half of the tables")
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES, help="these tables")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep and reuse starters")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        corpora = Path(folder)
-        for name in (*CORPORA, "trec06"):
-            unpack(arguments.corpora, name, corpora)
-        starters = Starters(corpora)
-        if arguments.only != "folds":
-            with in_use(starters.without(is_test), corpora / "starter"):
-                print_splits(corpora)
-        if arguments.only != "splits":
-            print_table("Fresh, in folds", ("Corpus", *MEASURES), folded_rows(starters, corpora))
+        scratch = arguments.keep or Path(folder)
+        build_starters(arguments.corpora, scratch)
+        for name in MEASURING:
+            unpack(arguments.corpora, name, scratch)
+        print_tables(scratch, arguments.corpora.parent / "office", arguments.only)
 
 
 if __name__ == "__main__":

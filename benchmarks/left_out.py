@@ -6,53 +6,54 @@ The shipped starter has seen most of the corpora, so no figure on those may come
 import contextlib
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from unittest import mock
 
+from benchmarks.corpora import unpack
 from mailfilter.cli import main
 from mailfilter.config.settings import Config
-from mailfilter.data.build_models import fit_starter, write_starter
-from mailfilter.data.public_mail import (
-    CORPORA,
-    Letter,
-    invented_texts,
-    read_corpus,
-    with_added_ham,
-    without_marks,
-)
+from mailfilter.data.build_models import Starters
+from mailfilter.data.public_mail import CORPORA, read_corpus
 from mailfilter.engine import Engine
-from mailfilter.featurize.tokens.hashing import hashed_features
 from mailfilter.state import folder
-from mailfilter.training.text.sample import Sample
+from mailfilter.training.text.public import FOLDS
 from mailfilter.verdict import Verdict
 
 
-class Starters:
-    """Reads the public mail once, and fits on any part of it."""
+def build_starters(corpora: Path, scratch: Path) -> None:
+    """Writes one starter without each fold, and one without any test/ part, unless they are there.
 
-    def __init__(self, corpora: Path, wanted: Callable[[Letter], bool] = lambda _: True) -> None:
-        read = (letter for name in CORPORA for letter in read_corpus(corpora, name))
-        self.letters = [without_marks(letter) for letter in read if wanted(letter)]
-        self._features = {id(one): hashed_features(one.message) for one in self.letters}
+    All get the shipped starter's kind of threshold, from mail that their folds left out.
+    """
+    for name in CORPORA:
+        unpack(corpora, name, scratch)
+    if (scratch / "without test").exists():
+        return
+    letters = [letter for name in CORPORA for letter in read_corpus(scratch, name)]
+    starters = Starters(letters)
+    for fold, fit in enumerate(starters.folds):
+        starters.write(fit, scratch / f"without fold {fold}")
+        paths = [f"{one.source}/{one.path}\n" for one in letters if one.fold == fold]
+        (scratch / f"fold {fold}").write_text("".join(paths))
+    del starters
+    earlier = Starters([x for x in letters if x.source == "wanted" or x.path.startswith("train/")])
+    earlier.write(earlier.fit(), scratch / "without test")
 
-    def without(self, left_out: Callable[[Letter], bool], texts: Iterable[object] = ()) -> Sample:
-        """`texts` are invented ones to leave out too."""
-        texts = list(texts)
-        letters = with_added_ham(
-            [letter for letter in self.letters if not left_out(letter)],
-            [text for text in invented_texts() if text not in texts],
-        )
-        features = [self._features.get(id(one)) or hashed_features(one.message) for one in letters]
-        return fit_starter(letters, features)
+
+def folds_of(scratch: Path, corpus: str) -> Iterator[tuple[Path, list[Path]]]:
+    """Each starter that left a fold out, with that corpus's messages in the fold."""
+    for fold in range(FOLDS):
+        paths = (scratch / f"fold {fold}").read_text().splitlines()
+        found = [scratch / path for path in paths if path.startswith(f"{corpus}/")]
+        yield scratch / f"without fold {fold}", found
 
 
 @contextlib.contextmanager
-def in_use(sample: Sample, path: Path) -> Iterator[None]:
-    """Within this process, it stands in for the shipped starter. `path` must be a new one."""
-    write_starter(sample, path)
+def in_use(starter: Path) -> Iterator[None]:
+    """Within this process, that folder stands in for the shipped starter."""
     shipped = folder.shipped
-    with mock.patch.object(folder, "shipped", lambda n: path if n == "starter" else shipped(n)):
+    with mock.patch.object(folder, "shipped", lambda n: starter if n == "starter" else shipped(n)):
         yield
 
 

@@ -9,122 +9,119 @@ import time
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
-from numpy.typing import NDArray
 
-from mailfilter.data.public_mail import CORPORA, Letter, read_corpus, with_added_ham, without_marks
-from mailfilter.featurize.tokens.hashing import BUCKETS, Features, group_mask, hashed_features
-from mailfilter.models.base import Bools, Floats
-from mailfilter.models.linear import Weights, dot, fit_svm, row_counts, untrained
-from mailfilter.scoring.corrections.overlay import Counts
-from mailfilter.scoring.text.tuning import (
-    COMMONPLACE,
-    MACHINES_SHARE,
-    POINTS_PER_MARGIN,
-    STARTER_SOURCES,
-    STARTER_SUPPORT,
-    STARTER_THRESHOLD,
-)
-from mailfilter.scoring.text.weighing import Weighing
+from mailfilter.data.public_mail import CORPORA, Letter, prepared, read_corpus
+from mailfilter.featurize.tokens.groups import PORTABLE_GROUPS
+from mailfilter.featurize.tokens.hashing import BUCKETS, FEATURE_VERSION, Features, hashed_features
+from mailfilter.models.base import Bools
+from mailfilter.models.linear import Row, Rows, fit_svm, untrained
+from mailfilter.scoring.text.model import TextManifest, TextModel, values_of
+from mailfilter.scoring.tuning import COMMON_FROM, COST, RARITY_DOUBT
 from mailfilter.state.folder import ClassicsManifest, shipped
 from mailfilter.training.classics.fit import fit_on_table
 from mailfilter.training.classics.table import bundled_table
 from mailfilter.training.store import write_model
-from mailfilter.training.text.bayes import PORTABLE, bayes_of, telling_ratios
-from mailfilter.training.text.calibration import Calibration
-from mailfilter.training.text.fit import Fit
-from mailfilter.training.text.sample import Sample, short_identities
-from mailfilter.training.text.training import model_of
+from mailfilter.training.text.calibration import calibrate
+from mailfilter.training.text.public import ABOUT, FOLDS, UNORDERED, PublicMail, short_identity
+from mailfilter.training.text.threshold import choose_threshold
 
-_PROBES = 200  # of each class
-_FEW_MESSAGES = 30  # added to each source, so that one message of a small one is no high rate
-_UNORDERED, _BODY = group_mask("words", "structure", "traits"), group_mask("body")
-_KEPT_GRAMS, _COMMON_COUNT = 0.2, 10
-_MESSAGES_A_COUNT = 4  # so that a word that is rare in a few thousand messages counts as rare
+BUDGET = 0.001
+
+_BIAS_FEATURE = 0.3  # the intercept is learned as the weight of this constant
+_PROBED = ("strangers", "modern", "newsletters", "wanted")  # patches and 2002 are too easy
 
 
-def fit_starter(letters: list[Letter], whole: list[Features]) -> Sample:
-    """`whole` holds each letter's features."""
-    features = [row.only(PORTABLE) for row in whole]
-    labels: Bools = np.array([letter.is_spam for letter in letters])
-    sources = np.array([letter.source for letter in letters])
-    ham_costs, reaches, spam_costs, _ = np.array([STARTER_SOURCES[name] for name in sources]).T
-    targets: Floats = np.where(labels, 1.0, -reaches)
-    costs: Floats = np.asarray(np.where(labels, spam_costs, ham_costs))
-    machine = fit_svm(features, targets, costs, untrained(len(letters), BUCKETS))
-    seen = row_counts(features, np.ones_like(labels), BUCKETS)
-    bayes = bayes_of(telling_ratios(*_rates(features, labels, sources), seen))
-    points = POINTS_PER_MARGIN * MACHINES_SHARE
-    weights, support = np.float32(points) * machine.weights, POINTS_PER_MARGIN * STARTER_SUPPORT
-    fit = Weighing(weights, points * machine.bias, bayes, support)
-    counts = np.minimum(np.ceil(seen / _MESSAGES_A_COUNT), 255).astype(np.uint8)
-    model = model_of(Fit(fit), Calibration(), STARTER_THRESHOLD, labels, counts)
+class Fit:
+    """The machine on some of the letters, before it has a threshold."""
 
-    for kind in (labels & (sources == "recent"), sources == "invented"):
-        spare = np.flatnonzero(kind & (machine.duals == 0))
-        costs[spare[:: 1 + len(spare) // _PROBES]] = 0
-    kept = np.flatnonzero((machine.duals > 0) | (costs == 0))
-    rows = [features[index] for index in kept]
-    thinned, offsets = unreadable(rows, counts, machine.weights)
-    for place in np.flatnonzero((costs[kept] == 0) & ~labels[kept]):  # invented, so no secret
-        thinned[place], offsets[place] = replace(rows[place], long_text=b""), 0
-    return Sample(
-        replace(model, manifest=replace(model.manifest, known_spam_caught=1.0)),
-        thinned,
-        short_identities([letters[index].identity for index in kept]),
-        targets[kept],
-        costs[kept],
-        machine.duals[kept],
-        offsets,
-        _commonplace(letters, whole),
-    )
+    def __init__(self, features: list[Features], labels: Bools, chosen: Bools) -> None:
+        self.chosen, places = chosen, np.flatnonzero(chosen)
+        counts = np.zeros(BUCKETS, np.int32)
+        for place in places:
+            counts[features[place].buckets] += 1
+        self.is_common = counts >= COMMON_FROM
+        rarities = np.log1p(len(places) / (counts + RARITY_DOUBT))
+        self.rarities = np.rint(rarities * 255 / rarities.max()).astype(np.uint8)
+        rows = Rows.of(self._row(features[place]) for place in places)
+        targets, costs = np.where(labels[chosen], 1.0, -1.0), np.full(len(places), COST)
+        start = untrained(len(places), BUCKETS + 1)
+        weights, duals = fit_svm(rows, labels[chosen], targets, costs, start)
+        self.weights, self.bias = (
+            weights[:-1].astype(np.float16),
+            _BIAS_FEATURE * float(weights[-1]),
+        )
+        self.is_support = np.isin(np.arange(len(chosen)), places[duals > 0])
+
+    def margin(self, features: Features) -> float:
+        values = values_of(features, self.rarities)
+        return float(self.weights.take(features.buckets) @ values) + self.bias
+
+    def _row(self, features: Features) -> Row:
+        portable = slice(features.sizes[:PORTABLE_GROUPS].sum())
+        buckets, values = features.buckets[portable], values_of(features, self.rarities)[portable]
+        return Row(np.append(buckets, np.int32(BUCKETS)), np.append(values, _BIAS_FEATURE))
 
 
-def _rates(
-    rows: list[Features], labels: Bools, sources: NDArray[np.str_]
-) -> tuple[Weights, Weights]:
-    """How often spam holds each feature, and ham. A source's size does not count, or wanted mail
-    would mean patches."""
-    rates, totals = np.zeros((2, BUCKETS), np.float32), [0.0, 0.0]
-    for name, source in STARTER_SOURCES.items():
-        for side, weight in enumerate((source.spam_weight, 1.0)):
-            if count := int((members := (sources == name) & (labels != side)).sum()):
-                rates[side] += weight * row_counts(rows, members, BUCKETS) / (count + _FEW_MESSAGES)
-                totals[side] += weight
-    return rates[0] / totals[0], rates[1] / totals[1]
+class Starters:
+    """Fits without each fold in turn. The left-out margins set the threshold and probabilities."""
 
+    def __init__(self, real: list[Letter]) -> None:
+        self.letters = prepared(real)
+        self._features = [hashed_features(letter.message) for letter in self.letters]
+        self._sources = np.array([letter.source for letter in self.letters])
+        about = self.about = np.zeros(len(self.letters), ABOUT)
+        about["identity"] = [short_identity(letter.identity) for letter in self.letters]
+        about["is_spam"] = [letter.is_spam for letter in self.letters]
+        about["fold"] = [letter.fold for letter in self.letters]
+        about["is_probe"] = np.isin(self._sources, _PROBED) & ~about["is_spam"]
+        about["is_stranger"] = self._sources == "strangers"
+        self.folds = [self.fit(about["fold"] != fold) for fold in range(FOLDS)]
+        for place, letter in enumerate(self.letters):
+            if about["is_probe"][place]:  # as it would arrive
+                features = list(map(hashed_features, real[place].message.readings()))
+            else:
+                features = [self._features[place]]
+            about["margin"][place] = max(map(self.folds[letter.fold].margin, features))
 
-def unreadable(
-    rows: list[Features], counts: Counts, weights: Weights
-) -> tuple[list[Features], Floats]:
-    """The rows without what would give their text away, and what that added to each margin.
+    def fit(self, chosen: Bools | bool = True) -> Fit:
+        return Fit(self._features, self.about["is_spam"], np.ones(len(self.about), bool) & chosen)
 
-    Overlapping 4-grams can be chained back into text, and rare features name people.
-    """
-    generator, thinned = np.random.default_rng(0), []
-    for row in rows:
-        is_drawn = generator.random(len(row.buckets)) < _KEPT_GRAMS
-        kept = _UNORDERED.repeat(row.sizes) | (_BODY.repeat(row.sizes) & is_drawn)
-        rest = row.keeping(kept & (counts.take(row.buckets) >= _COMMON_COUNT))
-        thinned.append(replace(rest, long_text=b""))
-    lost = [dot(weights, row) - dot(weights, rest) for row, rest in zip(rows, thinned, strict=True)]
-    return thinned, np.array(lost)
+    def write(self, fit: Fit, folder: Path) -> None:
+        about, labels = self.about, self.about["is_spam"]
+        probes = about[about["is_probe"]]
+        # Each source of today's real mail counts alike, and so does each class.
+        weights = np.zeros(len(about))
+        for is_spam, names in ((False, _PROBED), (True, ("recent", "modern", "junk"))):
+            for name in names:
+                members = (self._sources == name) & (labels == is_spam)
+                weights[members] = 1 / len(names) / members.sum()
+        manifest = TextManifest(
+            FEATURE_VERSION,
+            time.time(),
+            ham=int((~labels & fit.chosen).sum()),
+            spam=int((labels & fit.chosen).sum()),
+            bias=fit.bias,
+            threshold=choose_threshold(probes, np.zeros(len(probes)), np.zeros(0), BUDGET),
+            **calibrate(about["margin"], labels, weights)._asdict(),
+        )
+        kept = np.flatnonzero(fit.is_support | about["is_probe"])
+        rows = Rows.of(self._unreadable(place, fit) for place in kept.tolist())
+        arrays = TextModel(manifest, fit.weights, fit.rarities).to_arrays()
+        shutil.rmtree(folder, ignore_errors=True)
+        write_model(
+            folder, manifest, arrays | PublicMail(rows, about[kept], fit.is_common).to_arrays()
+        )
 
-
-def _commonplace(letters: list[Letter], features: list[Features]) -> Bools:
-    """The header features that are frequent in at least two corpora."""
-    corpora = np.zeros(BUCKETS, np.uint8)
-    for name in CORPORA:
-        rows = [row for one, row in zip(letters, features, strict=True) if one.source == name]
-        headers = [row.only(~PORTABLE) for row in rows[:: 1 + len(rows) // 1000]]
-        counts = row_counts(headers, np.ones(len(headers), np.bool_), BUCKETS)
-        corpora += counts > COMMONPLACE * len(headers)
-    return corpora >= 2
-
-
-def write_starter(sample: Sample, folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    write_model(folder, sample.starter.manifest, sample.to_arrays())
+    def _unreadable(self, place: int, fit: Fit) -> Row:
+        """Overlapping 4-grams can be chained back into text, and rare features name people."""
+        features = self._features[place]
+        is_common = fit.is_common.take(features.buckets)
+        kept = UNORDERED.repeat(features.sizes) & is_common
+        if self._sources[place] == "invented":  # no secret, and the only mail in some languages
+            portable = slice(features.sizes[:PORTABLE_GROUPS].sum())
+            kept[portable] |= ~is_common[portable]
+        kept &= fit.chosen[place]
+        return Row(features.buckets[kept], values_of(features, fit.rarities)[kept])
 
 
 def build_classics(folder: Path) -> None:
@@ -139,10 +136,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if missing := [n for n in CORPORA if not (arguments.corpora / n / "index.tsv").exists()]:
         parser.error(f"{arguments.corpora} lacks the unpacked corpus {missing[0]}")
-    letters = [one for name in CORPORA for one in read_corpus(arguments.corpora, name)]
-    letters = with_added_ham(list(map(without_marks, letters)))
-    features = [hashed_features(letter.message) for letter in letters]
-    write_starter(fit_starter(letters, features), shipped("starter"))
+    starters = Starters([one for name in CORPORA for one in read_corpus(arguments.corpora, name)])
+    starters.write(starters.fit(), shipped("starter"))
     if arguments.classics:
         build_classics(shipped("classics"))
     for folder in (shipped("starter"), shipped("classics")):  # written private, as state is

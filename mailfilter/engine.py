@@ -32,6 +32,7 @@ from mailfilter.state.folder import (
     owner_of,
     signature,
 )
+from mailfilter.state.upgrade import start_rebuild
 from mailfilter.verdict import Finding, Outcome, Unscanned, Verdict
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ class Engine:
         try:
             old, owner = scan.case, owner_of(user, self.config.aliases)
             case = Case(old.raw, old.message, old.envelope, self.config, self.models, owner)
-            case.lookups, case._features = old.lookups, old._features
+            case.lookups, case.features = old.lookups, old.features
             self._judge([case])
             return self._decide(case)
         except Exception as error:
@@ -131,6 +132,12 @@ class Engine:
     def assess(self, raw: Bytes, envelope: Envelope = NO_ENVELOPE, user: str | None = None) -> Case:
         case = self._read(raw, envelope, user)
         self._look_up([case])
+        self._judge([case])
+        return case
+
+    def assess_read(self, message: Message, envelope: Envelope) -> Case:
+        """For a message of which only its extract is kept. Nothing is looked up."""
+        case = Case(b"", message, envelope, self.config, self.models)
         self._judge([case])
         return case
 
@@ -160,6 +167,8 @@ class Engine:
         loaded = self._loaded
         if loaded is None or loaded[0] != current:
             loaded = self._loaded = current, Models.in_use(self.state)
+            if loaded[1].is_outdated():
+                start_rebuild(self.config)
         return loaded[1]
 
     def load(self) -> None:

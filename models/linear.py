@@ -1,106 +1,94 @@
-"""Learners of a linear model over sparse rows: a support vector machine and Naive Bayes.
+"""A linear support vector machine over sparse rows. Results are the same on every run."""
 
-Rows are visited one at a time and never gathered into a matrix, so fitting needs little memory
-beyond the rows themselves. Results are the same on every run.
-"""
-
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.models.base import Bools, Floats
+
 Weights = NDArray[np.float32]
 
-_BIAS_FEATURE = 0.3  # the intercept is learned as the weight of this constant
-_TOLERANCE = 0.1
-_NEGLIGIBLE = 0.02  # a row this near its target is left alone
-_MAX_PASSES = 60
+_TOLERANCE = 0.1  # solved, once no row is further than this from where it should be
+_NEGLIGIBLE = 0.02  # a row this near is left alone
+_MAX_ROUNDS, _PASSES_A_ROUND = 20, 3
+_ROWS_AT_ONCE = 256
 
 
-class SparseRow(Protocol):
-    @property
-    def buckets(self) -> NDArray[np.int32]: ...
-
-    @property
-    def values(self) -> Weights: ...
+class Row(NamedTuple):
+    columns: NDArray[np.int32]
+    values: NDArray[np.floating]
 
 
-def dot(weights: NDArray[np.floating], row: SparseRow) -> float:
-    return float(weights.take(row.buckets) @ row.values)
+class Rows(NamedTuple):
+    """Rows laid end to end, at six bytes a value."""
+
+    columns: NDArray[np.int32]
+    values: NDArray[np.float16]
+    starts: NDArray[np.intp]  # and then where the last one ends
+
+    @classmethod
+    def of(cls, rows: Iterable[Row]) -> Self:
+        columns, values, starts = bytearray(), bytearray(), [0]  # these grow without a second copy
+        for row in rows:
+            columns += row.columns.tobytes()
+            values += row.values.astype(np.float16).tobytes()
+            starts.append(starts[-1] + len(row.columns))
+        return cls(
+            np.frombuffer(columns, np.int32), np.frombuffer(values, np.float16), np.array(starts)
+        )
+
+    def row(self, index: int) -> Row:
+        span = slice(self.starts[index], self.starts[index + 1])
+        return Row(self.columns[span], self.values[span])
+
+    def times(self, weights: Weights) -> Floats:
+        sums = np.zeros(len(self.starts) - 1)
+        for first in range(0, len(sums), _ROWS_AT_ONCE):
+            starts = self.starts[first : first + _ROWS_AT_ONCE + 1]
+            span = slice(starts[0], starts[-1])
+            terms = weights.take(self.columns[span]) * self.values[span]
+            filled = np.flatnonzero(np.diff(starts))
+            sums[first + filled] = np.add.reduceat(terms, starts[filled] - starts[0])
+        return sums
 
 
 class Machine(NamedTuple):
-    """A row's dual is how much of it has been added to `weights` and `bias`."""
+    """A row's dual is how much of it has been added to `weights`."""
 
     weights: Weights
-    bias: float
-    duals: NDArray[np.float64]
+    duals: Floats
 
 
-def untrained(rows: int, size: int) -> Machine:
-    return Machine(np.zeros(size, np.float32), 0.0, np.zeros(rows))
+def untrained(rows: int, columns: int) -> Machine:
+    return Machine(np.zeros(columns, np.float32), np.zeros(rows))
 
 
-def fit_svm(
-    rows: Sequence[SparseRow],
-    targets: NDArray[np.float64],
-    costs: NDArray[np.float64],
-    start: Machine,
-    offsets: NDArray[np.float64] | float = 0.0,
-) -> Machine:
-    """Minimises |w|²/2 + Σ cost · hinge loss, by dual coordinate descent from `start`.
+def fit_svm(rows: Rows, is_above: Bools, targets: Floats, costs: Floats, start: Machine) -> Machine:
+    """Minimises |w|²/2 + Σ cost · shortfall, by dual coordinate descent from `start`.
 
-    A row's target is the margin that it should reach: its sign is the class. Its cost is also the
-    most that it can move any score, for rows of unit length. A cost of 0 takes it out of `start`.
-    Its offset is a part of its margin that no weight changes.
+    A row should lie at or above its target, or else at or below it. A cost of 0 takes it out.
     """
-    weights, bias, duals = start.weights.copy(), start.bias, start.duals.tolist()
-    signs, limits = np.sign(targets).tolist(), costs.tolist()
-    reaches = (np.sign(targets) * (targets - offsets)).tolist()
-    random = np.random.default_rng(0)
-    everything = np.flatnonzero(costs).tolist()
-    # What is new or must go comes first, so that the rest is not adjusted twice.
-    active = np.flatnonzero((start.duals > costs) | ((start.duals == 0) & (costs > 0))).tolist()
-    for _ in range(_MAX_PASSES):
-        worst, unsettled = 0.0, []
-        for index in random.permutation(active).tolist():
-            buckets, values = rows[index].buckets.astype(np.intp), rows[index].values
-            current, sign, dual = weights.take(buckets), signs[index], duals[index]
-            shortfall = reaches[index] - sign * (float(current @ values) + bias)
-            limit = limits[index]
-            if dual <= limit:
-                if (shortfall <= 0 and not dual) or (shortfall >= 0 and dual == limit):
-                    continue
-                if abs(shortfall) < _NEGLIGIBLE:
-                    continue
-            if limit:
-                worst = max(worst, abs(shortfall))
-                unsettled.append(index)
-            step = shortfall / (float(values @ values) + _BIAS_FEATURE**2)
-            duals[index] = min(max(dual + step, 0.0), limit)
-            change = sign * (duals[index] - dual)
-            weights[buckets] = current + change * values
-            bias += change * _BIAS_FEATURE**2
-        if worst < _TOLERANCE and active is everything:
+    weights, duals = start.weights.copy(), start.duals.copy()
+    signs, random = np.where(is_above, 1.0, -1.0), np.random.default_rng(0)
+    for _ in range(_MAX_ROUNDS):
+        short = signs * (targets - rows.times(weights))
+        errors = np.abs(short) * np.where(short > 0, duals < costs, duals > 0)
+        errors[duals > costs] = np.inf
+        if errors.max(initial=0) < _TOLERANCE:
             break
-        active = everything if worst < _TOLERANCE else unsettled
-    return Machine(weights, bias, np.array(duals))
-
-
-def row_counts(rows: Sequence[SparseRow], chosen: NDArray[np.bool_], size: int) -> Weights:
-    """For each bucket, how many of the chosen rows hold it."""
-    counts = np.zeros(size, np.float32)
-    for index in np.flatnonzero(chosen).tolist():
-        np.add.at(counts, rows[index].buckets, np.float32(1))
-    return counts
-
-
-def log_ratios(positive_rate: Weights, negative_rate: Weights, seen: Weights) -> Weights:
-    """Naive Bayes log-ratios of each class's rates, shrunk to 0 for buckets seldom `seen`."""
-    smoothing = 0.3
-    share = positive_rate / np.maximum(positive_rate + negative_rate, 1e-12)
-    evidence_for = smoothing / 2 + seen * share
-    evidence_against = smoothing / 2 + seen * (1 - share)
-    ratios: Weights = np.log(evidence_for / evidence_against, dtype=np.float32)
-    return ratios
+        unsettled = np.flatnonzero(errors > _NEGLIGIBLE)
+        for index in itertools.chain(*[random.permutation(unsettled).tolist()] * _PASSES_A_ROUND):
+            columns, stored = rows.row(index)
+            places, values = columns.astype(np.intp), stored.astype(np.float32)
+            current, sign, dual = weights.take(places), signs.item(index), duals.item(index)
+            shortfall = sign * (targets.item(index) - float(current @ values))
+            if shortfall <= 0 and not dual:
+                continue
+            step = shortfall / (float(values @ values) + 1e-9)
+            duals[index] = new = min(max(dual + step, 0.0), costs.item(index))
+            if new != dual:
+                weights[places] = current + sign * (new - dual) * values
+    return Machine(weights, duals)

@@ -18,23 +18,23 @@ from mailfilter.featurize.sender.origin import Origin, domain_in
 from mailfilter.featurize.subject_tags import untagged
 from mailfilter.featurize.tokens.lists import as_posted
 from mailfilter.featurize.tokens.route import route_lines
-from mailfilter.featurize.tokens.traits import addressing, agreement, authorship, form, hosting
+from mailfilter.featurize.tokens.traits import traits_of
 
 # Each group's part of the vector's squared length. The portable groups add up to 1.
-GROUP_SHARES = (0.25, 0.25, 0.37, 0.08, 0.11, 0.18, 0.1, 0.04, 0.22)
-# These mean the same at every site. The others name servers, lists and correspondents.
-PORTABLE_GROUPS = ("body", "headline", "links", "words", "structure", "traits")
+GROUP_SHARES = (0.37, 0.08, 0.11, 0.18, 0.04, 0.22, 0.25, 0.25, 0.1)
+# The first six mean the same at every site. The others name servers, lists and correspondents.
+PORTABLE_GROUPS = 6
 
 MAX_GRAM_CHARACTERS = 2_000
 MAX_WORD_CHARACTERS = 3_000
 MAX_FIELD_CHARACTERS = 300
 _MAX_HEADER_CHARACTERS = 3_000
 _MAX_LINKS, _MAX_LINK_CHARACTERS = 15, 80
-_PASSAGES_AT_START, _PASSAGES_AT_END = 6_000, 3_000  # characters
 
+# Not To or Cc: the site's own address is in all its mail, and would come to mean its larger class.
 _AUTHOR_NAMES = (
-    "cc content-transfer-encoding content-type from in-reply-to list-id message-id mime-version "
-    "organization references reply-to sender to user-agent x-mailer x-mimeole x-msmail-priority "
+    "content-transfer-encoding content-type from in-reply-to list-id message-id mime-version "
+    "organization references reply-to sender user-agent x-mailer x-mimeole x-msmail-priority "
     "x-priority"
 )
 _ROUTE_NAMES = "x-authentication-warning x-originating-ip"
@@ -43,13 +43,13 @@ _NAMES_ONLY = (
     "newsgroups thread-index thread-topic"
 )
 _OTHER_NAMES = (
-    "arc-seal authentication-results auto-submitted date errors-to feedback-id list-archive "
+    "arc-seal authentication-results auto-submitted cc date errors-to feedback-id list-archive "
     "list-help list-post list-unsubscribe list-unsubscribe-post precedence received received-spf "
-    "return-path x-mailman-version"
+    "return-path to x-mailman-version"
 )
 _AUTHOR_FIELDS, _ROUTE_FIELDS = frozenset(_AUTHOR_NAMES.split()), _ROUTE_NAMES.split()
 _HAS_FIELD = {name: f"has {name} field" for name in _NAMES_ONLY.split()}
-# All that any version reads: the ledger keeps these.
+# All that features and checks read: the ledger keeps these.
 KNOWN_FIELDS = _AUTHOR_FIELDS.union(_ROUTE_FIELDS, _HAS_FIELD, _OTHER_NAMES.split())
 
 _WORD_BYTES = bytes(
@@ -63,25 +63,24 @@ _UNSPACED = lazy_pattern(
 
 
 class Tokens(NamedTuple):
-    """Nine groups. The first five are read as overlapping 4-grams, the rest token by token."""
+    """Bytes are read as overlapping 4-grams, apart from `words`; lists token by token."""
 
-    author: bytes  # the fields that the author wrote, one a line
-    route: bytes  # the fields that servers added
     body: bytes
     headline: bytes  # subject and sender's name: what shows in a list of messages
     links: bytes
     words: bytes  # parted by spaces
-    identity: list[str]
     structure: list[str]
     traits: list[str]
-    long_text: bytes = b""  # more of the text than `body`, to be read passage by passage
-    routine: bool = False  # version 1 only: whether it looks like a notice or a bounce
+    author: bytes  # the fields that the author wrote, one a line
+    route: bytes  # the fields that servers added
+    identity: list[str]
 
 
-GROUPS = Tokens._fields[:9]
+GROUPS = Tokens._fields
 
 
-def tokenize(message: Message, origin: Origin) -> Tokens:
+def tokenize(message: Message) -> Tokens:
+    origin = message.origin
     if (posted := as_posted(message)) is not message:
         hosts = {link.host for link in posted.links if link.host}
         message, origin = posted, msgspec.structs.replace(origin, link_hosts=hosts)
@@ -100,25 +99,16 @@ def tokenize(message: Message, origin: Origin) -> Tokens:
     text = f"{subject} {body[:MAX_WORD_CHARACTERS]}"
     words = spaced_words(text)
     links = " ".join([link.target[:_MAX_LINK_CHARACTERS] for link in message.links[:_MAX_LINKS]])
-    domains = {name: domain_in(first.get(name, "")) for name in ("reply-to", "message-id")}
-    traits = []
-    if "from" in first:  # text without a header says nothing of a sender
-        traits = agreement(origin, domains, words, registered_domain)
-        traits += form(body, len(message.links), first)
-        traits += authorship(message, origin, subject, first)
-        traits += hosting(message, origin)
-        traits += addressing(message, origin, subject, first)
     return Tokens(
-        "\n".join(author)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
-        "\n".join(route)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
         text[:MAX_GRAM_CHARACTERS].encode(),
         f" {subject[:MAX_FIELD_CHARACTERS]} \n{origin.name}<{origin.address}>".encode(),
         links.encode(),
         words,
-        _identity(origin, domain_in(bounce_address), domains["message-id"], first),
-        part_tokens(message),
-        traits,
-        (body[:_PASSAGES_AT_START] + body[_PASSAGES_AT_START:][-_PASSAGES_AT_END:]).encode(),
+        _part_tokens(message),
+        traits_of(message, origin, subject, words, first),
+        "\n".join(author)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
+        "\n".join(route)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
+        _identity(origin, domain_in(bounce_address), first),
     )
 
 
@@ -132,7 +122,7 @@ def spaced_words(text: str) -> bytes:
     return text.encode().translate(_WORD_BYTES)
 
 
-def part_tokens(message: Message) -> list[str]:
+def _part_tokens(message: Message) -> list[str]:
     tokens = [f"<{tag}> tag" for tag in message.tags]
     for media_type, charset, encoding, file_name in message.parts:
         tokens += [
@@ -149,13 +139,13 @@ def _character_pairs(run: re.Match[str]) -> str:
     return f" {' '.join(map(str.__add__, run[0], run[0][1:]))} "
 
 
-def _identity(origin: Origin, bounces: str, identifier: str, first: dict[str, str]) -> list[str]:
+def _identity(origin: Origin, bounces: str, first: dict[str, str]) -> list[str]:
     return [
         f"from {origin.address}",
         f"from host {origin.domain}",
         f"from domain {origin.organisation}",
         f"return-path of {registered_domain(bounces)}",
-        f"message-id of {registered_domain(identifier)}",
+        f"message-id of {registered_domain(domain_in(first.get('message-id', '')))}",
         *[f"signed by {signer}" for signer in origin.signers],
         *[f"link to {host}" for host in origin.link_hosts],
         *[_HAS_FIELD[name] for name in first if name in _HAS_FIELD],

@@ -1,39 +1,27 @@
-"""Hashes a message's tokens into a sparse vector over a table of 2^20 buckets.
+"""Hashes a message's tokens into a table of 2^20 buckets. A feature is present or absent.
 
-A feature is present or absent, and each group has a fixed Euclidean length, so a long body
-cannot drown the header. Stored weights depend on every detail here and in `tokens`: a change
-to either needs a new entry in TOKENIZERS, beside the old ones that users' models were fitted on.
+Stored models depend on every detail here and in `groups`. A change to either needs a new
+FEATURE_VERSION, which has older models rebuilt from the ledger.
 """
 
-import itertools
 import zlib
-from collections.abc import Callable
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.sender.origin import Origin, read_origin
-from mailfilter.featurize.tokens import groups as version2
-from mailfilter.featurize.tokens import version1
-from mailfilter.featurize.tokens.groups import GROUPS, Tokens
+from mailfilter.featurize.tokens.groups import GROUPS, Tokens, tokenize
 
-TOKENIZERS: dict[int, Callable[[Message, Origin], Tokens]] = {
-    1: version1.tokenize,
-    2: version2.tokenize,
-}
-FEATURE_VERSION = max(TOKENIZERS)
+FEATURE_VERSION = 3
 BUCKET_BITS = 20
 BUCKETS = 1 << BUCKET_BITS
 GRAM = 4
-PASSAGE_GRAMS = 200
-_LONG_TEXT = 800  # bytes; 400 doubled the short letters that a fresh install flagged
 
-_SHARES = {1: np.array(version1.GROUP_SHARES), 2: np.array(version2.GROUP_SHARES)}
-_BODY = GROUPS.index("body")
 _GROUP_BOUNDS = np.arange(len(GROUPS) + 1, dtype=np.uint32) << BUCKET_BITS
-_GROUP_TAGS = _GROUP_BOUNDS[:-1]
+_GRAM_GROUPS = ("body", "headline", "links", "author", "route")
+_TOKEN_GROUPS = ("words", "structure", "traits", "identity")
+_GROUP_TAGS = _GROUP_BOUNDS[[GROUPS.index(name) for name in _GRAM_GROUPS + _TOKEN_GROUPS]]
 _GRAM_TYPE = np.dtype("<u4")
 _BUCKET_MASK, _SURPLUS_BITS = np.uint32(BUCKETS - 1), np.uint32(32 - BUCKET_BITS)
 _MULTIPLIER = np.uint32(2654435761)  # about 2^32 over the golden ratio
@@ -41,42 +29,17 @@ _MULTIPLIER = np.uint32(2654435761)  # about 2^32 over the golden ratio
 _MASKED = bytes.maketrans(b"123456789\t\n", b"000000000  ")
 
 
-class Features(msgspec.Struct, gc=False):
-    """Distinct buckets, group after group. Keeping one value a group halves the memory."""
-
-    buckets: NDArray[np.int32]
-    sizes: NDArray[np.intp]
-    scales: NDArray[np.float32]  # the value of every feature in each group
-    sender: int = 0  # a checksum of the address; 0 if there is none
-    version: int = FEATURE_VERSION
-    long_text: bytes = b""  # for `passages`, and empty if it is too short for them
-    routine: bool = False
-
-    @property
-    def values(self) -> NDArray[np.float32]:
-        return self.scales.repeat(self.sizes)
-
-    def only(self, groups: NDArray[np.bool_]) -> "Features":
-        """With the other groups empty. `groups` comes from `group_mask`."""
-        buckets = self.buckets[groups.repeat(self.sizes)]
-        return msgspec.structs.replace(self, buckets=buckets, sizes=self.sizes * groups)
-
-    def keeping(self, kept: NDArray[np.bool_]) -> "Features":
-        """With only the features that `kept` marks, at the values that they had."""
-        sizes = np.diff(np.append(0, kept.cumsum())[self.sizes.cumsum()], prepend=0)
-        return msgspec.structs.replace(self, buckets=self.buckets[kept], sizes=sizes)
+class Features(NamedTuple):
+    buckets: NDArray[np.int32]  # group after group, and distinct within each
+    sizes: NDArray[np.intp]  # of the groups
 
 
 def group_mask(*names: str) -> NDArray[np.bool_]:
     return np.array([name in names for name in GROUPS])
 
 
-def hashed_features(
-    message: Message, version: int = FEATURE_VERSION, origin: Origin | None = None
-) -> Features:
-    origin = origin or read_origin(message)
-    tokens = TOKENIZERS[version](message, origin)
-    keys = hashed_keys(tokens)
+def hashed_features(message: Message) -> Features:
+    keys = hashed_keys(tokenize(message))
     keys.sort()
     is_first = np.empty(len(keys), np.bool_)
     is_first[0] = True
@@ -84,49 +47,17 @@ def hashed_features(
     keys = keys.compress(is_first)
     bounds = keys.searchsorted(_GROUP_BOUNDS)
     keys &= _BUCKET_MASK
-    sizes = bounds[1:] - bounds[:-1]
-    return Features(
-        keys.view(np.int32),
-        sizes,
-        group_scales(sizes, version),
-        zlib.crc32(origin.address.encode()),
-        version,
-        tokens.long_text if len(tokens.long_text) > _LONG_TEXT else b"",
-        tokens.routine,
-    )
-
-
-def group_scales(sizes: NDArray[np.intp], version: int = FEATURE_VERSION) -> NDArray[np.float32]:
-    scales: NDArray[np.float32] = np.sqrt(_SHARES[version] / np.maximum(sizes, 1), dtype=np.float32)
-    return scales
-
-
-def passages(features: Features) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
-    """A row for each passage of a long text: its buckets, and 1 where each is not a repeat.
-
-    The last passage ends with the text, and so overlaps the one before it.
-    """
-    grams = _grams(features.long_text)
-    whole = (len(grams) - 1) // PASSAGE_GRAMS * PASSAGE_GRAMS
-    keys = np.concatenate([grams[:whole], grams[-PASSAGE_GRAMS:]]).reshape(-1, PASSAGE_GRAMS)
-    keys += _GROUP_TAGS[_BODY : _BODY + 1] * _MULTIPLIER
-    keys *= _MULTIPLIER
-    keys >>= _SURPLUS_BITS
-    keys.sort()
-    is_first = np.ones(keys.shape, np.float32)
-    is_first[:, 1:] = keys[:, 1:] != keys[:, :-1]
-    return keys, is_first
+    return Features(keys.view(np.int32), bounds[1:] - bounds[:-1])
 
 
 def hashed_keys(tokens: Tokens) -> NDArray[np.uint32]:
     """One key for each 4-gram or token, in order, repeats included: group number, then bucket."""
+    grams = [_grams(getattr(tokens, name)) for name in _GRAM_GROUPS]
     words = tokens.words.translate(_MASKED).split()
-    labels = (tokens.identity, tokens.structure, tokens.traits)
-    encoded = [*words, *map(str.encode, itertools.chain(*labels))]
-    texts = (tokens.author, tokens.route, tokens.body, tokens.headline, tokens.links)
-    grams = list(map(_grams, texts))
+    encoded = [*words, *map(str.encode, tokens.structure + tokens.traits + tokens.identity)]
     checksums = np.fromiter(map(zlib.crc32, encoded), np.uint32, len(encoded))
-    tags = _GROUP_TAGS.repeat([*map(len, grams), len(words), *map(len, labels)])
+    sizes = [len(words), len(tokens.structure), len(tokens.traits), len(tokens.identity)]
+    tags = _GROUP_TAGS.repeat([*map(len, grams), *sizes])
     keys: NDArray[np.uint32] = np.concatenate([*grams, checksums])
     keys += tags * _MULTIPLIER  # so that one 4-gram has another bucket in each group
     keys *= _MULTIPLIER

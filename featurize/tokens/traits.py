@@ -1,18 +1,18 @@
 """How a message is put together and whether its parts agree: what holds from one site to the next.
 
-Nothing here reads a field that a relay or a list adds, or a claim to be automatic or bulk mail.
+Nothing here reads a field that a relay or a list adds, or a claim to be automatic or bulk mail. A
+missing field gives no token, since archives and exports often lose fields.
 """
 
 import bisect
 import string
-from collections.abc import Callable
 
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in, domain_of
 from mailfilter.featurize.sender.domains import is_top_level_domain, registered_domain
 from mailfilter.featurize.sender.free_mail import is_free_mail
-from mailfilter.featurize.sender.origin import Origin
+from mailfilter.featurize.sender.origin import Origin, domain_in
 
 _TEXT_LENGTHS = (0, 1, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 _GREETING_CHARACTERS, _QUOTING_CHARACTERS = 150, 3_000
@@ -27,28 +27,37 @@ _DATE_SHAPE = bytes.maketrans(_CHARACTERS, b"a" * 52 + b"0" * 10)
 _ID_SHAPE = bytes.maketrans(_CHARACTERS, b"a" * 26 + b"A" * 26 + b"a" * 10)
 
 
-def agreement(
-    origin: Origin, domains: dict[str, str], words: bytes, organisation: Callable[[str], str]
+def traits_of(
+    message: Message, origin: Origin, subject: str, words: bytes, first: dict[str, str]
 ) -> list[str]:
-    """How the other domains and names in the message relate to the sender's domain.
+    """`first` holds the first value of each field."""
+    if "from" not in first:
+        return []
+    linked = set(map(registered_domain, origin.link_hosts))
+    return [
+        *_agreement(origin, linked, words, first),
+        *_form(message, first),
+        *_authorship(message, origin, subject, first),
+        *_hosting(message, origin, linked),
+        *_addressing(message, origin, subject, first),
+    ]
 
-    Version 1 of the features uses this and `form`, so their tokens must not change.
-    """
+
+def _agreement(origin: Origin, linked: set[str], words: bytes, first: dict[str, str]) -> list[str]:
+    """How the other domains and names in the message relate to the sender's domain."""
     home = origin.organisation
     tokens = [
         f"sender under .{home.rpartition('.')[2]}",
         f"{origin.domain.count('.')} dots in host",
     ]
-    for name, domain in domains.items():
-        if not domain:
+    for name in first.keys() & {"reply-to", "message-id"}:
+        if not (domain := domain_in(first[name])):
             tokens.append(f"{name} has no domain")
         elif domain == origin.domain:
             tokens.append(f"{name} at sender's host")
         else:
-            tokens.append(
-                f"{name} {'in' if organisation(domain) == home else 'outside'} own domain"
-            )
-    linked = {organisation(host) for host in origin.link_hosts}
+            place = "in" if registered_domain(domain) == home else "outside"
+            tokens.append(f"{name} {place} own domain")
     tokens += [f"link under .{domain.rpartition('.')[2]}" for domain in linked]
     tokens.append(f"under {_next_power(len(linked))} linked domains")
     if home in linked:
@@ -70,19 +79,20 @@ def agreement(
     return tokens
 
 
-def form(body: str, links: int, first: dict[str, str]) -> list[str]:
-    date = first.get("date", "").encode("latin-1").translate(_DATE_SHAPE)
-    identifier = first.get("message-id", "").partition("@")[0].encode("latin-1")
-    identifier = _ID_REPEATS.sub(b"", identifier.translate(_ID_SHAPE))
-    return [
-        length_token("text", body, _TEXT_LENGTHS),
-        f"under {_next_power(links)} links",
-        f"date shaped {date.decode('latin-1')}",
-        f"message-id shaped {identifier[:20].decode('latin-1')}",
-    ]
+def _form(message: Message, first: dict[str, str]) -> list[str]:
+    length = _TEXT_LENGTHS[bisect.bisect(_TEXT_LENGTHS, len(message.body)) - 1]
+    tokens = [f"text of {length}+ characters", f"under {_next_power(len(message.links))} links"]
+    if "date" in first:
+        date = first["date"].encode("latin-1").translate(_DATE_SHAPE)
+        tokens.append(f"date shaped {date.decode('latin-1')}")
+    if "message-id" in first:
+        identifier = first["message-id"].partition("@")[0].encode("latin-1")
+        identifier = _ID_REPEATS.sub(b"", identifier.translate(_ID_SHAPE))
+        tokens.append(f"message-id shaped {identifier[:20].decode('latin-1')}")
+    return tokens
 
 
-def authorship(message: Message, origin: Origin, subject: str, first: dict[str, str]) -> list[str]:
+def _authorship(message: Message, origin: Origin, subject: str, first: dict[str, str]) -> list[str]:
     """What kind of sender wrote it, with what, and whether as part of a conversation."""
     mailbox, brand = origin.address.partition("@")[0], origin.organisation.partition(".")[0]
     is_threaded = "in-reply-to" in first or "references" in first
@@ -102,9 +112,11 @@ def authorship(message: Message, origin: Origin, subject: str, first: dict[str, 
         f"{'Re:' if subject[:3].lower() == 're:' else 'a new subject'} {thread}",
         f"subject shaped {_shape(subject, 5)}",
         f"subject shaped ...{_shape(subject[-1:], 1)}",
-        f"written with {(program and program[0]) or 'no named program'}",
-        f"priority {first.get('x-priority', '')[:1] or 'unstated'}",
     ]
+    if program and program[0]:
+        tokens.append(f"written with {program[0]}")
+    if "x-priority" in first:
+        tokens.append(f"priority {first['x-priority'][:1]}")
     if subdomain := origin.domain.removesuffix(origin.organisation)[:12]:
         tokens.append(f"sender's subdomain is {subdomain}")
     if subject.isupper():
@@ -124,9 +136,9 @@ def authorship(message: Message, origin: Origin, subject: str, first: dict[str, 
     ]
 
 
-def hosting(message: Message, origin: Origin) -> list[str]:
+def _hosting(message: Message, origin: Origin, linked: set[str]) -> list[str]:
     """What kind of domains it comes from and leads to."""
-    home, linked = origin.organisation, set(map(registered_domain, origin.link_hosts))
+    home = origin.organisation
     ending = _kind_of_ending(home)
     tokens = [f"sender under {ending}", *(f"link under {_kind_of_ending(one)}" for one in linked)]
     if home in linked:
@@ -139,9 +151,11 @@ def hosting(message: Message, origin: Origin) -> list[str]:
     return tokens
 
 
-def addressing(message: Message, origin: Origin, subject: str, first: dict[str, str]) -> list[str]:
+def _addressing(message: Message, origin: Origin, subject: str, first: dict[str, str]) -> list[str]:
     """Whether the sender knows more of the recipient than an address."""
-    field = first.get("to", "").lower()
+    if "to" not in first:
+        return []
+    field = first["to"].lower()
     recipient, tokens = address_in(field), ["copied to others"] if "cc" in first else []
     if not recipient or recipient == origin.address:
         return [*tokens, "addressed to the sender" if recipient else "addressed to nobody"]
@@ -157,10 +171,6 @@ def addressing(message: Message, origin: Origin, subject: str, first: dict[str, 
     if any(recipient in link.url for link in message.links):
         tokens.append("recipient's address in a link")
     return tokens
-
-
-def length_token(name: str, text: str, steps: tuple[int, ...]) -> str:
-    return f"{name} of {steps[bisect.bisect(steps, len(text)) - 1]}+ characters"
 
 
 def _kind_of_ending(domain: str) -> str:

@@ -26,7 +26,7 @@ from mailfilter.scoring.clues.breakdown import (
     header_clues,
     summarise,
 )
-from mailfilter.scoring.corrections.overlay import Overlay
+from mailfilter.scoring.corrections import Overlay
 from mailfilter.scoring.models import Models
 from mailfilter.state.acquaintance import Acquaintance, load_acquaintance
 from mailfilter.state.folder import SITE, state_at
@@ -63,7 +63,6 @@ class Case:
         self.is_ruled = False
         self._load_models, self._first = load_models, first
         self._parts: dict[str, Callable[[], Parts]] = {}
-        self._features: dict[int, Features] = {}
 
     @lazy
     def models(self) -> Models:
@@ -102,11 +101,9 @@ class Case:
         """Whether mail from this address was kept or junked, or None if neither."""
         return self.record.standing("address", self.message.origin.address, self.owner)
 
-    def features(self, version: int) -> Features:
-        """Each model and overlay is read with the features that it was fitted on."""
-        if version not in self._features:
-            self._features[version] = hashed_features(self.message, version, self.message.origin)
-        return self._features[version]
+    @lazy
+    def features(self) -> Features:
+        return hashed_features(self.message)
 
     @property
     def score(self) -> float:

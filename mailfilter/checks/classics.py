@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from mailfilter.checks.case import Case, Explained
 from mailfilter.scoring.clues.breakdown import Parts
-from mailfilter.scoring.models import finding_name
-from mailfilter.scoring.text.tuning import MAX_VOTE
+from mailfilter.scoring.models import finding_name, probability_of
+from mailfilter.scoring.tuning import MAX_VOTE_POINTS
 from mailfilter.verdict import SPAM_SCORE, Finding
+
+_VOTED_CHARACTERS = 2_000
 
 
 def check(case: Case) -> Iterator[Explained]:
@@ -25,7 +27,8 @@ def check(case: Case) -> Iterator[Explained]:
 
 def vote(case: Case) -> Iterator[Finding]:
     """It has a say until the user's own mail takes over."""
-    if weight := case.models.text.manifest.vote_weight:
-        log_odds = case.models.vote.log_odds(case.message.text)
-        points = weight * min(max(log_odds, -MAX_VOTE), MAX_VOTE)
+    if case.models.text.manifest.has_vote:
+        text = case.message.readings()[0].text[:_VOTED_CHARACTERS]
+        log_odds = case.models.classics.log_odds("vote", text)
+        points = MAX_VOTE_POINTS * (2 * probability_of(log_odds) - 1)
         yield Finding(finding_name("vote", log_odds), points, "the classic classifiers' vote")

@@ -28,6 +28,9 @@ from mailfilter.outgoing.signing import Key
 from mailfilter.serve.listening import Address
 from mailfilter.serve.probing import is_caught
 from mailfilter.state.folder import SITE
+from mailfilter.state.upgrade import rebuild_status
+from mailfilter.training.status import model_status
+from mailfilter.training.store import last_refusal
 
 LEVELS = ("ok", "warning", "failed")  # in the order of a monitoring plug-in's exit codes
 
@@ -155,7 +158,15 @@ def _model(engine: Engine) -> Iterator[Diagnosis]:
     days = (time.time() - manifest.trained_at) / _DAY
     detail = f"trained {days:.0f} days ago" if models.selection.text else "the starter"
     detail += f", with {waiting:,} changes to the ledger since" if waiting else ""
-    if waiting >= _STALE_CHANGES and days > _STALE_DAYS:
+    if models.is_outdated():
+        detail = f"an earlier release wrote it, and {rebuild_status(engine.state)}"
+        advice = "The starter judges meanwhile. Run `mailfilter train` as the servers' user."
+        yield Diagnosis("warning", "model", detail, advice)
+    elif engine.state.active().is_held or last_refusal(engine.state):
+        yield Diagnosis(
+            "warning", "model", "training is held up", model_status(engine.config).advice
+        )
+    elif waiting >= _STALE_CHANGES and days > _STALE_DAYS:
         yield Diagnosis("warning", "model", detail, "Run `mailfilter train`, best each night.")
     else:
         yield Diagnosis("ok", "model", detail)

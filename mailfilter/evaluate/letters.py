@@ -1,6 +1,6 @@
 """Labelled mail in order of arrival, each message once, read exactly as `train` reads it.
 
-Each message's extract, features and stems are held in memory. Too little mail raises DataError.
+Each message's extract and stems are held in memory. Too little mail raises DataError.
 """
 
 import time
@@ -13,13 +13,11 @@ import numpy as np
 
 from mailfilter.errors import DataError
 from mailfilter.evaluate.earlier_filter import Mark, mark_of
-from mailfilter.featurize.tokens.hashing import Features, hashed_features
 from mailfilter.ledger.extract import unpack
 from mailfilter.ledger.intake import Intake
 from mailfilter.ledger.messages import Entry
+from mailfilter.models.base import Bools
 from mailfilter.training.classics.fit import Examples
-from mailfilter.training.text.fit import Mail
-from mailfilter.training.text.sample import short_identities
 
 MIN_OF_EACH_CLASS = 8
 
@@ -29,23 +27,21 @@ Counter = Callable[[Iterable[Any], str], Iterator[Any]]
 
 class Letter(Entry, frozen=True):
     mark: Mark
-    features: Features
 
 
 class MarkedIntake(Intake):
     """Yields Letters. An entry has lost its X-Spam fields, so they are read on the way in."""
 
     def finish(self, entry: Entry, stored: bytes) -> Letter:
-        features = hashed_features(unpack(entry.extract).message)
-        return Letter(**msgspec.structs.asdict(entry), mark=mark_of(stored), features=features)
+        return Letter(**msgspec.structs.asdict(entry), mark=mark_of(stored))
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """`letters`, `mail` and `examples` run parallel."""
+    """`letters`, `labels` and `examples` run parallel."""
 
     letters: list[Letter]
-    mail: Mail
+    labels: Bools
     examples: Examples
     notes: list[str]
 
@@ -85,10 +81,8 @@ def read_history(intake: MarkedIntake, counted: Counter) -> History:
         raise DataError(" ".join([cause, *notes]))
     if undated := sum(map(is_undated, letters)):
         notes.append(f"With no usable date, and so put last: {undated:,}.")
-    identities = short_identities([one.identity for one in letters])
-    mail = Mail.imported([one.features for one in letters], labels, identities)
     texts = cast(Sequence[str], _Texts(letters, counted))
-    return History(letters, mail, Examples.of_texts(texts, labels), notes)
+    return History(letters, labels, Examples.of_texts(texts, labels), notes)
 
 
 def _distinct(letters: list[Letter]) -> tuple[list[Letter], dict[str, int]]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mailfilter.checks.case import Case
+from mailfilter.config.settings import Config
 from mailfilter.evaluate.earlier_filter import judged_by_it
 from mailfilter.evaluate.letters import MIN_OF_EACH_CLASS, History
 from mailfilter.evaluate.results import (
@@ -22,13 +23,12 @@ from mailfilter.evaluate.results import (
     figures,
     halvings,
 )
-from mailfilter.evaluate.simulation import Simulation, text_score
+from mailfilter.evaluate.simulation import Simulation
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.metrics import error_rate
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
 from mailfilter.scoring.models import TEXT_MODELS
-from mailfilter.training.classics.fit import Progress
-from mailfilter.training.text.training import HELD_OUT_SHARE, latest_of_each_class
+from mailfilter.training.classics.fit import LATEST_SHARE, Progress, latest_of_each_class
 from mailfilter.verdict import SPAM_SCORE
 
 EARLIER_FILTER = "earlier filter"
@@ -45,9 +45,9 @@ class MailStudy(Evaluation, frozen=True):
 class _Run:
     """A simulation, with the scores that it gave. A message not yet scored has NaN."""
 
-    def __init__(self, history: History, budget: float) -> None:
-        self.history, self.labels = history, history.mail.labels
-        self.filter = Simulation(history, budget)
+    def __init__(self, history: History, config: Config) -> None:
+        self.history, self.labels = history, history.labels
+        self.filter = Simulation(history, config)
         names = (*TEXT_MODELS, *CLASSIC_MODELS)
         self.scores = {name: np.full(len(self.labels), np.nan) for name in names}
         self.worst: dict[bool, list[Mistake]] = {False: [], True: []}
@@ -56,8 +56,9 @@ class _Run:
         for name, scores in self.filter.classic_scores(chosen).items():
             self.scores[name][chosen] = scores
         for index in np.flatnonzero(chosen).tolist():
-            case = self.filter.assess(index)
-            self.scores["auto"][index], self.scores["text"][index] = case.score, text_score(case)
+            self.scores["text"][index] = self.filter.assess(index, "text").verdict.score
+            case = self.filter.assess(index, "auto")
+            self.scores["auto"][index] = case.verdict.score
             if case.verdict.is_spam != self.labels[index]:
                 self._note_mistake(index, case)
                 if correcting:
@@ -77,10 +78,10 @@ class _Run:
             del worst[WORST_MISTAKES:]
 
 
-def study_split(history: History, budget: float, progress: Progress, *, curve: bool) -> MailStudy:
+def study_split(history: History, config: Config, progress: Progress, *, curve: bool) -> MailStudy:
     """Trains once, on the earlier mail, and scores the later."""
-    labels, notes = history.mail.labels, []
-    later = np.arange(len(labels)) >= len(labels) - int(HELD_OUT_SHARE * len(labels))
+    labels, notes = history.labels, []
+    later = np.arange(len(labels)) >= len(labels) - int(LATEST_SHARE * len(labels))
     if not _is_balanced(labels, later):
         later = latest_of_each_class(labels, np.ones_like(labels))
         notes.append(
@@ -88,15 +89,15 @@ def study_split(history: History, budget: float, progress: Progress, *, curve: b
             "A model can then tell them apart by their age, and may look better than it is."
         )
     progress(f"training on the earlier {int((~later).sum()):,} messages")
-    run = _trained_run(history, budget, ~later, later)
-    points = _split_curve(run, budget, later, progress) if curve else {}
+    run = _trained_run(history, config, ~later, later)
+    points = _split_curve(run, config, later, progress) if curve else {}
     summary = f"Trained on your earlier {_amounts(labels[~later])}; tested on the later"
     return _study(run, summary, notes, points, is_replay=False)
 
 
-def study_replay(history: History, budget: float, progress: Progress) -> MailStudy:
+def study_replay(history: History, config: Config, progress: Progress) -> MailStudy:
     """Scores each message before learning it, starting from the shipped models."""
-    run, count = _Run(history, budget), len(history.letters)
+    run, count = _Run(history, config), len(history.letters)
     positions, bounds = np.arange(count), [0, *retraining_points(count), count]
     for start, end in itertools.pairwise(bounds):
         progress(f"replaying messages {start + 1:,} to {end:,} of {count:,}")
@@ -123,8 +124,8 @@ def retraining_points(count: int) -> Iterator[int]:
         point = math.ceil(point * RETRAINING_GROWTH)
 
 
-def _trained_run(history: History, budget: float, known: Bools, tested: Bools) -> _Run:
-    run = _Run(history, budget)
+def _trained_run(history: History, config: Config, known: Bools, tested: Bools) -> _Run:
+    run = _Run(history, config)
     run.filter.train(known)
     run.score(tested)
     return run
@@ -133,12 +134,12 @@ def _trained_run(history: History, budget: float, known: Bools, tested: Bools) -
 def _is_balanced(labels: Bools, later: Bools) -> bool:
     """Whether one date leaves each class at least a third of its due on both sides."""
     return all(
-        HELD_OUT_SHARE / 3 <= later[members].mean() <= 1 - (1 - HELD_OUT_SHARE) / 3
+        LATEST_SHARE / 3 <= later[members].mean() <= 1 - (1 - LATEST_SHARE) / 3
         for members in (labels, ~labels)
     )
 
 
-def _split_curve(final: _Run, budget: float, later: Bools, progress: Progress) -> Curve:
+def _split_curve(final: _Run, config: Config, later: Bools, progress: Progress) -> Curve:
     """Trains on ever more of the mail just before the split, and tests on the same later mail."""
     (counted, measured), labels = final.counted(), final.labels
     count, curve = int((~later).sum()), collections.defaultdict(list)
@@ -146,7 +147,7 @@ def _split_curve(final: _Run, budget: float, later: Bools, progress: Progress) -
         known, run = latest_of_each_class(labels, ~later, size / count), final
         if size < count:
             progress(f"learning curve: {size:,} messages")
-            run = _trained_run(final.history, budget, known, counted)
+            run = _trained_run(final.history, config, known, counted)
         for name in measured:
             error = error_rate(labels[counted], run.scores[name][counted] >= SPAM_SCORE)
             curve[name].append((int(known.sum()), error))
@@ -186,7 +187,7 @@ def _comparison(
     history: History, counted: Bools, scores: dict[str, Floats], notes: list[str]
 ) -> list[Errors]:
     """Adds to `notes` whatever the reader needs to weigh it."""
-    marks, labels = [letter.mark for letter in history.letters], history.mail.labels
+    marks, labels = [letter.mark for letter in history.letters], history.labels
     judged, marks_only_spam = judged_by_it(marks, labels)
     judged &= counted
     if not _has_both(labels[judged]):

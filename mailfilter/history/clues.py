@@ -16,9 +16,8 @@ def clues_of(kept: Kept, engine: Engine, count: int = SHOWN_CLUES) -> Breakdown 
     has_model = any(OF_MODEL.fullmatch(finding.name) for finding in kept.record.findings)
     if not (has_model and (extract := kept.extract())):
         return None
-    case = Case(b"", extract.message, extract.envelope, engine.config, engine.models)
-    case.apply(text.check)
-    return case.break_down(count)
+    base, points = text.text_parts(engine.models().text, extract.message)
+    return summarise(base + sum(points.values()), base, points, count)
 
 
 def clues_of_models(case: Case, count: int = SHOWN_CLUES) -> tuple[list[str], Breakdown]:

@@ -4,8 +4,8 @@ import functools
 import math
 from typing import TYPE_CHECKING, Self
 
-from mailfilter.scoring.corrections.overlay import Overlay, load_overlay
-from mailfilter.scoring.text.model import TextModel, load_text_model
+from mailfilter.scoring.corrections import Overlay, load_overlay
+from mailfilter.scoring.text.model import TextModel, is_outdated, load_text_model, starter
 from mailfilter.state.folder import (
     SITE,
     ClassicsManifest,
@@ -19,7 +19,6 @@ from mailfilter.verdict import SPAM_SCORE
 
 if TYPE_CHECKING:
     from mailfilter.scoring.classics.ensemble import Classics
-    from mailfilter.scoring.classics.quick_vote import QuickVote
 
 TEXT_MODELS = ("auto", "text")
 
@@ -38,7 +37,18 @@ class Models:
 
     @functools.cached_property
     def text(self) -> TextModel:
-        return load_text_model(self.state.text_folder(self.selection))
+        """The starter stands in for a model that is yet to be rebuilt."""
+        folder = self.state.text_folder(self.selection)
+        return (
+            load_text_model(folder)
+            if self.selection.text and not is_outdated(folder)
+            else starter()
+        )
+
+    def is_outdated(self) -> bool:
+        if self.selection.text and is_outdated(self.state.text_folder(self.selection)):
+            return True
+        return bool(self.state.earlier_overlays())
 
     @functools.cached_property
     def classics(self) -> "Classics":
@@ -50,23 +60,16 @@ class Models:
         )
         return classics
 
-    @functools.cached_property
-    def vote(self) -> "QuickVote":
-        from mailfilter.scoring.classics.quick_vote import QuickVote
-
-        return QuickVote(self.classics)
-
     def overlays(self, owner: str) -> list[Overlay]:
         """The site's, then the user's own, as they are on disk now."""
         owners = (SITE, owner) if owner else (SITE,)
-        paths = [self.state.overlay_file(self.selection, name) for name in owners]
+        paths = [self.state.overlay_file(name) for name in owners]
         return [_cached_overlay(path, found) for path in paths if (found := signature(path))]
 
     def probability(self, model: str, score: float) -> float:
         if model not in TEXT_MODELS:
             return probability_of(score - SPAM_SCORE)
-        manifest = self.text.manifest
-        return probability_of(manifest.log_odds(manifest.unlevelled(score - SPAM_SCORE)))
+        return probability_of(self.text.manifest.log_odds(score))
 
 
 def probability_of(log_odds: float) -> float:

@@ -126,8 +126,7 @@ class Service:
             listing, run = listing_the_sender(case, owners), self._runner(case.raw)
             for owner in dict.fromkeys(owners):
                 if owner in listing or (
-                    not case.is_ruled
-                    and signature(case.models.state.overlay_file(case.models.selection, owner))
+                    not case.is_ruled and signature(case.models.state.overlay_file(owner))
                 ):
                     await asyncio.sleep(0)  # a thousand recipients must not hold up the others
                     scans[owner] = await run(partial(engine.scan_for, shared, owner))

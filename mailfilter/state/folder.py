@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from mailfilter.config.aliases import user_behind
 from mailfilter.config.settings import Config
 from mailfilter.errors import DataError
+from mailfilter.featurize.tokens.hashing import FEATURE_VERSION
 
 FORMAT = 1
 SITE = ""  # the owner of whatever is not one user's own
@@ -49,10 +50,21 @@ class Selection(msgspec.Struct, frozen=True):
 class Active(Stored, frozen=True):
     current: Selection
     previous: Selection | None
+    held: bool | None = None  # by a rollback
+
+    @property
+    def is_held(self) -> bool:
+        if self.held is None and self.previous:  # an earlier release's: the names hold their times
+            return _made(self.previous) > _made(self.current) and bool(self.previous.text)
+        return bool(self.held)
 
     def folders(self) -> set[str]:
         selections = (self.current, self.previous or self.current)
         return {name for chosen in selections for name in (chosen.classics, chosen.text) if name}
+
+
+def _made(selection: Selection) -> str:
+    return max((name or "").partition("-")[2][:15] for name in (selection.text, selection.classics))
 
 
 class ClassicsManifest(Stored, frozen=True):
@@ -67,7 +79,7 @@ class State:
         self.acquaintance_file = os.fspath(folder / "acquaintance")
         self.record_file = os.fspath(folder / "record")
         self.models = folder / "models"
-        self.corrections = folder / "corrections"
+        self.corrections = folder / "corrections" / f"features-{FEATURE_VERSION}"
         self._corrections = os.fspath(self.corrections)
 
     def active(self) -> Active:
@@ -82,10 +94,15 @@ class State:
     def text_folder(self, selection: Selection) -> Path:
         return self.models / selection.text if selection.text else shipped("starter")
 
-    def overlay_file(self, selection: Selection, owner: str) -> str:
+    def overlay_file(self, owner: str) -> str:
         """Named by a digest, so that a user's name is never part of a path."""
         name = hashlib.sha256(owner.encode()).hexdigest()[:32] if owner else "site"
-        return f"{self._corrections}/{selection.text or 'starter'}/{name}"
+        return f"{self._corrections}/{name}"
+
+    def earlier_overlays(self) -> list[Path]:
+        """The folders that earlier releases wrote, one for each text model."""
+        parent = self.corrections.parent
+        return [*parent.glob("text-*"), *parent.glob("starter")] if parent.is_dir() else []
 
 
 @functools.lru_cache(maxsize=8)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mailfilter.checks.case import Case
+from mailfilter.checks.combinations import is_borrowed
 from mailfilter.config.settings import Config
 from mailfilter.errors import describe
 from mailfilter.ledger.acquaintance import remember, sent_digests
@@ -20,7 +21,6 @@ from mailfilter.ledger.messages import Entry
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.ledger.quotas import within_quotas
 from mailfilter.mailboxes.attached import is_forward
-from mailfilter.scoring.corrections.forgery import borrowed
 from mailfilter.scoring.models import TEXT_MODELS
 from mailfilter.state.folder import State, owner_of
 from mailfilter.training.labels import teach
@@ -71,7 +71,7 @@ def evidence_in(case: Case) -> tuple[bool, str] | None:
     if is_trapped or len(lists) > 1:
         return None if trust else (True, "spam-trap" if is_trapped else "blocklists")
     # A correspondent's account may have been stolen, and anyone may pass on a scam.
-    is_doubted = case.verdict.verdict != "ham" or borrowed(case.findings) or lists
+    is_doubted = case.verdict.verdict != "ham" or is_borrowed(case.findings) or lists
     if trust and not (is_doubted or is_forward(case.message)):
         return False, "reply" if "REPLY_TO_SENT" in trust else "correspondent"
     return None

@@ -3,21 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-import msgspec
-import numpy as np
-
 from mailfilter.errors import describe, warn
-from mailfilter.featurize.tokens.hashing import Features, group_mask, group_scales, hashed_features
 from mailfilter.ledger.extract import Extract, unpack
 from mailfilter.ledger.messages import Ledger, Row
-from mailfilter.scoring.corrections.forgery import Borrowed, borrowed
 from mailfilter.state.folder import SITE
 from mailfilter.training.agreement import agreed_rows
 
 T = TypeVar("T")
-
-_TRAITS = group_mask("traits")
-_NAMING_THE_SENDER = ("from", "sender", "return-path", "message-id", "dkim-signature")
 
 
 def site_rows(ledger: Ledger) -> list[Row]:
@@ -40,20 +32,3 @@ def usable(
             warn(f"skipped the learned message from {row.source}: {describe(error)}")
         else:
             yield row, result
-
-
-def learned_features(extract: Extract, is_spam: bool) -> tuple[Features, bool]:
-    """Spam is read without a sender that it borrowed. Also says whether it is an impersonation."""
-    message, forged = extract.message, borrowed(extract.findings) if is_spam else Borrowed.NOTHING
-    features = hashed_features(message)
-    if forged:
-        fields = [field for field in message.fields if field[0] not in _NAMING_THE_SENDER]
-        nameless = hashed_features(msgspec.structs.replace(message, fields=fields))
-        # Without a sender it has no traits, the last group. Those name nobody, so they stay.
-        traits = features.only(_TRAITS)
-        sizes = nameless.sizes + traits.sizes
-        buckets = np.concatenate([nameless.buckets, traits.buckets])
-        features = msgspec.structs.replace(
-            nameless, buckets=buckets, sizes=sizes, scales=group_scales(sizes)
-        )
-    return features, forged in (Borrowed.NAME, Borrowed.ADDRESS)

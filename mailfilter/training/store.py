@@ -1,7 +1,7 @@
 """Writes the state folder: model folders, overlays, and the pointer that makes them active.
 
-A model's folder is complete, and its overlays are built, before the pointer names it. So a
-crash or a full disk at any moment leaves the last good models in use.
+A model's folder is complete before the pointer names it. So a crash or a full disk at any moment
+leaves the last good models in use.
 """
 
 import contextlib
@@ -17,15 +17,41 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.errors import DataError
+from mailfilter.featurize.tokens.hashing import FEATURE_VERSION
 from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.messages import Ledger
 from mailfilter.ledger.published import download, publish, published
 from mailfilter.ledger.sender_lists import refresh_lists
-from mailfilter.scoring.corrections.overlay import load_overlay
+from mailfilter.scoring.corrections import RECORD, OverlayFile, load_overlay
 from mailfilter.scoring.models import Models
 from mailfilter.state import files
-from mailfilter.state.folder import MANIFEST, SITE, Active, DamagedError, Selection, State, Stored
-from mailfilter.training.corrections.overlays import build_overlay
+from mailfilter.state.folder import (
+    MANIFEST,
+    SITE,
+    Active,
+    DamagedError,
+    Selection,
+    State,
+    Stored,
+    read_stored,
+)
+from mailfilter.training.corrections import overlay_records
+
+_REFUSAL = "refusal.json"
+
+
+class Refusal(Stored, frozen=True):
+    """Why the last training was not switched on, and the messages most to blame."""
+
+    cause: str
+    identities: list[bytes]
+
+
+def last_refusal(state: State) -> Refusal | None:
+    with contextlib.suppress(OSError, DataError):
+        return read_stored(state.folder / _REFUSAL, Refusal)
+    return None
 
 
 def write_model(folder: Path, manifest: Stored, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -83,57 +109,54 @@ class Store:
         if self.ledger.database.is_shared:
             publish(self.ledger, self.state, active)
         self._switch(active)
+        self.note_refusal(None)
         refresh_copy(self.ledger, self.state, afresh=True)
         refresh_lists(self.ledger, self.state, afresh=True)
 
+    def note_refusal(self, refusal: Refusal | None) -> None:
+        if refusal:
+            files.write(self.state.folder / _REFUSAL, msgspec.json.encode(refusal))
+        else:
+            (self.state.folder / _REFUSAL).unlink(missing_ok=True)
+
     def refresh_all(self) -> None:
         with self._switching():
-            self._rebuild_overlays(Models(self.state, self.active().current))
+            kept = {self._refresh(owner).name for owner in self.ledger.owners()}
+            for path in self.state.corrections.glob("[!.]*"):
+                if path.name not in kept:  # an erased user's
+                    path.unlink(missing_ok=True)
+            for folder in self.state.earlier_overlays():
+                shutil.rmtree(folder)
 
     def refresh(self, owners: Iterable[str]) -> None:
         """Brings these owners' overlays up to date with the ledger."""
+        if self.state.earlier_overlays():
+            self.refresh_all()
         with self._switching():
-            models = Models.in_use(self.state)
-            # The site's too, so that after an upgrade both have the same features.
-            for owner in dict.fromkeys([SITE, *owners]):
-                self._refresh(models, owner)
+            # The site's too: erasing a user also drops its labels of their mail.
+            for owner in {SITE, *owners}:
+                self._refresh(owner)
 
     def _switch(self, active: Active) -> None:
-        models = Models(self.state, active.current)
-        if active.current.text != self.active().current.text:
-            self._rebuild_overlays(models)  # the slow part, while `learn` can still run
-        with self._switching():
-            self._rebuild_overlays(models)
-            files.write(Path(self.state.active_file), msgspec.json.encode(active))
-            self._prune(active)
+        """The previous models stay, for a rollback and for readers that are part way through."""
+        self.refresh_all()
+        files.write(Path(self.state.active_file), msgspec.json.encode(active))
+        for folder in self.state.models.glob("*"):
+            if folder.name not in active.folders():
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _switching(self) -> contextlib.AbstractContextManager[None]:
         return files.locked(self.state.folder / "switch.lock")
 
-    def _rebuild_overlays(self, models: Models) -> None:
-        kept = {self._refresh(models, owner).name for owner in self.ledger.owners()}
-        for path in self.state.corrections.glob("*/[!.]*"):
-            if path.stem not in kept:  # an erased user's
-                path.unlink(missing_ok=True)
-
-    def _refresh(self, models: Models, owner: str) -> Path:
-        path = Path(self.state.overlay_file(models.selection, owner))
-        existing = None
+    def _refresh(self, owner: str) -> Path:
+        path, existing = Path(self.state.overlay_file(owner)), np.zeros(0, RECORD)
         with contextlib.suppress(FileNotFoundError, DamagedError):
-            existing = load_overlay(str(path))
-        overlay = build_overlay(self.ledger, models, owner, existing)
-        if not overlay.labels:
-            for copy in self.state.corrections.glob(f"*/{path.name}*"):
-                copy.unlink(missing_ok=True)
-        elif existing is None or overlay is not existing.stored:
-            files.make_folder(self.state.corrections)
+            existing = load_overlay(str(path)).records
+        records = overlay_records(self.ledger, owner, existing).tobytes()
+        if not records:
+            path.unlink(missing_ok=True)
+        elif records != existing.tobytes():
+            files.make_folder(path.parent.parent)
             files.make_folder(path.parent)
-            files.write(path, msgspec.msgpack.encode(overlay))
+            files.write(path, msgspec.msgpack.encode(OverlayFile(FEATURE_VERSION, records)))
         return path
-
-    def _prune(self, active: Active) -> None:
-        """The previous models stay, for a rollback and for readers that are part way through."""
-        kept = active.folders() | {"starter"}
-        for folder in (*self.state.models.glob("*"), *self.state.corrections.glob("*")):
-            if folder.name not in kept:
-                shutil.rmtree(folder, ignore_errors=True)

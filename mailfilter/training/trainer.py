@@ -1,100 +1,116 @@
-"""Rebuilds every model from the ledger, and decides whether the result may be switched on."""
+"""Rebuilds the models from the ledger, and decides whether the result may be switched on."""
 
 import functools
+import hashlib
 import itertools
-import math
 import time
 from collections.abc import Callable, Iterator
+from typing import Literal
 
 import msgspec
 import numpy as np
 
 from mailfilter.errors import DataError
-from mailfilter.featurize.tokens.hashing import Features
-from mailfilter.ledger.messages import Ledger, Row
+from mailfilter.ledger.messages import Kind, Ledger, Row
 from mailfilter.mailboxes.parallel import map_batches
 from mailfilter.scoring.classics.ensemble import Classics
-from mailfilter.scoring.text.model import TextManifest
-from mailfilter.scoring.text.tuning import (
-    AUTOMATIC_SHARE,
-    COST,
-    FORGERY_SHARE,
-    MIN_OWN_MESSAGES,
-    USER_INFLUENCE,
+from mailfilter.scoring.models import Models
+from mailfilter.scoring.text.model import Provenance, TextManifest, starter
+from mailfilter.scoring.tuning import MIN_OF_EACH_CLASS, SURE_MARGIN
+from mailfilter.state.folder import MANIFEST, SITE, Active, ClassicsManifest, Selection, read_stored
+from mailfilter.training.classics.fit import (
+    HeldOut,
+    drawn_for_classics,
+    fit_on_table,
+    fit_on_texts,
+    latest_of_each_class,
 )
-from mailfilter.state.folder import SITE, Active, ClassicsManifest, Selection
-from mailfilter.training import safeguards
-from mailfilter.training.classics.fit import HeldOut, drawn_for_classics, fit_on_table, fit_on_texts
-from mailfilter.training.classics.table import Table
-from mailfilter.training.examples import learned_features, usable
-from mailfilter.training.store import Store
-from mailfilter.training.text.fit import Mail
-from mailfilter.training.text.sample import short_identities
-from mailfilter.training.text.training import latest_of_each_class, train_text
-
-MAX_USER_MESSAGES, MAX_POOLED_MESSAGES = 200, 50_000  # in the site's model: each user's, and all
+from mailfilter.training.classics.table import Table, bundled_table
+from mailfilter.training.examples import site_rows, usable
+from mailfilter.training.store import Refusal, Store
+from mailfilter.training.text.fit import Example, TrainedText, example_of, fit_text
 
 Progress = Callable[[str], object]
 
+_MAX_BLAMED = 50
+
 
 class Outcome(msgspec.Struct, frozen=True):
-    """With a regression and no `force`, nothing was switched on."""
-
-    classics: list[HeldOut]
+    result: Literal["trained", "unchanged", "rolled back", "refused"]
     text: TextManifest | None = None
-    misfiled: list[Row] = []
-    regression: str | None = None
-    is_rolled_back: bool = False  # then nothing was trained
+    classics: list[HeldOut] = []
+    set_aside: list[Row] = []  # the most doubtful first
+    cause: str = ""  # of a refusal
+    table: str = ""  # what the classic classifiers were trained on, if not mail
 
 
-def train_on_table(
-    store: Store, table: Table, source: str, progress: Progress, *, keep_text: bool
-) -> Outcome:
+def train_on_table(store: Store, table: Table, source: str, progress: Progress) -> Outcome:
     classics, comparison = fit_on_table(table, progress)
-    current = store.active().current
-    name = _save_classics(store, classics, source)
-    store.activate(Active(Selection(name, current.text if keep_text else None), current))
-    return Outcome(comparison)
+    active = store.active()
+    selection = Selection(_save_classics(store, classics, source), active.current.text)
+    store.activate(Active(selection, active.current, active.is_held))
+    return Outcome("trained", classics=comparison, table=source)
 
 
 def train_on_ledger(
-    store: Store, budget: float, workers: int, progress: Progress, *, force: bool
-) -> Outcome | None:
-    """None if the ledger holds no mail for the site's model."""
+    store: Store,
+    budget: float,
+    workers: int,
+    progress: Progress,
+    *,
+    force: bool = False,
+    is_reset: bool = False,
+    compare: bool = False,
+) -> Outcome:
+    """With no mail, the starter and Spambase serve. `compare` measures the classic classifiers."""
     ledger, active = store.ledger, store.active()
-    revision, current = ledger.revision(), active.current
-    old = safeguards.manifest_in(store.state, current)
-    if not force:
-        safeguards.require_same_ledger(ledger, old)
-        if safeguards.is_rolled_back(store.state, active, ledger):
-            return Outcome([], is_rolled_back=True)
+    revision, old = ledger.revision(), provenance_of(store, active.current)
+    if not (force or is_reset):
+        require_same_ledger(ledger, old)
+        if active.is_held:
+            return Outcome("rolled back")
     progress("reading the ledger")
-    rows, mail = _load_mail(ledger, workers)
-    own = [row for row in rows if row.owner == SITE]
-    if not own and mail.smaller_class < MIN_OWN_MESSAGES:
-        return None
-    text = train_text(mail, budget, progress=progress)
-    manifest = msgspec.structs.replace(
-        text.model.manifest,
-        ham=sum(not row.is_spam for row in own),
-        spam=sum(row.is_spam for row in own),
-        automatic=sum(row.automatic for row in own),
-        pooled=len(rows) - len(own),
-        revision=revision,
-        added=sum(row.revision > (old.revision if old else 0) for row in own),
-    )
-    misfiled = [rows[index] for index in np.argsort(-np.abs(text.margins)) if text.misfiled[index]]
-    regression = safeguards.regression(store.state, current, mail, text)
-    if regression and not force:
-        return Outcome([], manifest, misfiled, regression)
+    rows = site_rows(ledger)
+    if not (force or compare or active.is_held) and _is_up_to_date(store, rows, budget):
+        store.refresh_all()
+        store.note_refusal(None)
+        return Outcome("unchanged")
+    if not rows:
+        classics, comparison = fit_on_table(bundled_table(), progress)
+        selection = Selection(_save_classics(store, classics, "Spambase"))
+        store.activate(Active(selection, active.current, False))
+        return Outcome("trained", classics=comparison, table="Spambase")
+    progress("fitting")
+    rows, text = fit_rows(ledger, rows, budget, workers, revision)
+    doubts = np.argsort(-np.abs(text.margins), kind="stable")
+    set_aside = [rows[place] for place in doubts if text.set_aside[place]]
+    manifest = text.model.manifest
+    if not force and (refusal := _refusal(rows, text, old.revision if old else 0)):
+        store.note_refusal(refusal)
+        return Outcome("refused", manifest, set_aside=set_aside, cause=refusal.cause)
+    text_name = store.save("text", manifest, text.model.to_arrays())
+    trusted = list(itertools.compress(rows, ~text.set_aside))
+    classics_name, comparison = _train_classics(store, trusted, progress, compare=compare)
+    store.activate(Active(Selection(classics_name, text_name), active.current, False))
+    return Outcome("trained", manifest, comparison, set_aside)
 
-    record = safeguards.held_out_record(mail, text)
-    text_name = store.save("text", manifest, {**text.model.to_arrays(), "held_out": record})
-    del mail
-    classics_name, comparison = _train_classics(store, rows, progress)
-    progress("applying corrections")
-    store.activate(Active(Selection(classics_name, text_name), current))
-    return Outcome(comparison, manifest, misfiled, regression)
+
+def fit_rows(
+    ledger: Ledger, rows: list[Row], budget: float, workers: int, revision: int
+) -> tuple[list[Row], TrainedText]:
+    """Also gives the rows that could be read."""
+    spam, read = sum(row.is_spam for row in rows), []
+    convert = functools.partial(_examples, min(spam, len(rows) - spam) >= MIN_OF_EACH_CLASS)
+
+    def examples() -> Iterator[Example]:
+        for row, example in map_batches(convert, ledger.extracts(rows), workers):
+            read.append(row)
+            yield example
+
+    text = fit_text(examples(), budget)
+    replace = msgspec.structs.replace
+    manifest = replace(text.model.manifest, revision=revision, digest=digest_of(rows, budget))
+    return read, replace(text, model=replace(text.model, manifest=manifest))
 
 
 def roll_back(store: Store) -> None:
@@ -102,63 +118,95 @@ def roll_back(store: Store) -> None:
     active = store.state.active()
     if active.previous is None:
         raise DataError("there is no previous model to return to")
-    store.activate(Active(active.previous, active.current))
+    store.activate(Active(active.previous, active.current, not active.is_held))
 
 
-def _load_mail(ledger: Ledger, workers: int) -> tuple[list[Row], Mail]:
-    wanted, shares = ledger.rows(SITE), {SITE: 1.0}
-    users = sorted(ledger.owners().keys() - {SITE})
-    for user in users:
-        allowance = min(MAX_USER_MESSAGES, math.ceil(MAX_POOLED_MESSAGES / len(users)))
-        if latest := ledger.rows(user)[-allowance:]:
-            wanted += latest
-            shares[user] = USER_INFLUENCE / COST / len(latest)
-    wanted.sort(key=lambda row: (row.arrived, row.revision))
-    loaded = list(map_batches(_featurized, ledger.extracts(wanted), workers))
-    rows = [row for row, _, _ in loaded]
-    labels, confirmed, automatic, is_site, impersonates = (
-        np.array(
-            [
-                (row.is_spam, row.explicit, row.automatic, row.owner == SITE, is_forgery)
-                for row, _, is_forgery in loaded
-            ],
-            np.bool_,
+def digest_of(rows: list[Row], budget: float) -> str:
+    """The same whenever training would give the same model."""
+    labels = [(row.identity, row.is_spam, _kind(row)) for row in rows]
+    everything = sorted(labels), budget, starter().manifest.trained_at
+    return hashlib.sha256(msgspec.msgpack.encode(everything)).hexdigest()[:32]
+
+
+def provenance_of(store: Store, selection: Selection) -> Provenance | None:
+    """None if it is damaged: training is how that is mended."""
+    try:
+        return read_stored(store.state.text_folder(selection) / MANIFEST, Provenance)
+    except (FileNotFoundError, DataError):
+        return None
+
+
+def require_same_ledger(ledger: Ledger, model: Provenance | None) -> None:
+    """A lost ledger is made anew without a word, and must not take the model with it."""
+    if model is None or ledger.revision() >= model.revision:
+        return
+    if 2 * sum(ledger.counts(SITE)) < model.ham + model.spam:
+        raise DataError(
+            f"{ledger.database.name} lacks most of the mail that the model was trained on. "
+            "Restore a backup, import that mail again, or pass --force"
         )
-        .reshape(-1, 5)
-        .T
-    )
-    weights = np.array([shares[row.owner] for row in rows])
-    weights *= np.where(impersonates, FORGERY_SHARE, np.where(automatic, AUTOMATIC_SHARE, 1))
-    features, identities = [one for _, one, _ in loaded], [row.identity for row in rows]
-    is_site = is_site & ~impersonates
-    return rows, Mail(
-        features, labels, short_identities(identities), weights, is_site, confirmed, automatic
-    )
 
 
-def _featurized(stored: list[tuple[Row, bytes]]) -> Iterator[tuple[Row, Features, bool]]:
-    for one in stored:
-        read = functools.partial(learned_features, is_spam=one[0].is_spam)
-        yield from ((row, *found) for row, found in usable([one], read))
+def _is_up_to_date(store: Store, rows: list[Row], budget: float) -> bool:
+    try:
+        models = Models.in_use(store.state)
+        manifest, _ = models.text.manifest, models.classics
+    except DataError:
+        return False
+    if rows:
+        return manifest.digest == digest_of(rows, budget)
+    return models.selection.text is None and models.selection.classics is not None
+
+
+def _refusal(rows: list[Row], text: TrainedText, since: int) -> Refusal | None:
+    """Single wrong labels are set aside. This is for whole folders given the wrong way round."""
+    for is_spam, limit, cause in (
+        (False, SURE_MARGIN / 2, "most of the mail that was given as wanted reads as spam"),
+        (True, SURE_MARGIN, "most of the mail that was given as spam reads as wanted mail"),
+    ):
+        new = {  # each sender counts once: one newsletter may well be unlike its class
+            sender or row.identity: (-margin if is_spam else margin, row.identity)
+            for row, sender, margin in zip(rows, text.senders, text.starter_margins, strict=True)
+            if row.is_spam == is_spam and row.revision > since and _kind(row) == "import"
+        }
+        blamed = [identity for doubt, identity in new.values() if doubt > limit]
+        if len(new) >= MIN_OF_EACH_CLASS and 2 * len(blamed) > len(new):
+            advice = "Were --ham and --spam swapped? If so, import that mail the right way round"
+            return Refusal(f"{cause}. {advice}", blamed[:_MAX_BLAMED])
+    if text.known_spam_kept < 0.5:
+        order = np.argsort(-text.starter_margins * ~text.set_aside, kind="stable")
+        blamed = [rows[place].identity for place in order if not rows[place].is_spam]
+        cause = f"it would miss {1 - text.known_spam_kept:.0%} of the spam that the starter catches"
+        return Refusal(f"{cause}. Look for spam that was marked as wanted", blamed[:_MAX_BLAMED])
+    return None
+
+
+def _kind(row: Row) -> Kind:
+    return "correction" if row.explicit else "automatic" if row.automatic else "import"
+
+
+def _examples(with_headers: bool, stored: list[tuple[Row, bytes]]) -> Iterator[tuple[Row, Example]]:
+    for row, packed in stored:
+        read = functools.partial(
+            example_of, is_spam=row.is_spam, kind=_kind(row), with_headers=with_headers
+        )
+        yield from usable([(row, packed)], read)
 
 
 def _train_classics(
-    store: Store, rows: list[Row], progress: Progress
+    store: Store, rows: list[Row], progress: Progress, *, compare: bool
 ) -> tuple[str | None, list[HeldOut]]:
-    """Until the site has enough of both classes, the shipped Spambase classifiers serve."""
-    own = [row for row in rows if row.owner == SITE and not row.automatic]
+    """Until people have labelled mail of both classes, the shipped Spambase classifiers serve."""
+    own = [row for row in rows if not row.automatic]
     classes = np.array([row.is_spam for row in own], np.bool_)
     if classes.all() or not classes.any():
         return None, []
     drawn = list(itertools.compress(own, drawn_for_classics(classes, np.ones_like(classes))))
-    texts, spam_flags = [], []
-    for row, text in usable(store.ledger.extracts(drawn), lambda extract: extract.message.text):
-        texts.append(text)
-        spam_flags.append(row.is_spam)
-    labels = np.array(spam_flags)
-    held_out = latest_of_each_class(labels, np.ones_like(labels))
-    classics, comparison = fit_on_texts(texts, labels, held_out, progress)
-    return _save_classics(store, classics, f"{len(texts):,} of your messages"), comparison
+    read = list(usable(store.ledger.extracts(drawn), lambda extract: extract.message.text))
+    labels = np.array([row.is_spam for row, _ in read])
+    held_out = latest_of_each_class(labels, np.full(len(labels), compare))
+    classics, comparison = fit_on_texts([text for _, text in read], labels, held_out, progress)
+    return _save_classics(store, classics, f"{len(read):,} of your messages"), comparison
 
 
 def _save_classics(store: Store, classics: Classics, source: str) -> str:

@@ -16,11 +16,10 @@ from mailfilter.evaluate.earlier_filter import mark_of
 from mailfilter.evaluate.letters import MarkedIntake, read_history
 from mailfilter.evaluate.mail_study import retraining_points, study_replay, study_split
 from mailfilter.ledger.intake import Mailbox
-from mailfilter.training.text.sample import public_sample
+from mailfilter.training.text.public import public_mail
 from tests.mail import HAM_WORDS, SPAM_WORDS, folder_of, invented, mailboxes
 from tests.support import letter, run
 
-BUDGET = 0.001
 FLAGGED = "X-Spam-Flag: YES\nX-Spam-Status: Yes, score=9.1 required=5.0\n"
 PASSED = "X-Spam-Status: No, score=0.3 required=5.0\n"
 OURS = "X-Spam-Checker-Version: mailfilter 0.1.0\n"
@@ -53,11 +52,11 @@ def history_of(folder, ham, spam):
 
 
 def split_of(history, curve=False):
-    return study_split(history, BUDGET, lambda _: None, curve=curve)
+    return study_split(history, Config(), lambda _: None, curve=curve)
 
 
 def replay_of(history):
-    return study_replay(history, BUDGET, lambda _: None)
+    return study_replay(history, Config(), lambda _: None)
 
 
 def wrapped(raw):
@@ -123,7 +122,7 @@ def test_copies_count_once_and_disputed_mail_not_at_all(tmp_path):
 def test_undated_mail_is_not_ordered_by_its_label(tmp_path):
     mail = [re.sub(rb"Date: .*\n", b"", raw) for raw in stream(40)]
     history = history_of(tmp_path, mail[::2], mail[1::2])
-    assert np.count_nonzero(np.diff(history.mail.labels)) > 5
+    assert np.count_nonzero(np.diff(history.labels)) > 5
     assert history.notes == ["With no usable date, and so put last: 40."]
 
 
@@ -137,8 +136,8 @@ def test_a_junk_folder_that_keeps_only_recent_spam(tmp_path):
 def test_mail_that_the_starter_was_fitted_on_brings_a_warning(tmp_path):
     mail = stream(40)
     history = history_of(tmp_path, mail[::2], mail[1::2])
-    same = msgspec.structs.replace(history.mail, identities=public_sample().identities[:40])
-    history = type(history)(history.letters, same, history.examples, history.notes)
+    known = public_mail().about["identity"].max().tobytes() * 2
+    history.letters[0] = msgspec.structs.replace(history.letters[0], identity=known)
     assert "flatters auto and text" in split_of(history).notes[0]
 
 
@@ -211,6 +210,6 @@ def test_the_state_is_neither_read_nor_changed(tmp_path, state):
 
 def test_the_configured_budget_reaches_training(tmp_path):
     (config := tmp_path / "config.toml").write_text("[learning]\nfalse_positive_percent = 2\n")
-    with mock.patch.object(simulation, "train_text", wraps=simulation.train_text) as train_text:
+    with mock.patch.object(simulation, "fit_text", wraps=simulation.fit_text) as fit_text:
         assert main(["evaluate", *map(str, mailboxes(tmp_path, 8)), "--config", str(config)]) == 0
-    assert train_text.call_args.args[1] == 0.02
+    assert fit_text.call_args.args[1] == 0.02

@@ -7,7 +7,7 @@ import pytest
 
 from mailfilter.featurize import read_message
 from mailfilter.featurize.tokens.groups import GROUPS
-from mailfilter.featurize.tokens.hashing import TOKENIZERS, hashed_features, passages
+from mailfilter.featurize.tokens.hashing import hashed_features
 
 LONG = " ".join(
     f"Row {n} of the {'abcdefg'[n % 7] * (n % 5 + 2)} plot's $beans." for n in range(400)
@@ -67,29 +67,22 @@ Content-Type: text/plain; charset=utf-8
 本人確認が必要です。Привет, «Ёлка» — café.
 """,
 }
-# A checksum for each group, then one of the scales, the passages and the sender.
+# A checksum for each group.
 PINNED = {
-    (1, "reply through a list"): "7c79 ea85 176d dcfb 0b4a 6e58 4a83 ebdf a6c7 908c",
-    (1, "html with a file"): "5fe4 d164 d5e1 b94a e6c1 d1c8 745e 8715 b55c 7948",
-    (1, "other scripts"): "3259 0000 6aa5 5957 0000 f8b5 7f00 3631 4b01 cfdd",
-    (2, "reply through a list"): "7c79 0be8 176d dcfb 5336 6e58 a510 3d45 8f13 c552",
-    (2, "html with a file"): "5fe4 d164 d5e1 b94a e6c1 d1c8 29d0 0a70 511e 1ea5",
-    (2, "other scripts"): "3259 0000 6aa5 5957 0000 f8b5 763d 3406 b988 a4a4",
+    "reply through a list": "98c5 65da a028 30d3 8124 efb8 2c80 4bfb a83b",
+    "html with a file": "e0f1 e350 8518 ccb4 87cb 7704 9fc9 78c3 25fe",
+    "other scripts": "9ea8 7563 0000 5a37 ec97 c972 18e5 0000 6fcd",
 }
 
 
-def checksums(raw, version):
-    features = hashed_features(read_message(raw.encode()), version)
-    groups = np.split(features.buckets.astype("<i4"), features.sizes.cumsum()[:-1])
-    rest = [features.scales.astype(float).round(4).tolist(), features.sender, features.routine]
-    if features.long_text:
-        rest += [part.tolist() for part in passages(features)]
-    return [f"{zlib.crc32(part) >> 16:04x}" for part in (*groups, repr(rest).encode())]
-
-
-@pytest.mark.parametrize("version", TOKENIZERS)
 @pytest.mark.parametrize("name", MESSAGES)
-def test_features_stay_as_they_were(name, version):
-    found, pinned = checksums(MESSAGES[name], version), PINNED[version, name].split()
-    labels = (*GROUPS, "the rest")
-    assert dict(zip(labels, found, strict=True)) == dict(zip(labels, pinned, strict=True))
+def test_features_stay_as_they_were(name):
+    assert dict(zip(GROUPS, checksums(MESSAGES[name]), strict=True)) == dict(
+        zip(GROUPS, PINNED[name].split(), strict=True)
+    )
+
+
+def checksums(raw):
+    features = hashed_features(read_message(raw.encode()))
+    groups = np.split(features.buckets.astype("<i4"), features.sizes.cumsum()[:-1])
+    return [f"{zlib.crc32(group) >> 16:04x}" for group in groups]

@@ -14,9 +14,9 @@ from mailfilter.engine import Engine
 from mailfilter.featurize.message import read_message
 from mailfilter.featurize.tokens.hashing import BUCKETS, hashed_features
 from mailfilter.scoring.clues.breakdown import summarise
-from mailfilter.scoring.clues.text import text_points
-from mailfilter.scoring.text.weighing import Weighing
-from tests.mail import folder_of, invented, mailboxes
+from mailfilter.scoring.clues.text import text_margins
+from mailfilter.scoring.text.model import TextModel, starter, values_of
+from tests.mail import invented, mailboxes
 from tests.support import GTUBE, ROOT, letter, run, shared
 
 SCAM = (ROOT / "examples/messages/3-prize-scam.eml").read_bytes()
@@ -43,8 +43,8 @@ def points_of(assessment):
 
 
 def credited(raw, weights=NOISE):
-    message = read_message(raw)
-    return text_points(message, hashed_features(message), Weighing(weights))
+    model = TextModel(starter().manifest, weights, starter().rarities)
+    return text_margins(read_message(raw), model)
 
 
 @pytest.mark.parametrize("model", MODEL_NAMES)
@@ -81,7 +81,7 @@ _FRAGMENTS += ["a@b.c", "=?utf-8?q?=1B=0A?=", "free", "İ", "確認", "!!!", "'"
 )
 def test_no_weight_is_lost_on_any_bytes(raw):
     features, points = hashed_features(read_message(raw)), credited(raw)
-    expected = NOISE[features.buckets] @ features.values
+    expected = NOISE[features.buckets] @ values_of(features, starter().rarities)
     assert sum(points.values()) == pytest.approx(expected, abs=1e-3)
     assert all(clue.text.isprintable() for clue in summarise(0, 0, points, 1000).clues)
 
@@ -149,18 +149,15 @@ def test_corrections_are_clues(user, state):
     run("learn", "--spam", *(["--user", user] if user else []), stdin=letter(body))
     points = points_of(assessed(letter(body, "Another"), state, user))
     assert points["resembles mail learned as spam"] > 1
-    assert points["sender's mail was learned as spam"] > 0
     if user:
         assert not any("learned" in name for name in points_of(assessed(letter(body), state)))
 
 
-def test_what_holds_a_learned_message_on_its_side_is_a_clue(state, tmp_path):
-    body = "quince medlar damson bullace greengage sloe rowan whitebeam hawthorn service tree"
-    run("learn", "--spam", stdin=letter(body))
-    run("learn", "--ham", folder_of(tmp_path / "ham", [letter(body, f"Lunch {n}") for n in "abc"]))
-    assessment = assessed(letter(body), state)
-    assert assessment.verdict.is_spam
-    assert points_of(assessment)["this message was learned as spam"] > 1
+def test_what_holds_a_learned_message_on_its_side_is_a_clue(state):
+    run("learn", "--ham", stdin=SCAM)
+    points = points_of(assessed(SCAM, state))
+    assert points["resembles mail learned as wanted"] < -1
+    assert "this message was learned as wanted" in points
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from mailfilter import Filter
 from mailfilter.featurize.identity import message_identity
-from tests.mail import command, folder_of, invented, scored
+from tests.mail import SPAM_WORDS, command, folder_of, invented, scored
 from tests.support import letter, unpack_corpus
 
 PROBES = [invented(number, number % 2 == 0) for number in range(500, 520)]
@@ -22,7 +22,7 @@ def scores(user=None):
 
 
 def near_copy(message):
-    header, body = message.split(b"\n\n")
+    header, body = message.split(b"\n\n", 1)
     words = body.split()
     words[::12] = [b"changed"] * len(words[::12])
     return header.replace(b"Message-ID: <", b"Message-ID: <2") + b"\n\n" + b" ".join(words)
@@ -67,7 +67,7 @@ def test_a_forged_message_id_is_another_message():
 
 
 def test_relabelling_replaces_and_forgetting_restores_exactly(trained):
-    first, second = invented(900, False), invented(901, False)
+    first, second = invented(900, False, words=TOPICS[0]), near_copy(PROBES[1])
     original = scores()
     command("learn", "--spam", stdin=second)
     only_second = scores()
@@ -85,7 +85,7 @@ def test_relabelling_replaces_and_forgetting_restores_exactly(trained):
 
 @pytest.mark.parametrize("user", [[], ["--user", "ann"]])
 def test_forgetting_a_correction_uncovers_the_import(user, location, tmp_path):
-    folder = folder_of(tmp_path / "ham", [invented(number, True) for number in (498, 500, 502)])
+    folder = folder_of(tmp_path / "ham", [invented(number, False) for number in (499, 501, 503)])
     command("train", *user, "--ham", folder)
     before = scores("ann")
     command("learn", "--spam", *user, folder / "0001.eml")
@@ -108,17 +108,38 @@ def test_spam_learned_without_ham_does_not_spread_to_wanted_mail(verb, tmp_path)
     assert flagged("ham") <= before + 2
 
 
-def test_spam_corrections_reach_beyond_near_copies_once_ham_is_known(tmp_path):
-    words = [f"{first}{second}" for first in TOPICS[0].split() for second in TOPICS[1].split()]
-    spam = letter(" ".join(words), "", "a@example.net")
-    half = letter(" ".join(words[:14] + [word[::-1] for word in words[14:]]), "", "b@example.com")
-    before = Filter().check(half).score
-    command("learn", "--spam", stdin=spam)
-    assert Filter().check(half).score == before
-    command("learn", "--ham", folder_of(tmp_path / "ham", (invented(n, False) for n in range(50))))
-    assert Filter().check(half).score > before + 0.5
-    command("learn", "--ham", "--user", "ann", stdin=letter(TOPICS[2], "Cake", "c@bakers.test"))
-    assert Filter().check(half, user="ann").score > before + 0.5
+def enquiry(number, sender, replies):
+    boilerplate = (
+        f"This message was sent through the contact form of Quillfeather. {TOPICS[4]}\n" * 9
+    )
+    visitor = f"visitor{number}@gmail.com"
+    words = SPAM_WORDS if number < 3 else "Could you quote for ten oak chairs by March?"
+    extra = f"Reply-To: {visitor}\n" if replies else ""
+    return letter(f"From: {visitor}\n{words}\n{boilerplate}", "Website enquiry", sender, extra)
+
+
+@pytest.mark.parametrize(
+    ("sender", "replies"),
+    [("www@example.org", True), ("www@example.org", False), ("noreply@forms.example.net", True)],
+)
+def test_a_contact_form_is_not_blamed_for_its_visitors(sender, replies, trained):
+    genuine = enquiry(9, sender, replies)
+    before = Filter().check(genuine).score
+    for number in range(3):
+        command("learn", "--spam", stdin=enquiry(number, sender, replies))
+    assert Filter().check(genuine).score == before
+    assert Filter().check(enquiry(0, sender, replies) + b"Sent again.").is_spam
+    command("train")
+    assert Filter().check(genuine).score == pytest.approx(before, abs=0.2)
+
+
+def test_a_copy_of_wanted_mail_is_excused_its_wording_and_nothing_new():
+    original = invented(900, True, sender="news@example.com")
+    command("learn", "--ham", stdin=original)
+    assert Filter().check(near_copy(original)).verdict == "ham"
+    phish = near_copy(original) + b"\nSign in: https://www.paypal.com@203.0.113.9/login\n"
+    found = {one.name: one.points for one in Filter().check(phish).findings}
+    assert sum(found.values()) == pytest.approx(found["LINK_MISMATCH"])
 
 
 def test_a_short_spams_copy_with_random_words_follows_on_a_fresh_install():
@@ -142,7 +163,7 @@ def test_corrections_outlast_a_rescan_and_absorbed_mail_goes_with_the_next_train
     assert b"after the next `train`" in command("learn", "--forget", forgotten).stdout
     output = command("train", "--ham", trained / "ham0").stdout
     assert b"2 left as `learn` set them" in output
-    assert b"78 ham and 81 spam" in output
+    assert b"78 wanted messages and 81 spam" in output
     assert scored(corrected)[0]["verdict"] == "spam"
 
 

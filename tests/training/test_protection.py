@@ -3,20 +3,18 @@
 import json
 import time
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from mailfilter import Filter, Finding
 from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
-from mailfilter.featurize.tokens.groups import GROUP_SHARES, GROUPS
-from mailfilter.featurize.tokens.hashing import group_mask
 from mailfilter.ledger.intake import entry_of
-from mailfilter.training.corrections import lessons
 from mailfilter.training.labels import teach
-from mailfilter.training.text.sample import public_sample
-from tests.mail import HAM_WORDS, command, folder_of, invented, mailboxes
-from tests.support import ROOT, letter
+from mailfilter.training.text.public import public_mail
+from tests.mail import HAM_WORDS, command, invented, mailboxes
+from tests.support import letter
 
 SCAM = letter(
     "Dear Friend, I am Barrister John Okoro, attorney to my late client, who left the sum of "
@@ -41,14 +39,12 @@ def test_a_scam_is_caught_fresh_and_after_training_on_other_mail(request):
     assert Filter(model="text").check(SCAM).is_spam
 
 
-@pytest.mark.parametrize("before", [True, False])
-def test_wanted_text_does_not_cancel_a_scam(before, trained):
+def test_hidden_padding_does_not_cancel_a_scam(trained):
     header, body = SCAM.split(b"\n\n")
-    padding = f"{HAM_WORDS}\n".encode() * 20
-    padded = header + b"\n\n" + (padding + body if before else body + padding)
-    assert Filter(model="text").check(padded).is_spam
-    if before:
-        assert b"the passage from" in command("explain", stdin=padded).stdout
+    header += b"\nContent-Type: text/html\n\n"
+    pages = (f'<div style="display:none">{HAM_WORDS * n}</div>'.encode() + body for n in (0, 20))
+    plain, padded = (Filter(model="text").check(header + page) for page in pages)
+    assert padded.score == plain.score > 5
 
 
 def test_the_text_score_has_a_floor_and_keeps_its_order(trained):
@@ -58,25 +54,12 @@ def test_the_text_score_has_a_floor_and_keeps_its_order(trained):
     assert sorted(found, key=lambda one: one.score) == sorted(found, key=lambda x: x.probability)
 
 
-def test_the_shipped_sample_holds_too_little_of_a_message_to_read_it():
-    sample = public_sample()
-    names = group_mask("author", "route", "headline", "links", "identity")
-    invented_rows = set(map(id, sample.strangers))
-    assert len(invented_rows) <= 200
-    rows = [row for row in sample.features if id(row) not in invented_rows]
-    for row in rows:
-        assert not row.sizes[names].any()
-        assert sample.starter.counts[row.buckets].min(initial=255) >= 10
-    body = GROUPS.index("body")
-    whole = sum(GROUP_SHARES[body] / row.scales[body] ** 2 for row in rows)
-    assert sum(row.sizes[body] for row in rows) < whole / 5
-
-
-def test_the_quick_vote_is_the_vote():
-    models = Engine(load_config()).models()
-    for path in (ROOT / "examples/messages").glob("*.eml"):
-        text = path.read_text()[:2000]
-        assert models.vote.log_odds(text) == pytest.approx(models.classics.log_odds("vote", text))
+def test_the_shipped_rows_of_real_mail_hold_only_common_features():
+    public = public_mail()
+    real = np.flatnonzero(public.about["identity"])
+    assert len(real) > 3_000
+    assert all(public.is_common[public.rows.row(index).columns].all() for index in real)
+    assert np.diff(public.rows.starts)[real].mean() < 300  # a text has some 1,500 4-grams
 
 
 @pytest.mark.parametrize("name", ["DMARC_FAIL", "OWN_DOMAIN_SPOOF", "NAME_SPOOF"])
@@ -95,20 +78,19 @@ def test_junking_forgeries_is_not_held_against_the_real_sender(name, trained):
     assert Filter().check(forged[0]).is_spam
     command("train")
     assert Filter().check(real).score < before + 0.5
-    command("learn", "--spam", stdin=invented(905, False, sender=DIRECTOR, words=words))
+    for number in (905, 906):
+        command("learn", "--spam", stdin=invented(number, False, sender=DIRECTOR, words=words))
     assert Filter().check(real).score > before + 1  # as the forgeries would have done
 
 
-def test_a_rollback_outlasts_training_until_its_cause_is_mended(trained, tmp_path):
-    probe, before = invented(900, False, words="violin sonata"), Filter().check(SCAM)
-    wrong = folder_of(tmp_path / "w", (invented(n, False, words="violin sonata") for n in range(9)))
-    command("train", "--spam", wrong)
-    assert Filter().check(probe).is_spam
+def test_a_rollback_holds_until_forced_or_undone(trained, tmp_path):
+    before = Filter().check(SCAM)
+    command("train", *mailboxes(tmp_path, 5, first=300))
     command("train", "--rollback")
-    assert b"Kept the models" in command("train", *mailboxes(tmp_path, 2, first=500)).stdout
+    assert b"--force" in command("train", *mailboxes(tmp_path, 2, first=500)).stdout
     assert (Filter().check(SCAM), status()["is_rolled_back"]) == (before, True)
-    assert b"are in use" in command("train", "--ham", wrong).stdout
-    assert not Filter().check(probe).is_spam
+    assert "85 wanted" in status()["rollback_to"]
+    command("train", "--rollback")
     assert not status()["is_rolled_back"]
 
 
@@ -120,13 +102,6 @@ def test_a_rollback_to_the_starter_holds_until_forced(trained):
     assert not status()["is_starter"]
 
 
-def test_a_model_that_would_catch_far_less_is_refused(trained, tmp_path):
-    more_spam = folder_of(tmp_path / "s", (invented(number, True) for number in range(200, 500)))
-    refused = command("train", "--ham", more_spam, check=False)
-    assert (refused.returncode, b"it would catch" in refused.stderr) == (65, True)
-    assert Filter().check(invented(999, True)).is_spam
-
-
 def test_automatic_labels_are_counted_apart_and_predict_nothing(trained, state):
     config, before = load_config(), status()
     mail = {invented(number, number % 2 == 0): number % 2 == 0 for number in range(900, 910)}
@@ -135,21 +110,6 @@ def test_automatic_labels_are_counted_apart_and_predict_nothing(trained, state):
     assert b"10 of them labelled automatically" in command("train").stdout
     after = status()
     assert (after["ham"], after["spam"], after["automatic"]) == (85, 85, {"ham": 5, "spam": 5})
-    assert after["validation"]["ham"] < before["validation"]["ham"]
+    assert after["validation"]["ham"] == before["validation"]["ham"]
     command("ledger", "discard-automatic")
     assert (status()["pending"], "`mailfilter train` to absorb" in status()["advice"]) == (10, True)
-
-
-def test_forgetting_uses_the_cache_and_still_restores_exactly(state, tmp_path, monkeypatch):
-    monkeypatch.setattr(lessons, "_WORTH_CACHING", 3)
-    mail = [invented(n, False, words=f"viola{n} cello{n // 2}") for n in range(8)]
-    command("learn", "--spam", "--state", tmp_path / "other", folder_of(tmp_path / "a", mail[1:]))
-    command("learn", "--spam", folder_of(tmp_path / "b", mail))
-    with monkeypatch.context() as patched:
-        patched.setattr(lessons, "lesson_from", None)
-        assert not command("learn", "--forget", stdin=mail[0]).stderr
-    assert Filter().check(mail[0]) == Filter(state=tmp_path / "other").check(mail[0])
-    [cache] = state.rglob("*.lessons")
-    cache.write_bytes(b"damaged")
-    command("learn", "--forget", stdin=mail[1])
-    assert Filter().check(mail[2]).is_spam

@@ -1,50 +1,85 @@
+import msgspec
 import numpy as np
 import pytest
 
 from mailfilter.featurize import read_message
-from mailfilter.featurize.tokens.hashing import hashed_features
-from mailfilter.scoring.text.model import load_text_model
+from mailfilter.ledger.extract import Extract
+from mailfilter.models.base import sigmoid
+from mailfilter.scoring.text.model import starter
 from mailfilter.training.classics.fit import DRAWN_FROM, MAX_MESSAGES, drawn_for_classics
-from mailfilter.training.store import write_model
-from mailfilter.training.text.fit import Mail
-from mailfilter.training.text.sample import public_sample
-from mailfilter.training.text.training import train_text
+from mailfilter.training.text.calibration import Curve, calibrate
+from mailfilter.training.text.fit import example_of, fit_text
+from mailfilter.training.text.public import public_mail
+from mailfilter.training.text.threshold import choose_threshold
 from tests.mail import invented
-from tests.training.test_protection import SCAM
+from tests.support import letter
+
+PROBES = public_mail().about[public_mail().about["is_probe"]]
+UNMOVED, NONE = np.zeros(len(PROBES)), np.zeros(0)
 
 
-def features_of(raw):
-    return hashed_features(read_message(raw))
+def examples(raws, is_spam, kind="import"):
+    return [example_of(Extract(read_message(r)), is_spam, kind, with_headers=True) for r in raws]
 
 
-def trained_on(ham, spam, *odd_ham):
-    mail = [invented(number, False) for number in range(ham)] + list(odd_ham)
-    labels = np.arange(len(mail) + spam) >= len(mail)
-    mail += [invented(number, True) for number in range(spam)]
-    identities = np.arange(len(mail), dtype=np.uint64)
-    return train_text(Mail.imported(list(map(features_of, mail)), labels, identities), 0.001).model
+def test_the_starter_flags_two_strangers_that_it_had_not_seen():
+    threshold = starter().manifest.threshold
+    assert choose_threshold(PROBES, UNMOVED, NONE, 0.001) == threshold
+    assert (PROBES["margin"][PROBES["is_stranger"]] >= threshold).sum() <= 2
 
 
-@pytest.fixture(scope="module")
-def model():
-    return trained_on(110, 110)
+@pytest.mark.parametrize("moved", [PROBES["is_stranger"], ~PROBES["is_stranger"]])
+def test_the_threshold_follows_strangers_mail_of_either_kind(moved):
+    usual = starter().manifest.threshold
+    threshold = choose_threshold(PROBES, 0.3 * moved, NONE, 0.001)
+    assert usual + 0.1 < threshold <= usual + 0.301
 
 
-@pytest.mark.parametrize(("ham", "spam"), [(110, 700), (700, 110)])
-def test_strangers_are_not_taken_for_the_larger_class(ham, spam):
-    margins = trained_on(ham, spam).weighing.margins(public_sample().strangers)
-    assert -0.5 < np.median(margins) < -0.1
+def test_the_sites_wanted_mail_only_ever_raises_the_threshold():
+    usual, calm = starter().manifest.threshold, np.full(5_000, -2.0)
+    assert choose_threshold(PROBES, UNMOVED, calm, 0.001) == usual
+    assert choose_threshold(PROBES, UNMOVED, np.append(calm[:300], 0.7), 0.001) == usual
+    assert choose_threshold(PROBES, UNMOVED, np.append(calm[:300], [0.7] * 3), 0.001) > 0.7
 
 
-def test_a_backstop_is_stored_and_read_back(model, tmp_path):
-    write_model(tmp_path / "text", model.manifest, model.to_arrays())
-    read, scam = load_text_model(tmp_path / "text"), features_of(SCAM)
-    assert read.backstop.total(scam) == model.backstop.total(scam) > model.manifest.threshold
-    assert read.lead(scam) == model.lead(scam) > 0
+def test_calibration_finds_the_curve_and_leans_on_the_usual_one_when_mail_is_scarce():
+    generator, usual = np.random.default_rng(0), Curve(8.0, 0.2)
+    margins = generator.uniform(-2, 2, 20_000)
+    labels = generator.random(len(margins)) < sigmoid(4 * (margins - 0.5))
+    assert calibrate(margins, labels, usual=usual) == pytest.approx((4, 0.5), rel=0.1)
+    assert calibrate(margins[:6], labels[:6], usual=usual) == pytest.approx(usual, rel=0.3)
 
 
-def test_the_backstop_goes_where_it_would_flag_wanted_mail():
-    assert trained_on(110, 110, SCAM).backstop is None
+def test_copies_of_misfiled_spam_cannot_vouch_for_each_other():
+    mail = examples([invented(n, False) for n in range(100)], False)
+    for place in range(0, 100, 20):
+        mail[place] = examples([invented(place, True, sender=f"a{place}@example.net")], False)[0]
+    text = fit_text(mail, 0.001)
+    assert np.flatnonzero(text.set_aside).tolist() == [0, 20, 40, 60, 80]
+    assert text.model.manifest.threshold == pytest.approx(starter().manifest.threshold, abs=0.05)
+
+
+def test_a_regular_sender_that_only_looks_like_spam_is_learned():
+    issues = examples([invented(n, True, sender="news@example.com") for n in range(8)], False)
+    text = fit_text(issues, 0.001)
+    assert (text.starter_margins > 0.5).all()
+    assert (text.margins < 0).all()
+    assert not text.set_aside.any()
+
+
+def test_a_correction_is_never_doubted():
+    assert not fit_text(examples([invented(1, True)], False, "correction"), 0.001).set_aside.any()
+
+
+def test_a_long_text_in_a_rare_script_costs_bounded_memory():
+    text = "".join(chr(0x4E00 + n * 7 % 20_000) for n in range(3_000))
+    assert len(examples([letter(text)], False)[0].row.columns) == 1_000
+
+
+def test_probability_is_the_curve_at_the_messages_margin():
+    manifest = msgspec.structs.replace(starter().manifest, slope=6.0, even=0.25)
+    for margin in (-1.0, 0.25, 1.2):
+        assert manifest.log_odds(manifest.score(margin)) == pytest.approx(6 * (margin - 0.25))
 
 
 def test_the_classics_draw_evenly_on_the_latest_mail():

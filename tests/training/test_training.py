@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import re
@@ -12,8 +13,8 @@ from sklearn.svm import LinearSVC
 from mailfilter import Filter
 from mailfilter.featurize import read_message
 from mailfilter.featurize.subject_tags import untagged
-from mailfilter.featurize.tokens.hashing import BUCKETS, hashed_features
-from mailfilter.models.linear import dot, fit_svm, untrained
+from mailfilter.featurize.tokens.hashing import hashed_features
+from mailfilter.models.linear import Row, Rows, fit_svm, untrained
 from tests.mail import command, folder_of, invented, mailboxes, scored
 from tests.support import ROOT, letter, run
 
@@ -30,18 +31,15 @@ def buckets(raw):
 
 
 def test_the_machine_agrees_with_liblinear():
-    labels = np.arange(60) % 3 == 0
-    labels[:4] = ~labels[:4]
-    rows = [hashed_features(read_message(invented(n, n % 3 == 0))) for n in range(60)]
-    targets = np.where(labels, 1.0, -1.0)
-    weights, bias, _ = fit_svm(rows, targets, np.ones(60), untrained(60, BUCKETS))
-    used = np.unique(np.concatenate([row.buckets for row in rows]))
-    matrix = np.zeros((60, len(used)))
-    for line, row in zip(matrix, rows, strict=True):
-        np.add.at(line, used.searchsorted(row.buckets), row.values)
-    oracle = LinearSVC(loss="hinge", intercept_scaling=0.3, max_iter=100_000).fit(matrix, labels)
-    ours = [dot(weights, row) + bias for row in rows]
-    assert ours == pytest.approx(oracle.decision_function(matrix), abs=0.1)
+    generator = np.random.default_rng(0)
+    matrix = generator.random((80, 40)) * (generator.random((80, 40)) < 0.3)
+    matrix[7] = 0
+    labels = matrix[:, :20].sum(axis=1) + generator.normal(0, 0.5, 80) > matrix[:, 20:].sum(axis=1)
+    rows = Rows.of(Row(line.nonzero()[0].astype(np.int32), line[line > 0]) for line in matrix)
+    targets, costs = np.where(labels, 1.0, -1.0), 1.0 * matrix.any(axis=1)
+    weights, _ = fit_svm(rows, labels, targets, costs, untrained(80, 40))
+    oracle = LinearSVC(loss="hinge", fit_intercept=False, max_iter=100_000).fit(matrix, labels)
+    assert rows.times(weights) == pytest.approx(oracle.decision_function(matrix), abs=0.15)
 
 
 @pytest.mark.parametrize("model", ["auto", "text", "bayes", "knn"])
@@ -56,9 +54,10 @@ def test_status_before_and_after_training(state, request):
     assert not state.exists()
     request.getfixturevalue("trained")
     report = command("status").stdout.decode()
-    assert "80 ham and 80 spam" in report
-    assert "0 of 20; 0.00% to 16.84%" in report
-    assert "budget not yet verified" in report
+    assert "80 wanted and 80 spam" in report
+    assert "too little imported wanted mail" in report
+    assert "%" not in report
+    assert "Next: More " in report
 
 
 def test_labels_cannot_leak_through_other_filters_or_the_mailbox():
@@ -125,31 +124,57 @@ def test_misfiled_mail_is_listed_and_does_not_set_the_threshold(tmp_path):
     flags = mailboxes(tmp_path, 40)
     (tmp_path / "ham0/stray.eml").write_bytes(invented(500, True))
     output = command("train", *flags).stdout.decode()
-    assert re.findall(r"filed as (\w+) +\S+/(\S+)", output) == [("ham", "stray.eml")]
-    assert "1 of 10" in output  # it still counts against the model
+    assert re.findall(r"filed as (\w+) +\S+/(\S+)", output) == [("wanted", "stray.eml")]
+    assert json.loads(command("status", "--json").stdout)["validation"]["false_positives"] == 1
     assert verdicts() == ["ham", "spam"]
 
 
-def test_a_clearly_worse_model_needs_force_and_can_be_rolled_back(trained):
+@pytest.mark.parametrize("flags", [[], ["--reset"]])
+def test_swapped_classes_are_refused_the_first_time_too(flags, tmp_path):
+    _, ham, _, spam = mailboxes(tmp_path, 20)
+    refused = command("train", *flags, "--ham", spam, "--spam", ham, check=False)
+    assert (refused.returncode, b"swapped" in refused.stderr) == (65, True)
+    now = json.loads(command("status", "--json").stdout)
+    assert (now["is_starter"], len(now["refusal"]["identities"]) > 10) == (True, True)
+    command("train", "--ham", ham, "--spam", spam)
+    now = json.loads(command("status", "--json").stdout)
+    assert (now["is_starter"], now["refusal"]) == (False, None)
+
+
+def test_a_refused_model_needs_force_and_can_be_rolled_back(trained):
     before = scored(stdin=SPAM)
     refused = command("train", "--ham", trained / "spam0", "--spam", trained / "ham0", check=False)
-    assert refused.returncode == 65
-    assert b"--force" in refused.stderr
+    assert (refused.returncode, b"--force" in refused.stderr) == (65, True)
     assert scored(stdin=SPAM) == before
     command("train", "--force")
-    assert verdicts() == ["spam", "ham"]
+    assert scored(stdin=SPAM) != before
     command("train", "--rollback")
     assert scored(stdin=SPAM) == before
 
 
+def test_training_with_nothing_new_changes_nothing(trained, state, tmp_path):
+    first = scored(stdin=SPAM)
+    command("train", *mailboxes(tmp_path, 10, first=100))
+    active = (state / "active.json").read_bytes()
+    assert b"Nothing new" in command("train", "--ham", trained / "ham0").stdout
+    assert (state / "active.json").read_bytes() == active
+    command("train", "--rollback")
+    assert scored(stdin=SPAM) == first
+
+
+def test_the_classics_errors_are_printed_only_on_request(trained, tmp_path):
+    assert b"pruned-tree" not in command("train", *mailboxes(tmp_path, 5, first=100)).stdout
+    assert re.search(rb"pruned-tree +42 ", command("train", "--classics").stdout)
+
+
 def test_imports_accumulate_until_reset(trained, tmp_path):
     flags = mailboxes(tmp_path, 10, first=100)
-    assert b"90 ham and 90 spam" in command("train", *flags).stdout
+    assert b"90 wanted messages and 90 spam" in command("train", *flags).stdout
     (tmp_path / "empty").mkdir()
     for path, code in ((tmp_path / "typo", 66), (tmp_path / "empty", 65)):
         assert command("train", "--reset", "--ham", path, check=False).returncode == code
-    assert b"90 ham and 90 spam" in command("status").stdout
-    assert b"10 ham and 10 spam" in command("train", "--reset", *flags).stdout
+    assert b"90 wanted and 90 spam" in command("status").stdout
+    assert b"10 wanted messages and 10 spam" in command("train", "--reset", *flags).stdout
 
 
 @pytest.mark.slow
@@ -167,8 +192,16 @@ def test_with_no_mail_training_rebuilds_the_shipped_classifiers():
     assert scored("--model", "vote", stdin=SPAM)[0]["score"] == pytest.approx(shipped, abs=1e-3)
 
 
-def test_a_generous_budget_can_be_verified(trained):
-    assert b"up to 20%: budget verified" in command("train", "--budget", "20%").stdout
+def test_a_generous_budget_can_be_verified_and_lowers_the_threshold(trained):
+    before = scored(stdin=SPAM)[0]["score"]
+    assert b"within the budget of 5%" in command("train", "--budget", "5%").stdout
+    assert scored(stdin=SPAM)[0]["score"] > before + 1
+
+
+@pytest.mark.parametrize("budget", ["1e-320", "0", "nan", "inf", "50", "-1", "lots"])
+def test_a_senseless_budget_is_refused_before_anything_changes(budget, state, tmp_path):
+    result = command("train", f"--budget={budget}", *mailboxes(tmp_path, 1), check=False)
+    assert (result.returncode, state.exists()) == (64, False)
 
 
 def test_state_is_private_unless_its_folder_is_shared(trained, state, tmp_path):

@@ -104,7 +104,6 @@ def _study_mail(arguments: argparse.Namespace) -> "Evaluation":
 
     config = config_from(arguments)
     given = given_mail(arguments, config)
-    budget = config.learning.false_positive_percent / 100
     with tempfile.TemporaryDirectory() as nothing_learned:
         examine = Engine(
             msgspec.structs.replace(config, state=nothing_learned), offline=True
@@ -114,8 +113,8 @@ def _study_mail(arguments: argparse.Namespace) -> "Evaluation":
     for cause in intake.warnings:
         warn(cause)
     if arguments.replay:
-        return study_replay(history, budget, stage)
-    return study_split(history, budget, stage, curve=bool(arguments.report))
+        return study_replay(history, config, stage)
+    return study_split(history, config, stage, curve=bool(arguments.report))
 
 
 def _lines(evaluation: "Evaluation") -> Iterator[str]:

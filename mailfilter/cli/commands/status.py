@@ -5,7 +5,12 @@ import os
 import sys
 import time
 
+import msgspec
+
 from mailfilter.cli.options import add_scoring_options, add_user_option, config_from
+from mailfilter.cli.output.phrases import plural
+from mailfilter.errors import one_line
+from mailfilter.training.status import model_status, status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,12 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import msgspec
-
-    from mailfilter.cli.output.phrases import expectation, plural
-    from mailfilter.errors import one_line
-    from mailfilter.training.status import model_status, status
-
     config = config_from(arguments)
     if arguments.json:
         print(msgspec.json.encode(status(config, arguments.user)).decode())
@@ -34,16 +33,13 @@ def run(arguments: argparse.Namespace) -> int:
 
     sys.stdout.flush()  # the above is worth seeing even if the ledger is out of reach
     now = status(config, arguments.user)
-    print(f"Learned:  {now.ham:,} ham and {now.spam:,} spam; {now.pending:,} changed since `train`")
+    print(f"Learned:  {now.ham:,} wanted and {now.spam:,} spam; {now.pending:,} new to `train`")
     if now.automatic.ham or now.automatic.spam:
         print(f"          {now.automatic.ham:,} and {now.automatic.spam:,} of them automatically")
     if own := now.personal:
-        print(f"Personal: {own.ham:,} ham and {own.spam:,} spam for {one_line(arguments.user)}")
+        print(f"Personal: {own.ham:,} wanted and {own.spam:,} spam for {one_line(arguments.user)}")
     elif now.users:
         print(f"Personal: mail of {plural(now.users, 'user')}")
-    if now.validation:
-        print(*expectation(now.validation), sep="\n")
-    else:
-        print("Expected error: unknown on your mail until you train.")
+    print(*now.judgement, sep="\n")
     print(f"Next: {now.advice}")
     return os.EX_OK

@@ -15,7 +15,16 @@ from mailfilter.cli.options import (
     config_from,
 )
 from mailfilter.cli.output.progress import stage
+from mailfilter.cli.output.train import print_outcome
 from mailfilter.errors import UsageError
+from mailfilter.ledger.opening import open_ledger
+from mailfilter.state.folder import State, owner_of
+from mailfilter.state.upgrade import wait_for_rebuild
+from mailfilter.training import trainer
+from mailfilter.training.classics.table import bundled_table, read_table
+from mailfilter.training.store import Store
+
+_LOWEST_BUDGET, _HIGHEST_BUDGET = 0.001, 10  # percent
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +52,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_percentage,
         help="the share of wanted mail that may be flagged (default: 0.1%%)",
     )
-    parser.add_argument("--force", action="store_true", help="switch on even a worse model")
+    parser.add_argument("--force", action="store_true", help="overrule a rollback or a refusal")
+    parser.add_argument(
+        "--classics", action="store_true", help="also print the classic classifiers' errors"
+    )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--reset", action="store_true", help="first discard all learned mail")
     mode.add_argument("--rollback", action="store_true", help="return to the previous models")
@@ -60,13 +72,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mailfilter.cli.output.train import conclude, print_outcome
-    from mailfilter.ledger.opening import open_ledger
-    from mailfilter.state.folder import State, owner_of
-    from mailfilter.training import trainer
-    from mailfilter.training.classics.table import bundled_table, read_table
-    from mailfilter.training.store import Store
-
     names_mail = arguments.ham or arguments.spam or arguments.maildir or arguments.sent
     if (names_mail or arguments.user) and (arguments.rollback or arguments.spambase is not None):
         raise UsageError("--rollback and --spambase take no mail and no --user")
@@ -83,32 +88,32 @@ def run(arguments: argparse.Namespace) -> int:
         if owner:
             import_mail(store, config, owner, given, arguments.workers, reset=arguments.reset)
             store.refresh([owner])
-            print("Personal model updated: {:,} ham and {:,} spam.".format(*ledger.counts(owner)))
+            print(
+                "Personal model updated: {:,} wanted and {:,} spam.".format(*ledger.counts(owner))
+            )
             return os.EX_OK
+        wait_for_rebuild(store.state)
         with store.training():
             if arguments.rollback:
                 trainer.roll_back(store)
-                print("Returned to the previous models. The learned mail is unchanged.")
+                print("Returned to the previous models. They stay in use until `train --force`.")
                 return os.EX_OK
-            outcome, force = None, arguments.force or arguments.reset
             if arguments.spambase is None:
                 import_mail(store, config, owner, given, arguments.workers, reset=arguments.reset)
                 budget = (arguments.budget or config.learning.false_positive_percent) / 100
                 outcome = trainer.train_on_ledger(
-                    store, budget, arguments.workers, stage, force=force
-                )
-            if outcome is None:
-                source = arguments.spambase or "Spambase"
-                print(f"Training the classic classifiers on {source}.")
-                outcome = trainer.train_on_table(
                     store,
-                    bundled_table() if table is None else table,
-                    source,
+                    budget,
+                    arguments.workers,
                     stage,
-                    keep_text=arguments.spambase is not None,
+                    force=arguments.force,
+                    is_reset=arguments.reset,
+                    compare=arguments.classics,
                 )
+            else:
+                source = arguments.spambase or "Spambase"
+                outcome = trainer.train_on_table(store, table or bundled_table(), source, stage)
         print_outcome(outcome, ledger)
-    conclude(outcome, force=force)
     return os.EX_OK
 
 
@@ -117,6 +122,7 @@ def _percentage(text: str) -> float:
         percent = float(text.removesuffix("%"))
     except ValueError:
         percent = 0
-    if not 0 < percent <= 50:
-        raise argparse.ArgumentTypeError("give a percentage above 0 and up to 50, such as 0.1%")
+    if not _LOWEST_BUDGET <= percent <= _HIGHEST_BUDGET:
+        limits = f"from {_LOWEST_BUDGET} to {_HIGHEST_BUDGET}"
+        raise argparse.ArgumentTypeError(f"give a percentage {limits}, such as 0.1%")
     return percent

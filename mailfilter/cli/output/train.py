@@ -1,60 +1,43 @@
 """What `train` prints."""
 
-from mailfilter.cli.output.phrases import expectation
 from mailfilter.errors import DataError, one_line
-from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.ledger.extract import unpack
-from mailfilter.ledger.messages import Ledger
-from mailfilter.scoring.text.tuning import ENOUGH_HAM
-from mailfilter.training.status import model_summary
+from mailfilter.ledger.messages import Ledger, Row
+from mailfilter.training.status import HELD, judgement, model_summary, next_step
 from mailfilter.training.trainer import Outcome
 
-_MAX_MISFILED_SHOWN = 200
+_MAX_SHOWN = 200
 
 
 def print_outcome(outcome: Outcome, ledger: Ledger) -> None:
-    validation = outcome.text.validation if outcome.text else None
-    rows = [(r.model, r.rows, r.false_positives, r.missed_spam) for r in outcome.classics]
-    if validation and (total := validation.ham + validation.spam):
-        rows.insert(0, ("text", total, validation.false_positives, validation.missed))
-    if rows:
+    """A refusal raises."""
+    if outcome.result == "refused":
+        raise DataError(f"not switched on: {outcome.cause}; otherwise pass --force")
+    if outcome.result != "trained":
+        is_held = outcome.result == "rolled back"
+        print(HELD if is_held else "Nothing new to learn, so the models stay as they are.")
+        return
+    if outcome.classics:
         print(f"\n{'model':<12}{'held out':>10}{'error':>9}{'false positives':>17}{'missed':>8}")
-        for name, total, flagged, missed in rows:
-            print(
-                f"{name:<12}{total:>10,}{(flagged + missed) / total:>9.2%}{flagged:>17}{missed:>8}"
-            )
+        for one in outcome.classics:
+            counts = f"{one.false_positives:>17}{one.missed_spam:>8}"
+            print(f"{one.model:<12}{one.rows:>10,}{one.errors / one.rows:>9.2%}{counts}")
         print()
-    if outcome.misfiled:
-        _print_misfiled(outcome, ledger)
-    if outcome.text and validation:
-        print(f"Text model: {model_summary(outcome.text)}.")
-        print(*expectation(validation), sep="\n")
-        if outcome.text.ham < min(outcome.text.spam, ENOUGH_HAM):
-            print(f"Spam is best learned beside wanted mail: add at least {ENOUGH_HAM} with --ham.")
-
-
-def conclude(outcome: Outcome, *, force: bool) -> None:
-    """Says whether the new models were switched on. A refusal raises."""
-    if outcome.is_rolled_back:
-        print(
-            "Kept the models that you rolled back to. `train` goes on with --force, or once you "
-            "have relabelled or forgotten any mail that the newer ones added."
-        )
-    elif outcome.regression and not force:
-        raise DataError(
-            f"not switched on: the new model is clearly worse ({outcome.regression}). "
-            "If labels are wrong, import that mail again with the right ones; else pass --force"
-        )
+    if outcome.set_aside:
+        _print_set_aside(outcome.set_aside, ledger)
+    if text := outcome.text:
+        print(f"Text model: {model_summary(text)}.", *judgement(text), sep="\n")
+        print(f"The new models are in use.\nNext: {next_step(text)}")
     else:
-        print("The new models are in use.")
+        print(f"The classic classifiers were trained on {one_line(outcome.table)}, and are in use.")
 
 
-def _print_misfiled(outcome: Outcome, ledger: Ledger) -> None:
-    print(f"Looks misfiled ({len(outcome.misfiled):,}); settle each with `mailfilter learn`:")
-    for row, extract in ledger.extracts(outcome.misfiled[:_MAX_MISFILED_SHOWN]):
+def _print_set_aside(rows: list[Row], ledger: Ledger) -> None:
+    print(f"Set aside as misfiled, and not learned ({len(rows):,}):")
+    for row, extract in ledger.extracts(rows[:_MAX_SHOWN]):
         message = unpack(extract).message
-        about = one_line(f"{address_in(message.field('from'))}: {message.subject}", 70)
-        print(f"  filed as {'spam' if row.is_spam else 'ham '}  {row.source}  {about}")
-    if len(outcome.misfiled) > _MAX_MISFILED_SHOWN:
-        print(f"  and {len(outcome.misfiled) - _MAX_MISFILED_SHOWN:,} more")
+        about = one_line(f"{message.origin.address}: {message.subject}", 70)
+        print(f"  filed as {'spam  ' if row.is_spam else 'wanted'}  {row.source}  {about}")
+    if len(rows) > _MAX_SHOWN:
+        print(f"  and {len(rows) - _MAX_SHOWN:,} more")
     print()

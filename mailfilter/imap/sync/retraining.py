@@ -53,11 +53,11 @@ def _train(job: Job, store: Store) -> None:
             return
         with store.training():
             budget = learning.false_positive_percent / 100
-            outcome = train_on_ledger(store, budget, 1, lambda _: None, force=False)
+            outcome = train_on_ledger(store, budget, 1, lambda _: None)
     except DataError as error:
         log("not trained", cause=error)
         return
-    if outcome and outcome.regression:
-        log("not trained", cause="the new model is clearly worse; see `mailfilter train`")
-    elif outcome and outcome.text:
+    if outcome.result == "refused":
+        log("not trained", cause=outcome.cause)
+    elif outcome.text:
         log("trained", ham=outcome.text.ham, spam=outcome.text.spam)

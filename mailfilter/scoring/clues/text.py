@@ -15,22 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.sender.origin import read_origin
 from mailfilter.featurize.subject_tags import untagged
-from mailfilter.featurize.tokens.groups import GROUPS, MAX_WORD_CHARACTERS, Tokens
+from mailfilter.featurize.tokens.groups import GROUPS, MAX_WORD_CHARACTERS, Tokens, tokenize
 from mailfilter.featurize.tokens.hashing import (
     BUCKET_BITS,
-    BUCKETS,
     GRAM,
-    PASSAGE_GRAMS,
-    TOKENIZERS,
     Features,
+    hashed_features,
     hashed_keys,
 )
 from mailfilter.featurize.tokens.lists import as_posted
 from mailfilter.models.base import Floats
 from mailfilter.scoring.clues.names import Names, link_name, quoted
-from mailfilter.scoring.text.weighing import Weighing
+from mailfilter.scoring.text.model import TextModel, values_of
 
 _LETTERS = r"(?:[^\W_]|[\u0300-\u1fff])++"  # \w lacks the vowel marks of many scripts
 _PIECE = re.compile(
@@ -55,10 +52,10 @@ class _Piece(NamedTuple):
     word: str = ""
 
 
-def text_points(message: Message, features: Features, weighing: Weighing) -> dict[str, float]:
-    """What each clue adds to the log-odds. Together they are the model's sum, less its bias."""
-    tokens, names = TOKENIZERS[features.version](message, read_origin(message)), Names(message)
-    shares = _shares(tokens, features, weighing)
+def text_margins(message: Message, model: TextModel) -> dict[str, float]:
+    """What each clue adds to the margin. Together they are all of it but the bias."""
+    tokens, names = tokenize(message), Names(message)
+    shares = _shares(tokens, hashed_features(message), model)
     points: Points = collections.defaultdict(float)
     cutters: dict[str, Callable[[str], Iterable[_Piece]]] = {
         "author": lambda text: _parts(text, "\n", names.of_line),
@@ -74,28 +71,23 @@ def text_points(message: Message, features: Features, weighing: Weighing) -> dic
     for group in ("identity", "structure", "traits"):
         for token, share in zip(getattr(tokens, group), shares[group].tolist(), strict=True):
             points[names.of_token(token)] += share
-    message = as_posted(message) if features.version > 1 else message
+    message = as_posted(message)
     text = f"{untagged(message.subject)}\n{message.body[:MAX_WORD_CHARACTERS]}".lower()
     pieces = list(_pieces(text))
     _credit_words(
         points, text, pieces, zip(tokens.words.split(), shares["words"].tolist(), strict=True)
     )
     _join_phrases(points, text, pieces)
-    gain = weighing.total(features) - weighing.bias - sum(points.values())
-    if features.long_text and gain > 1e-3:
-        start = int(weighing.passage_points(features).argmax()) * PASSAGE_GRAMS
-        passage = features.long_text[: start + PASSAGE_GRAMS][-PASSAGE_GRAMS:]
-        opening = " ".join(passage.decode(errors="ignore").split()[start > 0 :])  # no cut word
-        points[f"the passage from {quoted(opening)}"] = gain
     return dict(points)
 
 
-def _shares(tokens: Tokens, features: Features, weighing: Weighing) -> dict[str, Floats]:
+def _shares(tokens: Tokens, features: Features, model: TextModel) -> dict[str, Floats]:
     """For each group, the points of each 4-gram or token in it, in order."""
     keys = hashed_keys(tokens)
     _, which, repeats = np.unique(keys, return_inverse=True, return_counts=True)
     groups = keys >> BUCKET_BITS
-    shares = weighing.points_of(features, groups, keys & (BUCKETS - 1)) / repeats[which]
+    terms = model.weights.take(features.buckets) * values_of(features, model.rarities)
+    shares = terms[which] / repeats[which]
     return {name: shares[groups == number] for number, name in enumerate(GROUPS)}
 
 

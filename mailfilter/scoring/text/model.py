@@ -1,29 +1,32 @@
-"""The `text` model: tables over a message's hashed features, and a threshold.
+"""The `text` model: a weight for each hashed feature, and a threshold on their sum, the margin.
 
-A message's points, less the threshold, are its lead. The score is 5 plus the lead, which levels
-off towards 0, so that wanted-looking words cannot outweigh what the other checks find.
+A message at the threshold scores 5. Below it the score levels off towards 0, so that
+wanted-looking words cannot outweigh what the other checks find.
 """
 
+import functools
 import math
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.errors import DataError
-from mailfilter.featurize.tokens.groups import GROUPS
-from mailfilter.featurize.tokens.hashing import BUCKETS, TOKENIZERS, Features
-from mailfilter.scoring.text.weighing import Bayes, Weighing
-from mailfilter.state.folder import Arrays, Stored, load_model
+from mailfilter.featurize.tokens.groups import GROUP_SHARES, PORTABLE_GROUPS
+from mailfilter.featurize.tokens.hashing import BUCKETS, FEATURE_VERSION, Features
+from mailfilter.scoring.tuning import POINTS_PER_MARGIN
+from mailfilter.state import folder as folders
+from mailfilter.state.folder import MANIFEST, Arrays, Stored, load_model, read_stored
+from mailfilter.verdict import SPAM_SCORE
 
-_KINDS = {"weights": "f", "counts": "u", "ratios": "i", "backstop": "f"}
-_ALMOST_ALL = 1 - 1e-6
+Rarities = NDArray[np.uint8]  # for each bucket, the higher the fewer public messages hold it
+
+_SHARES = np.array(GROUP_SHARES, np.float32)
 
 
 class Validation(msgspec.Struct, frozen=True):
-    """How the model did on held-out mail, at its threshold."""
+    """How the model did at its threshold, on mail that each fit had left out."""
 
     budget: float
     ham: int
@@ -33,75 +36,75 @@ class Validation(msgspec.Struct, frozen=True):
     verified: bool
 
 
-class TextManifest(Stored, frozen=True):
-    """Biases and the threshold are in points, like the weights. Defaults are those of version 1."""
+class Provenance(Stored, frozen=True):
+    """What the text models of every release say of themselves."""
 
     features: int
     trained_at: float
     ham: int
     spam: int
+    revision: int = 0  # of the ledger, when training read it
+
+
+class TextManifest(Provenance, frozen=True, kw_only=True):
     bias: float
     threshold: float
-    routine_bias: float = 0.0  # version 1 only
-    vote_weight: float = 0.0  # of the Spambase classifiers, under `auto`
-    pooled: int = 0  # users' messages, besides the site's ham and spam
-    automatic: int = 0  # of the ham and spam, those that the filter labelled itself
-    revision: int = 0  # of the ledger, when training read it
-    added: int = 0  # messages that the model before it had not learned
-    validation: Validation | None = None
-    slope: float = 1.0  # log-odds of spam for each point
-    even: float = 0.0  # the sum at which spam is as likely as not
-    depth: float | None = None  # the most that a score goes below the threshold
-    known_spam_caught: float | None = None  # the share of the starter's probes
-    bayes_reaches: tuple[float, ...] = ()
-    passage_support: float | None = None
-    backstop_bias: float | None = None
+    slope: float  # log-odds of spam for each margin
+    even: float  # the margin at which spam is as likely as not
+    has_vote: bool = True  # whether the classic classifiers have a say under `auto`
+    automatic: int = 0  # of the ham and spam, those that nobody labelled
+    set_aside: int = 0
+    digest: str = ""  # of all that it was fitted from
+    validation: Validation | None = None  # only the starter has none
 
-    def levelled(self, lead: float) -> float:
-        return lead if lead >= 0 or not self.depth else self.depth * math.tanh(lead / self.depth)
+    def score(self, margin: float) -> float:
+        lead = POINTS_PER_MARGIN * (margin - self.threshold)
+        return SPAM_SCORE + (lead if lead >= 0 else SPAM_SCORE * math.tanh(lead / SPAM_SCORE))
 
-    def unlevelled(self, points: float) -> float:
-        if points >= 0 or not self.depth:
-            return points
-        return self.depth * math.atanh(max(points / self.depth, -_ALMOST_ALL))
-
-    def log_odds(self, lead: float) -> float:
-        return self.slope * (lead + self.threshold - self.even)
+    def log_odds(self, score: float) -> float:
+        """Of spam, for a score that other findings may have added to."""
+        lead = score - SPAM_SCORE
+        if lead < 0:
+            lead = SPAM_SCORE * math.atanh(max(lead / SPAM_SCORE, -0.999_999))
+        return self.slope * (self.threshold + lead / POINTS_PER_MARGIN - self.even)
 
 
 class TextModel(msgspec.Struct, frozen=True):
-    """A site's own mail can water down, or lift the threshold above, scams that it has never seen.
-    So the `backstop` flags what the starter is sure of, unless the rest outweighs it."""
-
     manifest: TextManifest
-    weighing: Weighing
-    counts: NDArray[np.uint8]  # how many training messages held each bucket, up to 255
-    backstop: Weighing | None = None
+    weights: NDArray[np.float16]
+    rarities: Rarities
 
-    @property
-    def own_ham(self) -> int:
-        """How much of the user's wanted mail it has learned. Only the starter has no validation."""
-        return self.manifest.ham if self.manifest.validation else 0
+    def margin(self, features: Features) -> float:
+        values = values_of(features, self.rarities)
+        return float(self.weights.take(features.buckets) @ values) + self.manifest.bias
 
-    def lead(self, features: Features) -> float:
-        return self.decided(features)[0]
+    def to_arrays(self) -> dict[str, NDArray[np.generic]]:
+        return {"weights": self.weights, "rarities": self.rarities}
 
-    def decided(self, features: Features) -> tuple[float, Weighing]:
-        """The lead, and the tables that gave it."""
-        start = self.manifest.routine_bias * features.routine - self.manifest.threshold
-        total = self.weighing.total(features)
-        is_open = 0 <= total < -start
-        if is_open and self.backstop and (lead := start + self.backstop.total(features)) >= 0:
-            return lead, self.backstop
-        return start + total, self.weighing
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        arrays: dict[str, NDArray[Any]] = {"weights": self.weighing.weights, "counts": self.counts}
-        if self.weighing.bayes:
-            arrays["ratios"] = self.weighing.bayes.ratios
-        if self.backstop:
-            arrays["backstop"] = self.backstop.weights
-        return arrays
+def values_of(features: Features, rarities: Rarities) -> NDArray[np.float32]:
+    """Each group has its share, however long it is, and rare features count for more.
+
+    The portable groups together have length 1, so a site's header fields never dilute them.
+    """
+    sizes = features.sizes
+    values = np.sqrt(_SHARES / np.maximum(sizes, 1), dtype=np.float32).repeat(sizes)
+    values *= rarities.take(features.buckets)
+    portable = values[: sizes[:PORTABLE_GROUPS].sum()]
+    values /= math.sqrt(portable @ portable)
+    return values
+
+
+def starter() -> TextModel:
+    return _starter(folders.shipped("starter"))
+
+
+def is_outdated(folder: Path) -> bool:
+    """Whether an earlier release fitted it, on features that this one does not make."""
+    try:
+        return read_stored(folder / MANIFEST, Provenance).features < FEATURE_VERSION
+    except (FileNotFoundError, DataError):  # loading it says what is wrong
+        return False
 
 
 def load_text_model(folder: Path) -> TextModel:
@@ -110,21 +113,15 @@ def load_text_model(folder: Path) -> TextModel:
 
 
 def _build(manifest: TextManifest, arrays: Arrays) -> TextModel:
-    if manifest.features not in TOKENIZERS:
+    if manifest.features != FEATURE_VERSION:
         raise DataError(
             f"the text model has feature version {manifest.features}, from a later release"
         )
-    tables = {name: arrays[name] for name in ("weights", "counts")}
-    bayes = backstop = None
-    if manifest.bayes_reaches:
-        tables["ratios"] = arrays["ratios"]
-        bayes = Bayes(tables["ratios"], manifest.bayes_reaches)
-    if manifest.backstop_bias is not None:
-        tables["backstop"] = arrays["backstop"]
-        backstop = Weighing(tables["backstop"], manifest.backstop_bias)
-    if any(
-        (one.shape, one.dtype.kind) != ((BUCKETS,), _KINDS[name]) for name, one in tables.items()
-    ) or len(manifest.bayes_reaches) not in (0, len(GROUPS)):
+    weights, rarities = arrays["weights"], arrays["rarities"]
+    kinds = weights.dtype.kind + rarities.dtype.kind
+    if kinds != "fu" or not weights.shape == rarities.shape == (BUCKETS,):
         raise ValueError("its tables have the wrong type or shape")
-    weighing = Weighing(tables["weights"], manifest.bias, bayes, manifest.passage_support)
-    return TextModel(manifest, weighing, tables["counts"], backstop)
+    return TextModel(manifest, weights, rarities)
+
+
+_starter = functools.lru_cache(maxsize=1)(load_text_model)

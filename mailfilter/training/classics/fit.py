@@ -34,7 +34,7 @@ from mailfilter.scoring.classics.vocabulary import Vocabulary
 from mailfilter.training.classics.table import Table
 
 TRANSFORM = "log"
-HELD_OUT_SHARE = 1 / 3
+HELD_OUT_SHARE, LATEST_SHARE = 1 / 3, 1 / 4  # of a table's rows, and of mail
 MAX_VOCABULARY = 2000
 MAX_MESSAGES = 2_000  # kNN keeps them all
 DRAWN_FROM = 3_000  # the latest of each class
@@ -135,6 +135,14 @@ def drawn_for_classics(labels: Bools, eligible: Bools) -> Bools:
         places = np.linspace(0, len(members) - 1, count, dtype=int)
         drawn[members[places]] = True
     return drawn
+
+
+def latest_of_each_class(labels: Bools, eligible: Bools, share: float = LATEST_SHARE) -> Bools:
+    """A mask of the last `share` of the eligible wanted mail, and of the eligible spam."""
+    latest = np.zeros_like(eligible)
+    for members in map(np.flatnonzero, (eligible & labels, eligible & ~labels)):
+        latest[members[len(members) - int(share * len(members) + 1e-9) :]] = True
+    return latest
 
 
 def fit_on_texts(

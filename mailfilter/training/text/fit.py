@@ -1,163 +1,175 @@
-"""Fits the text model's tables: two support vector machines and Naive Bayes, a third each.
+"""Fits a site's text model: the smallest change to the starter that gets the site's mail right,
+and moves no public mail towards the wrong side. Nothing here writes to the disk.
 
-One machine also fits the public sample, and so keeps catching scams. The other machine and Naive
-Bayes see the site's mail alone, and so are not misled where wanted mail here is unlike the public
-kind. They come in as the site's smaller class grows, and are shifted to give strangers' wanted
-mail 0: else whatever is new to a site would count as its larger class.
+Each message is also scored by a fit that left out its period. Those margins show misfiled mail,
+and give the threshold, the probabilities and the error rates.
 """
 
+import collections
+import itertools
+import time
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from mailfilter.featurize.tokens.hashing import BUCKETS, Features
-from mailfilter.models.base import Bools, Floats
-from mailfilter.models.linear import Machine, Weights, dot, fit_svm, row_counts, untrained
-from mailfilter.scoring.text.tuning import (
-    COST,
-    MACHINES_SHARE,
-    MIN_OWN_MESSAGES,
-    OWN_FULL_FROM,
-    POINTS_PER_MARGIN,
-    STARTER_SUPPORT,
-    SURE_MARGIN,
-    TRAINED_SUPPORT,
+from mailfilter.checks.combinations import is_borrowed, is_imitation
+from mailfilter.featurize.tokens.groups import GROUPS, PORTABLE_GROUPS
+from mailfilter.featurize.tokens.hashing import (
+    BUCKETS,
+    FEATURE_VERSION,
+    group_mask,
+    hashed_features,
 )
-from mailfilter.scoring.text.weighing import Weighing
-from mailfilter.training.text.bayes import PORTABLE, bayes_of, telling_ratios
-from mailfilter.training.text.sample import Sample
+from mailfilter.ledger.extract import Extract
+from mailfilter.ledger.messages import Kind
+from mailfilter.models.base import Bools, Floats
+from mailfilter.models.linear import Row, Rows, fit_svm, untrained
+from mailfilter.models.metrics import clopper_pearson
+from mailfilter.scoring import tuning
+from mailfilter.scoring.corrections import Sender, relayed_for
+from mailfilter.scoring.text.model import TextManifest, TextModel, Validation, starter, values_of
+from mailfilter.training.text.calibration import Curve, calibrate
+from mailfilter.training.text.public import FOLDS, UNORDERED, public_mail
+from mailfilter.training.text.threshold import choose_threshold
+
+_PERIODS = 3 * FOLDS
+_MAX_FEATURES = 1_000  # of a message, which bounds the memory
+_PORTABLE = np.arange(len(GROUPS)) < PORTABLE_GROUPS
+_WITHOUT_SENDER = _PORTABLE & ~group_mask("headline")
 
 
-class Mail(msgspec.Struct, frozen=True):
-    """Labelled messages in order of arrival."""
-
-    features: list[Features]
-    labels: Bools
-    identities: NDArray[np.uint64]
-    shares: Floats  # of a full message's weight
-    is_site: Bools  # the rest, users' mail and forgeries, is fitted but measures nothing
-    confirmed: Bools  # explicit corrections, whose labels are never doubted
-    automatic: Bools
-
-    @classmethod
-    def imported(
-        cls, features: list[Features], labels: Bools, identities: NDArray[np.uint64]
-    ) -> "Mail":
-        none = np.zeros_like(labels)
-        return cls(features, labels, identities, np.ones(len(labels)), ~none, none, none)
-
-    def take(self, chosen: Bools) -> "Mail":
-        features = [self.features[index] for index in np.flatnonzero(chosen)]
-        return Mail(features, *(column[chosen] for column in msgspec.structs.astuple(self)[1:]))
-
-    @property
-    def smaller_class(self) -> float:
-        return float(min(self.shares[self.labels].sum(), self.shares[~self.labels].sum()))
+class Example(NamedTuple):
+    row: Row  # the features whose weights it may change
+    margin: float  # the starter's
+    is_spam: bool
+    kind: Kind
+    sender: int
 
 
-class Fit(NamedTuple):
-    weighing: Weighing
-    joint: Machine | None = None  # the one with the public sample, where it has others beside it
+class TrainedText(msgspec.Struct, frozen=True):
+    """The arrays run parallel to the examples."""
 
-    def backstop(self, threshold: float) -> Weighing | None:
-        """That machine alone, shifted to reach `threshold` margins when it is sure."""
-        if self.joint is None:
-            return None
-        points = POINTS_PER_MARGIN * MACHINES_SHARE
-        bias = points * (self.joint.bias - SURE_MARGIN) + POINTS_PER_MARGIN * threshold
-        return Weighing(np.float32(points) * self.joint.weights, bias)
-
-    def sure_of(self, rows: list[Features]) -> int:
-        """How many that machine takes for sure spam."""
-        joint = self.joint
-        return (
-            sum(dot(joint.weights, row) + joint.bias >= SURE_MARGIN for row in rows) if joint else 0
-        )
+    model: TextModel
+    senders: list[int]
+    starter_margins: Floats
+    margins: Floats  # from fits that had left the message out
+    set_aside: Bools
+    known_spam_kept: float  # the share of the public spam that the starter catches
 
 
-class Fitter:
-    """Fits all the mail once. Each fit without a part of it then starts from that."""
-
-    def __init__(self, mail: Mail, sample: Sample):
-        """Public rows go if the mail holds the same message under the other label."""
-        self._mail, self._sample = mail, sample
-        if mail.smaller_class < MIN_OWN_MESSAGES:
-            self._rows = [row.only(PORTABLE) for row in mail.features]
-        else:
-            self._rows = [_particular(row, sample.commonplace) for row in mail.features]
-        site = mail.take(mail.is_site)
-        self.maturity = 0.0  # how far the site's own parts count
-        if site.smaller_class >= MIN_OWN_MESSAGES:
-            self.maturity = min(int(np.bincount(site.labels).min()) / OWN_FULL_FROM, 1)
-        self._all_rows = self._rows + sample.features
-        self._targets = np.concatenate([np.where(mail.labels, 1.0, -1.0), sample.targets])
-        self._offsets = np.concatenate([np.zeros(len(mail.labels)), sample.offsets])
-        as_ham, as_spam = (
-            np.isin(sample.identities, site.identities[side], kind="sort")  # numpy 2.0 overflows
-            for side in (~site.labels, site.labels)
-        )
-        self._public_costs = sample.costs * ~np.where(sample.targets > 0, as_ham, as_spam)
-        self._class_counts = self._counted(np.ones_like(mail.labels))
-        start = sample.machine
-        duals = np.concatenate([np.zeros(len(mail.labels)), start.duals])
-        self._machine = self._solved(mail.shares, start._replace(duals=duals))
-        self._own = self._solved_alone(mail.shares, untrained(len(mail.labels), BUCKETS))
-
-    def whole(self) -> Fit:
-        return self._mixed(self._machine, self._own, self._class_counts, self._mail.is_site)
-
-    def without(self, fold: Bools) -> Fit:
-        if not fold.any():
-            return self.whole()
-        machine = self._solved(self._mail.shares * ~fold, self._machine)
-        own = self._solved_alone(self._mail.shares * ~fold, self._own)
-        counts = self._class_counts - self._counted(fold)
-        return self._mixed(machine, own, counts, self._mail.is_site & ~fold)
-
-    def counts(self) -> NDArray[np.uint8]:
-        """How many messages held each bucket, public ones included."""
-        others = row_counts(self._rows, ~self._mail.is_site, BUCKETS)
-        total = self._class_counts.sum(axis=0) + others + self._sample.starter.counts
-        counts: NDArray[np.uint8] = np.minimum(total, 255).astype(np.uint8)
-        return counts
-
-    def _solved(self, shares: Floats, start: Machine) -> Machine:
-        costs = np.concatenate([COST * shares, self._public_costs])
-        return fit_svm(self._all_rows, self._targets, costs, start, self._offsets)
-
-    def _solved_alone(self, shares: Floats, start: Machine) -> Machine:
-        if not self.maturity:
-            return start
-        return fit_svm(self._rows, self._targets[: len(shares)], COST * shares, start)
-
-    def _counted(self, chosen: Bools) -> Weights:
-        chosen, labels = chosen & self._mail.is_site, self._mail.labels
-        return np.array([row_counts(self._rows, chosen & c, BUCKETS) for c in (~labels, labels)])
-
-    def _mixed(self, joint: Machine, own: Machine, counts: Weights, counted: Bools) -> Fit:
-        bayes, points = self._sample.bayes, POINTS_PER_MARGIN * MACHINES_SHARE
-        ham, spam = (
-            int((counted & side).sum()) for side in (~self._mail.labels, self._mail.labels)
-        )
-        maturity = self.maturity if ham and spam else 0.0
-        weights = np.float32(points * (1 - maturity / 2)) * joint.weights
-        bias = points * (1 - maturity / 2) * joint.bias
-        if maturity:
-            ratios = telling_ratios(counts[1] / spam, counts[0] / ham, counts[0] + counts[1])
-            own_weights = np.float32(points / 2) * own.weights
-            alone = Weighing(own_weights, 0.0, bayes_of(ratios, maturity))
-            bias -= maturity * POINTS_PER_MARGIN * np.median(alone.margins(self._sample.strangers))
-            weights += np.float32(maturity) * own_weights
-            mixed = np.float32(maturity) * ratios + np.float32(1 - maturity) * bayes.ratios
-            bayes = bayes_of(np.rint(mixed).astype(np.int8), maturity)
-        support = STARTER_SUPPORT + maturity * (TRAINED_SUPPORT - STARTER_SUPPORT)
-        weighing = Weighing(weights, float(bias), bayes, POINTS_PER_MARGIN * support)
-        return Fit(weighing, joint if maturity else None)
+def example_of(extract: Extract, is_spam: bool, kind: Kind, *, with_headers: bool) -> Example:
+    """Spam teaches nothing about a sender, or wording, that it may have taken from wanted mail."""
+    message, findings, model = extract.message, extract.findings, starter()
+    features = hashed_features(message)
+    groups = _PORTABLE | with_headers
+    if is_spam and is_borrowed(findings):
+        groups = _WITHOUT_SENDER
+    # Imported mail brings a form's genuine enquiries along. A correction comes alone.
+    is_relayed = kind == "correction" and relayed_for(message) is not None
+    if is_spam and (is_imitation(findings) or is_relayed):
+        groups = group_mask()
+    buckets, values = features.buckets, values_of(features, model.rarities)
+    margin = float(model.weights.take(buckets) @ values) + model.manifest.bias
+    is_free = UNORDERED.repeat(features.sizes) | ~public_mail().is_common.take(buckets)
+    kept = np.flatnonzero(is_free & groups.repeat(features.sizes))
+    if len(kept) > _MAX_FEATURES:  # the lowest buckets, so that like messages keep like features
+        kept = kept[buckets[kept].argpartition(_MAX_FEATURES)[:_MAX_FEATURES]]
+    row = Row(buckets[kept], values[kept].astype(np.float16))
+    return Example(row, margin, is_spam, kind, Sender.of(message, False).author)
 
 
-def _particular(row: Features, commonplace: Bools) -> Features:
-    """Without what all headers share. The public rows have no headers to hold that in place, so
-    it would come to mean the site's larger class, and outweigh all that is known of scams."""
-    return row.keeping(PORTABLE.repeat(row.sizes) | ~commonplace.take(row.buckets))
+def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
+    """The examples come in order of arrival."""
+    public, base = public_mail(), starter()
+    rows, first, labels, kinds, senders = _gathered(examples)
+    count, about = len(labels), public.about
+    is_above = np.append(labels, about["is_spam"])
+    targets = np.where(labels, tuning.SITE_SPAM_MARGIN, -1.0) - first
+    targets = np.append(targets, np.zeros(len(about)))
+    folds = np.append(_periods(labels) % FOLDS, about["fold"])
+
+    def costs(left_out: Bools) -> Floats:
+        is_fitted = np.append(~left_out, np.ones(len(about), bool)) & (np.diff(rows.starts) > 0)
+        return np.where(is_fitted, tuning.COST, 0.0)
+
+    # Misfiled copies of one spam would vouch for each other, so no fold learns from suspects.
+    is_doubtable = kinds != "correction"
+    suspects = _contradicted(first, labels, is_doubtable & ~_is_regular(senders, labels))
+    machine, shifts = untrained(len(folds), BUCKETS), np.zeros(len(folds))
+    for fold in range(FOLDS):
+        machine = fit_svm(rows, is_above, targets, costs(suspects) * (folds != fold), machine)
+        shifts[folds == fold] = rows.times(machine.weights)[folds == fold]
+    margins = first + shifts[:count]
+    set_aside = _contradicted(margins, labels, is_doubtable)
+    machine = fit_svm(rows, is_above, targets, costs(set_aside), machine)
+
+    # Only imports are a fair sample: the other labels were picked by their score.
+    fair, probes = kinds == "import", about["is_probe"]
+    own = margins[is_doubtable & ~labels & ~set_aside]
+    threshold = choose_threshold(about[probes], shifts[count:][probes], own, budget)
+    usual = Curve(base.manifest.slope, base.manifest.even)
+    manifest = TextManifest(
+        FEATURE_VERSION,
+        time.time(),
+        ham=int((~labels).sum()),
+        spam=int(labels.sum()),
+        bias=base.manifest.bias,
+        threshold=threshold,
+        **calibrate(margins[fair], labels[fair], usual=usual)._asdict(),
+        has_vote=len(set(labels[kinds != "automatic"])) < 2,
+        automatic=int((kinds == "automatic").sum()),
+        set_aside=int(set_aside.sum()),
+        validation=_validation(labels[fair], margins[fair] >= threshold, budget),
+    )
+    weights = (base.weights + machine.weights).astype(np.float16)
+    model = TextModel(manifest, weights, base.rarities)
+    known = about["is_spam"] & (about["margin"] >= base.manifest.threshold)
+    kept = (about["margin"] + shifts[count:])[known] >= threshold
+    return TrainedText(model, senders, first, margins, set_aside, float(kept.mean()))
+
+
+def _gathered(examples: Iterable[Example]) -> tuple[Rows, Floats, Bools, np.ndarray, list[int]]:
+    """The site's rows and then the public ones, and the examples' other fields as columns."""
+    public, facts = public_mail(), []
+
+    def own_rows() -> Iterator[Row]:
+        for example in examples:
+            facts.append(example[1:])
+            yield example.row
+
+    rows = Rows.of(itertools.chain(own_rows(), map(public.rows.row, range(len(public.about)))))
+    margins, labels, kinds, senders = zip(*facts, strict=True) if facts else ((), (), (), ())
+    return rows, np.array(margins), np.array(labels, bool), np.array(kinds, str), list(senders)
+
+
+def _periods(labels: Bools) -> np.ndarray:
+    periods = np.zeros(len(labels), int)
+    for members in (labels, ~labels):
+        periods[members] = np.arange(members.sum()) * min(_PERIODS / max(members.sum(), 1), 1)
+    return periods
+
+
+def _is_regular(senders: list[int], labels: Bools) -> Bools:
+    """Misfiled spam comes from strangers. A newsletter that only looks like spam comes again."""
+    filed = list(zip(senders, labels.tolist(), strict=True))
+    counts = collections.Counter(filed)
+    return np.array([key[0] and counts[key] >= tuning.REGULAR_FROM for key in filed], bool)
+
+
+def _contradicted(margins: Floats, labels: Bools, eligible: Bools) -> Bools:
+    """For each label that is surely wrong, the few next most doubtful of its class go too."""
+    doubts, found = np.where(labels, -margins, margins) * eligible, np.zeros_like(labels)
+    for members in (labels, ~labels):
+        count = tuning.MISFILED_PER_SURE * (doubts[members] > tuning.SURE_MARGIN).sum()
+        found[np.argsort(-doubts * members, kind="stable")[:count]] = True
+    return found & (doubts > 0)
+
+
+def _validation(labels: Bools, flagged: Bools, budget: float) -> Validation:
+    """Mail that was set aside counts too, or the budget would hold by definition."""
+    ham, false_positives = int((~labels).sum()), int((flagged & ~labels).sum())
+    verified = ham > 0 and clopper_pearson(false_positives, ham)[1] <= budget
+    missed = int((~flagged & labels).sum())
+    return Validation(budget, ham, len(labels) - ham, false_positives, missed, bool(verified))

@@ -1,1 +1,0 @@
-"""Corrections, as they change a score."""

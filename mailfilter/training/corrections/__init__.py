@@ -1,1 +1,0 @@
-"""Turns corrections into overlays."""
