@@ -4,11 +4,8 @@ Each part may use half of what is left of the budget and of the room for text, s
 leaves room for the next. Nothing here raises.
 """
 
-import functools
 import itertools
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from mailfilter.featurize.budget import BYTES_A_STEP, Budget
 from mailfilter.featurize.documents import WouldWait, may_wait
@@ -35,9 +32,6 @@ from mailfilter.featurize.mime.fields import header_start
 from mailfilter.featurize.mime.smime import signed_content
 from mailfilter.featurize.mime.structure import MAX_DEPTH, Part, Walker, recode_header
 from mailfilter.featurize.patterns import lazy_pattern
-
-if TYPE_CHECKING:
-    from mailfilter.featurize.html.markup import Rendered
 
 MAX_SUBJECT_CHARACTERS = 2_000
 MAX_BODY_CHARACTERS = 198_000
@@ -83,13 +77,6 @@ def _is_shown_in_body(part: Part) -> bool:
     if part.media_type in MESSAGE_TYPES:
         return not (part.is_attachment or part.parameters.keys() & {"name", "filename"})
     return _is_signed(part) or (part.media_type.startswith("text/") and not part.is_attachment)
-
-
-@functools.cache
-def _renderer() -> Callable[[str, Budget], "Rendered"]:
-    from mailfilter.featurize.html.markup import render  # which plain mail need not wait for
-
-    return render
 
 
 class Contents:
@@ -298,7 +285,9 @@ class Contents:
     def _render(self, html: str, budget: Budget) -> str:
         if not budget.spend(_HTML_STEPS, "MIME parts"):
             return ""
-        page = _renderer()(html, budget)
+        from mailfilter.featurize.html.markup import render  # which plain mail need not wait for
+
+        page = render(html, budget)
         if page.hidden:
             self.hidden.append(page.hidden[:MAX_BODY_CHARACTERS])
         base = read_link(page.base, budget=budget).host if page.base and budget.left else ""

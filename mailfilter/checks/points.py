@@ -143,7 +143,6 @@ SIGNS = {
         "notice about the reader's mailbox": "likely lure",
         "threat, with a link elsewhere": "likely lure",
         "link elsewhere, made out to the reader": "possible lure",
-        "request, with a link elsewhere": "faint lure",
         "threat from an unknown firm": "faint lure",
     },
     "CALLBACK_LURE": {
@@ -156,10 +155,8 @@ SIGNS = {
         "secret payment": "likely lure",
         "new bank details that cannot be checked": "likely lure",
         "new bank details from free mail": "possible lure",
-        "secret favour": "faint lure",
         "windfall": "possible lure",
         "bill for a listing": "possible lure",
-        "new bank details in haste": "faint lure",
     },
     "COLD_PITCH": {"pitch sent in bulk": "likely lure", "pitch": "possible lure"},
 }

@@ -6,6 +6,7 @@ import pytest
 
 from mailfilter import Envelope, MailfilterError
 from mailfilter.config.settings import load_config
+from tests.featurize.documents.files import attached, carrying, pdf
 from tests.lookups.conftest import FROM_BANK, FROM_STRANGER, names, points
 from tests.support import ROOT, letter
 
@@ -47,6 +48,12 @@ def test_points_go_by_return_code(dns, checker, codes, expected):
 def test_an_address_is_asked_about_backwards(dns, checker, ip, name):
     hold(dns, name)
     assert names(checker(listed_in("ip")).check(letter(), envelope=Envelope(ip))) == {"LIST_A"}
+
+
+def test_a_link_in_a_document_is_asked_about(dns, checker):
+    hold(dns, "lure.example")
+    raw = carrying(attached("a.pdf", pdf(qr="https://lure.example/")))
+    assert "LIST_A" in names(checker(listed_in("domain")).check(raw))
 
 
 def test_the_sites_own_hosts_and_domains_are_not_asked_about(dns, checker):

@@ -70,8 +70,6 @@ def account(letter: Letter) -> Iterator[Sign]:
             yield Sign("threat, with a link elsewhere", f"{where}, and {said}")
         elif letter.names_reader(links[0]) and (said := letter.says("open a document|sign in")):
             yield Sign("link elsewhere, made out to the reader", f"{where}, and {said}")
-        elif not sender.passed and (said := letter.says("mailbox|sign in|parcel fee")):
-            yield Sign("request, with a link elsewhere", f"{where}, and {said}")
     if not sender.owner and (said := letter.says("mailbox|sign in|parcel fee", "threat")):
         yield Sign("threat from an unknown firm", f"{where}, and {said}")
 
@@ -102,16 +100,13 @@ def payment(letter: Letter) -> Iterator[Sign]:
         yield Sign("blackmail", said)
     if not letter.body_links and (said := letter.says("gift cards", "send the codes|secrecy")):
         yield Sign("gift cards", said)
-    if said := letter.says("transfer", "secrecy", "pressure|favour"):
-        yield Sign("secret payment" if letter.is_masked else "secret favour", said)
+    if letter.is_masked and (said := letter.says("transfer", "secrecy", "pressure|favour")):
+        yield Sign("secret payment", said)
     if said := letter.new_bank_details:
         if letter.says("secrecy") or (letter.replies_elsewhere and not letter.sender.is_service):
             yield Sign("new bank details that cannot be checked", said)
-        elif said := letter.says("new bank details", "salary|pressure"):
-            sign = "from free mail" if letter.is_masked else "in haste"
-            yield Sign(f"new bank details {sign}", said)
-    if letter.is_masked and (said := letter.says("favour", "secrecy")):
-        yield Sign("secret favour", said)
+        elif letter.is_masked and (said := letter.says("new bank details", "salary|pressure")):
+            yield Sign("new bank details from free mail", said)
     if letter.is_masked and (said := letter.says("windfall")):
         yield Sign("windfall", said)
     if (said := letter.says("false bill")) and _AMOUNT.search(letter.text):

@@ -13,9 +13,9 @@ from mailfilter.envelope import Envelope
 from mailfilter.verdict import SPAM_SCORE
 from tests.checks.impersonation.mail import engine_for
 from tests.checks.lures.office import SITE, messages
+from tests.featurize.documents.files import attached, carrying, pdf, qr
 
 LURES, WANTED = messages("lures.txt"), messages("wanted.txt")
-LIKE_A_SECRET_FAVOUR = ("Are you in?", "Today", "VAT due today")
 TABLE = Path(topics.__file__).with_name("phrases.txt").read_text()
 
 
@@ -31,14 +31,28 @@ def points(engine, raw, *envelope):
 @pytest.mark.parametrize("subject", LURES)
 def test_lures(engine, subject):
     raw, expected = LURES[subject]
-    least = GRADES["faint lure" if subject in LIKE_A_SECRET_FAVOUR else "possible lure"]
-    assert points(engine, raw).get(expected, 0) >= least
+    assert points(engine, raw).get(expected, 0) >= GRADES["possible lure"]
 
 
 @pytest.mark.parametrize("subject", WANTED)
 def test_wanted_mail_that_resembles_a_lure_gets_no_points(engine, subject):
-    allowed = GRADES["faint lure"] if subject in LIKE_A_SECRET_FAVOUR else 0
-    assert sum(points(engine, WANTED[subject][0]).values()) <= allowed
+    assert not points(engine, WANTED[subject][0])
+
+
+def test_a_link_in_a_code_is_checked_like_any_other(engine):
+    raw = carrying(attached("a.png", qr("https://fernhi11.example/")))
+    assert "LOOKALIKE_DOMAIN" in points(engine, raw)
+
+
+def test_a_document_adds_to_the_text_models_points_and_never_takes_any_away(engine):
+    def wording(body, attached_text):
+        raw = carrying(attached("a.pdf", pdf(attached_text)), text=body)
+        return next(one.points for one in engine.assess(raw).findings if one.name[:5] == "TEXT_")
+
+    spam = "You have won $5,000,000! Claim your prize now, dear friend. Cheap pills, click here."
+    minutes = "I think the patch is fine, but the test fails on my machine. Thanks for it.\n" * 30
+    assert wording(spam, minutes) >= wording(spam, "")
+    assert wording("See attached.", spam) > wording("See attached.", "")
 
 
 def test_no_sign_reaches_the_threshold_alone():
