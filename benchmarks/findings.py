@@ -1,6 +1,6 @@
 """How often each sign of impersonation fires on each corpus's ham and spam, and what that changes.
 
-    python -m benchmarks.findings [--part train] [--show ham]
+    python -m benchmarks.findings [--keep FOLDER] [--show ham]
 
 No corpus comes with a site's config, so the signs that need `[site]` never fire here.
 """
@@ -11,21 +11,30 @@ import time
 from pathlib import Path
 
 from benchmarks.corpora import messages, parser_for, print_table, unpack
+from benchmarks.left_out import build_starters, folds_of, in_use
 from mailfilter.checks import FACTS
 from mailfilter.checks.points import FINDINGS, SIGNS
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.verdict import SPAM_SCORE
 
-CORPORA = ("strangers", "wanted", "newsletters", "modern", "junk", "recent", "spamassassin")
+CORPORA = ("strangers", "wanted", "newsletters", "modern", "junk", "recent")
 BATCH = 32
 
 
-def count(engine, mail, show):
+def judged(scratch, name, config):
+    """Each message's case and label, under a starter that has not seen it."""
+    labels = dict(messages(scratch / name, ""))
+    for starter, paths in folds_of(scratch, name):
+        with in_use(starter):
+            engine = Engine(config)
+            yield from ((path, engine.assess(path.read_bytes()), labels[path]) for path in paths)
+
+
+def count(cases, show):
     """By (row of the table, whether it is spam)."""
     counts = collections.Counter()
-    for path, is_spam in mail:
-        case = engine.assess(path.read_bytes())
+    for path, case, is_spam in cases:
         added = sum(finding.points for finding in case.facts)
         without = case.score - added
         rows = ["messages", *(finding.sign or finding.name for finding in case.facts)]
@@ -63,23 +72,21 @@ def cost(engine, mail):
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("--only", nargs="+", choices=CORPORA, default=CORPORA)
-    parser.add_argument("--part", choices=("train", "test"), default="", help="default: both")
     parser.add_argument("--show", choices=("ham", "spam"), help="print each finding in this class")
     parser.add_argument("--cost", action="store_true", help="time the checks instead")
-    parser.add_argument("--unpacked", type=Path, help="a folder that keeps the unpacked corpora")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep and reuse starters")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        config, folder = Config(state=f"{scratch}/state"), options.unpacked or Path(scratch)
-        corpora = {
-            name: mail
-            for name in options.only
-            if (mail := messages(unpack(options.corpora, name, folder), options.part))
-        }
+    with tempfile.TemporaryDirectory() as folder:
+        config, scratch = Config(state=f"{folder}/state"), options.keep or Path(folder)
         if options.cost:
-            rows = ([name, *cost(Engine(config), mail)] for name, mail in corpora.items())
+            mail = {
+                x: messages(unpack(options.corpora, x, scratch), "")[:500] for x in options.only
+            }
+            rows = ([name, *cost(Engine(config), some)] for name, some in mail.items())
             print_table("CPU µs a message", ["Corpus", "The rest", "Checks", "Added"], rows)
             return
-        counts = [count(Engine(config), mail, options.show) for mail in corpora.values()]
+        build_starters(options.corpora, scratch)
+        counts = [count(judged(scratch, name, config), options.show) for name in options.only]
 
     def cells(row):
         return [f"{one[row, False]:,} / {one[row, True]:,}" for one in counts]
@@ -87,7 +94,7 @@ def main():
     fired = {row for one in counts for row, _ in one}
     kinds = [kind for signs in (*SIGNS.values(), FINDINGS) for kind in signs if kind in fired]
     rows = ["messages", *kinds, "any points", "flagged without", "flagged with"]
-    print_table("Ham / spam", ["Sign", *corpora], ([row, *cells(row)] for row in rows))
+    print_table("Ham / spam", ["Sign", *options.only], ([row, *cells(row)] for row in rows))
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ class Message(msgspec.Struct, dict=True):
 
     @lazy
     def origin(self) -> Origin:
-        return read_origin(self)
+        return read_origin(self.fields)
 
     @lazy
     def route(self) -> list[Hop]:

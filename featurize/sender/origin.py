@@ -4,7 +4,6 @@ Everything here is a claim: no signature is checked and no name is looked up.
 """
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import msgspec
 
@@ -17,19 +16,6 @@ _MAX_FIELD = 1_000
 _MAX_ADDRESSES = 4
 _DOMAIN = lazy_pattern(r"@([^\s<>,;:\"()]++)")
 _SIGNER = lazy_pattern(r"(?:^|;)\s*+d=([\w.-]++)")
-_LINK_HOST = lazy_pattern(r"://(?:[^/@\s]*+@)?([\w.-]++)")
-
-
-class _Link(Protocol):
-    @property
-    def url(self) -> str: ...
-
-
-class _Mail(Protocol):
-    @property
-    def fields(self) -> Sequence[tuple[str, str]]: ...
-    @property
-    def links(self) -> Sequence[_Link]: ...
 
 
 class Origin(msgspec.Struct):
@@ -42,12 +28,11 @@ class Origin(msgspec.Struct):
     domain: str
     organisation: str  # the registered part of `domain`
     signers: set[str]
-    link_hosts: set[str]
 
 
-def read_origin(message: _Mail) -> Origin:
+def read_origin(fields: Sequence[tuple[str, str]]) -> Origin:
     """`Message.origin` keeps the result."""
-    values = _first_and_last([value for name, value in message.fields if name == "from"])
+    values = _first_and_last([value for name, value in fields if name == "from"])
     names, written = [], list[str]()
     for name, found in map(split_field, values):
         names.append(_display_name(name))
@@ -55,7 +40,7 @@ def read_origin(message: _Mail) -> Origin:
     written = _first_and_last(written)
     first = next(filter(None, written), "")
     address = canonical_address(first)
-    signatures = [value[:_MAX_FIELD] for name, value in message.fields if name == "dkim-signature"]
+    signatures = [value[:_MAX_FIELD] for name, value in fields if name == "dkim-signature"]
     return Origin(
         list(map(canonical_address, written)),
         address,
@@ -64,7 +49,6 @@ def read_origin(message: _Mail) -> Origin:
         domain_of(address),
         registered_domain(domain_of(address)),
         {registered_domain(d[1].lower()) for one in signatures if (d := _SIGNER.search(one))},
-        set(_LINK_HOST.findall(" ".join([link.url for link in message.links]).lower())),
     )
 
 

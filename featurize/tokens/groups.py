@@ -8,8 +8,6 @@ of authentication, which a sender can write, and hidden text, which newsletters 
 import re
 from typing import NamedTuple
 
-import msgspec
-
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.decoding import unusual_characters
 from mailfilter.featurize.patterns import lazy_pattern
@@ -55,6 +53,7 @@ KNOWN_FIELDS = _AUTHOR_FIELDS.union(_ROUTE_FIELDS, _HAS_FIELD, _OTHER_NAMES.spli
 _WORD_BYTES = bytes(
     byte if byte > 127 or chr(byte).isalnum() or byte in b"$'" else ord(" ") for byte in range(256)
 ).lower()
+_LINK_HOST = lazy_pattern(r"://(?:[^/@\s]*+@)?([\w.-]++)")
 _PUNCTUATION = lazy_pattern("[\xa0-\xbf\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f]")
 # Thai to Myanmar, Khmer, kana, Han and Hangul: scripts whose words spaces do not set apart.
 _UNSPACED = lazy_pattern(
@@ -82,8 +81,9 @@ GROUPS = Tokens._fields
 def tokenize(message: Message) -> Tokens:
     origin = message.origin
     if (posted := as_posted(message)) is not message:
-        hosts = {link.host for link in posted.links if link.host}
-        message, origin = posted, msgspec.structs.replace(origin, link_hosts=hosts)
+        message, hosts = posted, {link.host for link in posted.links if link.host}
+    else:
+        hosts = set(_LINK_HOST.findall(" ".join([link.url for link in message.links]).lower()))
     known = [
         (name, value[:MAX_FIELD_CHARACTERS])
         for name, value in message.fields
@@ -105,10 +105,10 @@ def tokenize(message: Message) -> Tokens:
         links.encode(),
         words,
         _part_tokens(message),
-        traits_of(message, origin, subject, words, first),
+        traits_of(message, origin, hosts, subject, words, first),
         "\n".join(author)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
         "\n".join(route)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
-        _identity(origin, domain_in(bounce_address), first),
+        _identity(origin, hosts, domain_in(bounce_address), first),
     )
 
 
@@ -139,7 +139,7 @@ def _character_pairs(run: re.Match[str]) -> str:
     return f" {' '.join(map(str.__add__, run[0], run[0][1:]))} "
 
 
-def _identity(origin: Origin, bounces: str, first: dict[str, str]) -> list[str]:
+def _identity(origin: Origin, hosts: set[str], bounces: str, first: dict[str, str]) -> list[str]:
     return [
         f"from {origin.address}",
         f"from host {origin.domain}",
@@ -147,6 +147,6 @@ def _identity(origin: Origin, bounces: str, first: dict[str, str]) -> list[str]:
         f"return-path of {registered_domain(bounces)}",
         f"message-id of {registered_domain(domain_in(first.get('message-id', '')))}",
         *[f"signed by {signer}" for signer in origin.signers],
-        *[f"link to {host}" for host in origin.link_hosts],
+        *[f"link to {host}" for host in hosts],
         *[_HAS_FIELD[name] for name in first if name in _HAS_FIELD],
     ]

@@ -28,12 +28,17 @@ _ID_SHAPE = bytes.maketrans(_CHARACTERS, b"a" * 26 + b"A" * 26 + b"a" * 10)
 
 
 def traits_of(
-    message: Message, origin: Origin, subject: str, words: bytes, first: dict[str, str]
+    message: Message,
+    origin: Origin,
+    hosts: set[str],
+    subject: str,
+    words: bytes,
+    first: dict[str, str],
 ) -> list[str]:
-    """`first` holds the first value of each field."""
+    """`hosts` are those of its links, and `first` holds the first value of each field."""
     if "from" not in first:
         return []
-    linked = set(map(registered_domain, origin.link_hosts))
+    linked = set(map(registered_domain, hosts))
     return [
         *_agreement(origin, linked, words, first),
         *_form(message, first),

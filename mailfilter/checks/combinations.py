@@ -32,16 +32,19 @@ class Offset(NamedTuple):
 
 
 _WORDING = {"model", "MIXED_SCRIPTS", "PARTLY_READ"}
-_ODD_LINKS = {"link shows another site", "link to a bare address"}
-_DISCOUNTS = {"KNOWN_CORRESPONDENT", "REPLY_TO_SENT", "PROVEN_SENDER"}
+_BESIDE_SIGN_IN = {
+    "moderate",
+    "link shows another site",
+    "link to a bare address",
+    "own domain, from a program",
+}
+_DISCOUNTS = {"KNOWN_CORRESPONDENT", "REPLY_TO_SENT", "PROVEN_SENDER", "LEARNED_SENDER"}
 
 # Of the rows that share a name, the first that applies counts.
 SUPPORTS = (
     Support("SIGN_AND_REQUEST", {"strong", "moderate", "weak"}, {"ASKS_FOR_MONEY"}),
     Support("SIGN_AND_REQUEST", {"strong"}, {"ASKS_TO_SIGN_IN"}),
-    Support(
-        "SIGN_AND_REQUEST", {"moderate", *_ODD_LINKS}, {"ASKS_TO_SIGN_IN"}, unless="GOOD_RECORD"
-    ),
+    Support("SIGN_AND_REQUEST", _BESIDE_SIGN_IN, {"ASKS_TO_SIGN_IN"}, unless="GOOD_RECORD"),
     Support("SIGN_AND_FAILURE", {"strong"}, {"DMARC_FAIL"}, unless="own domain, leading elsewhere"),
     Support("SEVERAL_SIGNS", {"strong"}, {"strong", "moderate", "replies to free mail"}),
     Support("SEVERAL_SIGNS", {"likely lure"}, {"strong", "moderate", "replies to free mail"}),

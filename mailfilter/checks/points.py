@@ -78,6 +78,7 @@ SIGNS = {
         "own domain, with a protected name": "plain",
         "own domain, leading elsewhere": "strong",
         "own domain, not authenticated": "moderate",
+        "own domain, from a program": "weak",
         "own domain, signature unchecked": "weak",
         "own domain, through a list or service": "weak",
     },

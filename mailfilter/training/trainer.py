@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from mailfilter.errors import DataError
+from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.messages import Kind, Ledger, Row
 from mailfilter.mailboxes.parallel import map_batches
 from mailfilter.scoring.classics.ensemble import Classics
@@ -73,6 +74,7 @@ def train_on_ledger(
     rows = site_rows(ledger)
     if not (force or compare or active.is_held) and _is_up_to_date(store, rows, budget):
         store.refresh_all()
+        refresh_copy(ledger, store.state)
         store.note_refusal(None)
         return Outcome("unchanged")
     if not rows:

@@ -79,6 +79,7 @@ def test_a_spoof_keeps_no_correspondents_discount(site, parts):
 
 def test_a_dangerous_file_and_a_diverted_payment_count_in_full(site):
     site.write_to(BANK)
+    site.label(BANK, False)
     assert site.judge(BANK, files=[("Scan.pdf.exe", b"MZ")]).score == pytest.approx(6)
     diverted = site.judge(BANK, text="Our bank details have changed.", fields=TO_GMAIL)
     assert diverted.score == pytest.approx(4)

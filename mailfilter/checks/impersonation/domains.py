@@ -26,9 +26,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
                 yield Sign(_kind(found, host), _detail(host, found.of.name))
         elif host and acquaintance and not (sender.directory.owner(host) or is_free_mail(host)):
             yield from _like_a_correspondent(sender, host)
-    hosts = dict.fromkeys([link.host for link in sender.message.links if link.kind != "image"])
-    hosts.pop("", None)
-    for host in list(hosts)[:_MAX_HOSTS]:
+    for host in sender.link_hosts[:_MAX_HOSTS]:
         if (found := imitation(host)) and not acquaintance.knows_domain(host):
             is_close = found.likeness in ("same look", "embedded") or (
                 found.likeness == "misspelt" and found.of.is_site

@@ -27,7 +27,7 @@ _MAX_COMPARED = 50
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
-    links = [link for link in sender.message.links if link.host and link.kind != "image"]
+    links = sender.links
     owner, site = sender.directory.owner, sender.case.config.site
     for link in [link for link in links if "." in link.text or "@" in link.url][:_MAX_COMPARED]:
         if "@" in link.target and (decoy := re.match(_BEFORE_AT, link.target)):
@@ -38,8 +38,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
                 )
         if link.text != link.target and (shown := _shown(sender, link.text)):
             yield from _compared(sender, link, shown)
-    bare = [link.host for link in links if link.host[-1].isdigit() or ":" in link.host]
-    for host in dict.fromkeys(bare):
+    for host in [host for host in sender.link_hosts if host[-1].isdigit() or ":" in host]:
         if parse_ip(host) and is_outside(host, site) and not sender.is_list_post:
             yield Sign("link to a bare address", f"a link leads to the bare address {host}")
 

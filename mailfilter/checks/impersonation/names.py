@@ -31,7 +31,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
         if not sender.is_alone or not identity.may_send_from(sender.domain)
     ]
     if sender.directory.people:
-        found += _people(sender, words or words_of(sender.address.partition("@")[0]))
+        found += _people(sender, words or words_of(sender.mailbox))
     if "@" in name:
         found += _addresses(sender)
     if found and not sender.is_known:
@@ -137,13 +137,17 @@ def _claim(sender: Sender, identity: Identity, words: list[str], others: list[st
     if (sender.owner and sender.is_alone and not sender.failed) or _leads_only_to(identity, sender):
         return Sign("brand among other words", detail)
     label = _letters(sender.domain.partition(".")[0])
-    is_near = _letters(identity.name) in label and sender.domain not in FOR_CUSTOMERS
+    is_near = _letters(identity.name) in label
     if identity.is_ordinary and (not others or is_near):
         return Sign("brand that is also a word", detail)
-    # No table of brands' domains is complete, but those that it lacks mostly hold the brand's name.
-    # And a service that sends for many firms gives each an address, as in brand@reviews.example.
-    is_served = sender.is_service and "".join(words) in skeleton(sender.address.partition("@")[0])
-    if is_spelt_out and (is_served or (sender.passed and is_near)):
+    # No table of brands' domains is complete. And a service that sends for many firms gives each
+    # an address, as in brand@reviews.example.
+    is_served = sender.is_service and "".join(words) in skeleton(sender.mailbox)
+    leads_home = not sender.link_hosts or any(
+        registered_domain(host) == sender.domain or identity.has(host) for host in sender.link_hosts
+    )
+    is_own = sender.passed and (is_near or leads_home) and sender.domain not in FOR_CUSTOMERS
+    if is_spelt_out and (is_served or is_own):
         return Sign("brand, possibly genuine", detail)
     return Sign("brand", detail)
 
@@ -162,14 +166,14 @@ def _letters(name: str) -> str:
 def _is_own_name(sender: Sender, brand: Identity, others: list[str]) -> bool:
     """Such as Chase at chase@gmail.com, or Norton Support at norton.example."""
     word = brand.name.lower()
-    is_person = not others and word in sender.address.partition("@")[0] and sender.is_free
+    is_person = not others and word in sender.mailbox and sender.is_free
     return is_person or sender.domain.partition(".")[0] == word
 
 
 def _leads_only_to(brand: Identity, sender: Sender) -> bool:
     """Then it is most likely the brand's own mail, from a domain that the table lacks."""
-    hosts = {link.host for link in sender.message.links if link.host and link.kind != "image"}
-    return sender.passed and not sender.message.attachments and set(map(brand.has, hosts)) == {True}
+    is_plain = sender.passed and not sender.message.attachments
+    return is_plain and set(map(brand.has, sender.link_hosts)) == {True}
 
 
 def _addresses(sender: Sender) -> Iterator[Sign]:

@@ -6,10 +6,15 @@ from mailfilter.checks.impersonation.brand_table import REDIRECTORS
 from mailfilter.checks.impersonation.names import protected_person
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.envelope import is_outside
+from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in, domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.lookups.auth.reported import MICROSOFT
+
+_PROGRAM = lazy_pattern(
+    r"\b(?:root|cron|daemon|www|web|apache|wordpress|form|alert|monitor|backup|shop)"
+)
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
@@ -27,6 +32,8 @@ def signs(sender: Sender) -> Iterator[Sign]:
     if is_alone and was_asked and not authentication.known:
         return  # DNS did not answer, which is never a failure
     detail = f"claims to be from {claimed}, but came from {ip or 'outside'}"
+    is_program = sender.is_automatic or _PROGRAM.search(f"{sender.name} {sender.mailbox}".lower())
+    kind = "own domain, from a program" if is_program else "own domain, not authenticated"
     is_listed = sender.is_list_post and not site.owns(sender.bounce_host)
     if not is_alone:
         yield Sign("own domain beside another address", f"{detail}, and names a second sender")
@@ -37,23 +44,21 @@ def signs(sender: Sender) -> Iterator[Sign]:
         is_mailing = sender.is_bulk and authentication.domains
         if not is_mailing and (person := protected_person(sender)):
             yield Sign("own domain, with a protected name", f"{detail} in the name of {person}")
-        if not is_mailing and (host := _foreign_button(sender)):
+        if not sender.is_automatic and (host := _foreign_button(sender)):
             yield Sign("own domain, leading elsewhere", f"{detail}, and leads only to {host}")
-        yield Sign("own domain, not authenticated", f"{detail} without authentication")
+        yield Sign(kind, f"{detail} without authentication")
     elif sender.field("dkim-signature"):
         yield Sign("own domain, signature unchecked", f"{detail}; nothing checked its signature")
     else:
-        yield Sign("own domain, not authenticated", f"{detail} unsigned")
+        yield Sign(kind, f"{detail} unsigned")
 
 
 def _foreign_button(sender: Sender) -> str:
     """Where its links lead, if words hide that, and none leads to the site or its service."""
-    links = [link for link in sender.message.links if link.host and link.kind != "image"]
-    services = REDIRECTORS | sender.case.authentication.domains
-    site = sender.case.config.site
-    if any(site.owns(link.host) or registered_domain(link.host) in services for link in links):
+    services, site = REDIRECTORS | sender.case.authentication.domains, sender.case.config.site
+    if any(site.owns(host) or registered_domain(host) in services for host in sender.link_hosts):
         return ""
-    hidden = (link.host for link in links if link.text and link.host not in link.text)
+    hidden = (link.host for link in sender.links if link.text and link.host not in link.text)
     return next((host for host in hidden if not parse_ip(host) or is_outside(host, site)), "")
 
 

@@ -10,6 +10,7 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation.directory import directory_of
 from mailfilter.checks.impersonation.words import MAX_NAME, words_of
 from mailfilter.featurize.lazy import lazy
+from mailfilter.featurize.links import Link
 from mailfilter.featurize.sender.addresses import address_in, domain_of, without_tag
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.free_mail import is_free_mail
@@ -31,6 +32,7 @@ class Sender:
         self.directory = directory_of(case.config.site)
         self.address, self.name = origin.address, origin.name
         self.host, self.domain = origin.domain, origin.organisation
+        self.mailbox = self.address.partition("@")[0]
         self.is_alone = len(origin.addresses) <= 1
         self.owner = self.directory.owner(self.domain)
         self.is_free = is_free_mail(self.domain)
@@ -58,6 +60,15 @@ class Sender:
         return bool(is_kept) or self.case.acquaintance.knows(self.address)
 
     @lazy
+    def links(self) -> list[Link]:
+        """Those that a reader can follow."""
+        return [link for link in self.message.links if link.host and link.kind != "image"]
+
+    @lazy
+    def link_hosts(self) -> list[str]:
+        return list(dict.fromkeys([link.host for link in self.links]))
+
+    @lazy
     def bounce_host(self) -> str:
         """The domain of the envelope's sender, or "" if nobody said."""
         checked = (one.domain for one in self.case.authentication.results if one.method == "spf")
@@ -83,14 +94,12 @@ class Sender:
         """Whether it looks like a list or a service that sends in other people's names."""
         if self.is_free or self.failed or not self.is_alone:
             return False
-        return bool(
-            self.owner
-            or self.is_list_post
-            or self.is_bulk
-            or self.field("auto-submitted").lower().startswith("auto")
-            or re.search(_ROBOT, self.address.partition("@")[0])
-            or self.names_itself()
-        )
+        return bool(self.owner or self.is_list_post or self.is_automatic or self.names_itself())
+
+    @property
+    def is_automatic(self) -> bool:
+        is_marked = self.is_bulk or self.field("auto-submitted").lower().startswith("auto")
+        return is_marked or re.search(_ROBOT, self.mailbox) is not None
 
     @property
     def is_bulk(self) -> bool:
@@ -103,8 +112,8 @@ class Sender:
 
     def leads_outside(self) -> bool:
         """Whether a password that the reader gave could reach anyone but the site."""
-        hosts = [link.host for link in self.message.links if link.host and link.kind != "image"]
-        is_within = all(map(self.case.config.site.owns, hosts or [self.reply_host or self.host]))
+        hosts = self.link_hosts or [self.reply_host or self.host]
+        is_within = all(map(self.case.config.site.owns, hosts))
         return bool(self.message.attachments) or not is_within
 
     def replies_go_elsewhere(self, *expected: str) -> bool:

@@ -70,6 +70,9 @@ GENUINE = {
     "booking shows her address": mail(f'"miriam@{OWN}" <no-reply@q.example>', fields=TO_HER),
     # Brands
     "brand's unlisted domain": mail("Dropbox Support <help@dropboxsupport.example>"),
+    "brand's unrelated domain": mail(
+        "Citibank <alerts@cardsonline.example>", links=[("View", "https://cardsonline.example/")]
+    ),
     "brand under a public suffix": mail("DVLA <noreply@vehicle-tax.service.gov.uk>", VERIFY),
     "brand": mail("PayPal <service@paypal.com>", VERIFY),
     "country domain": mail("Amazon.de <versand@amazon.de>", VERIFY),
