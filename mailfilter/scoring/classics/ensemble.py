@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
+from mailfilter.featurize.words import words
 from mailfilter.models import (
     DecisionTree,
     KNearestNeighbors,
@@ -57,14 +58,15 @@ class Classics:
 
     def log_odds(self, name: str, text: str) -> float:
         """Above 0 where the named model calls `text` spam, below 0 otherwise."""
-        features = None if name == "bayes" else spambase_features(text)[np.newaxis]
-        presence = self.presence(text) if name in ("bayes", "vote") else None
+        its_words = words(text)
+        features = None if name == "bayes" else spambase_features(text, its_words)[np.newaxis]
+        presence = self.presence(text, its_words) if name in ("bayes", "vote") else None
         return float(self.log_odds_of_rows(name, features, presence)[0])
 
-    def presence(self, text: str) -> Floats:
+    def presence(self, text: str, its_words: list[str] | None = None) -> Floats:
         """The one row that Naive Bayes sees of `text`."""
         row = np.zeros((1, len(self.vocabulary.stems)))
-        row[0, self.vocabulary.columns(text)] = 1
+        row[0, self.vocabulary.columns(text, its_words)] = 1
         return row
 
     def log_odds_of_rows(self, name: str, features: Any, presence: Any) -> Floats:
