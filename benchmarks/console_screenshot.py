@@ -11,8 +11,13 @@ from pathlib import Path
 from PIL import Image
 
 from mailfilter.config.settings import Config, load_config
+from mailfilter.featurize.message import Message
+from mailfilter.history.query import Query
 from mailfilter.history.records import Kept, Record
 from mailfilter.history.store import open_history
+from mailfilter.ledger.extract import Extract, pack
+from mailfilter.ledger.messages import Entry
+from mailfilter.training.labels import teach
 from mailfilter.verdict import Finding
 from mailfilter.web.password import Password
 from tests.peers.chromium import Chromium
@@ -34,7 +39,6 @@ def invented_scans(generator: random.Random) -> list[Kept]:
         for verdict, usual in (("ham", ham), ("unsure", 14), ("spam", 230)):
             for _ in range(int(usual * generator.uniform(0.75, 1.25))):
                 names = [n for n, share in _FINDINGS[verdict].items() if generator.random() < share]
-                is_settled = verdict == "unsure" and age > 1
                 is_spam = (verdict == "spam") != (generator.random() < 0.004)
                 record = Record(
                     at,
@@ -42,7 +46,7 @@ def invented_scans(generator: random.Random) -> list[Kept]:
                     "deliver",
                     findings=tuple(Finding(name, 0) for name in names),
                     other_verdict="spam" if is_spam else "ham",
-                    mark=generator.choice(("ham", "spam")) if is_settled else None,
+                    identity=generator.randbytes(16),
                 )
                 scans.append(Kept(record))
     return scans
@@ -51,7 +55,12 @@ def invented_scans(generator: random.Random) -> list[Kept]:
 def prepare(config: Config) -> None:
     Password(config.state_folder).set(PASSWORD)
     with open_history(config, create=True) as history:
-        history.add(invented_scans(random.Random(1)))
+        history.add(invented_scans(generator := random.Random(1)))
+        settled = list(history.records(Query(verdict="unsure", until=time.time() - 2 * 86_400)))
+    extract = pack(Extract(Message("", "")))
+    teach(
+        config, [Entry(one.identity, generator.random() < 0.5, 0, "", extract) for one in settled]
+    )
 
 
 def main() -> None:

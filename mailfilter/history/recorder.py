@@ -7,11 +7,11 @@ wait in memory up to a limit, and later ones are dropped and counted: mail never
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from typing import Any
 
 from mailfilter.config.settings import Config
 from mailfilter.engine import Scan
-from mailfilter.envelope import NO_ENVELOPE, Envelope
 from mailfilter.errors import TryAgainError, describe
 from mailfilter.history.records import Kept, kept_of
 from mailfilter.history.store import History, open_history
@@ -39,30 +39,13 @@ class Recorder:
         self._failure: str | None = None
         self._next_expiry = 0.0
 
-    def record(
-        self,
-        scan: Scan,
-        front_end: str,
-        queue_id: str | None = None,
-        *,
-        envelope: Envelope = NO_ENVELOPE,
-        action: str | None = None,
-        refusals: Iterable[tuple[str, str]] = (),
-    ) -> None:
+    def record(self, scan: Scan, front_end: str, **details: Any) -> None:
         """The arguments are those of `kept_of`. The message's bytes are not needed afterwards."""
         config = self._current_config()
         if not config.history.enabled:
             return
         try:
-            kept = kept_of(
-                scan,
-                config,
-                front_end,
-                queue_id,
-                envelope=envelope,
-                action=action,
-                refusals=refusals,
-            )
+            kept = kept_of(scan, config, front_end, **details)
             with self._lock:
                 if self._waiting_bytes > _MAX_WAITING_BYTES:
                     self._dropped += 1

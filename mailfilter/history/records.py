@@ -105,7 +105,7 @@ def family_of(finding: str) -> str:
 
 
 class Kept(NamedTuple):
-    """A record and its ledger extract, which is empty if the scan failed.
+    """A record and its ledger extract, which is empty for unscanned and most outgoing mail.
 
     Every scan pays for packing it, so this uses Zstandard, in a third of the ledger's zlib's time.
     """
@@ -123,7 +123,7 @@ class Kept(NamedTuple):
         """The same entry as `learn` would make of the message itself."""
         record, extract = self.record, self.extract()
         if extract is None:
-            raise DataError(f"scan {record.id} failed, so nothing of the message was kept to learn")
+            raise DataError(f"the text of scan {record.id} was not kept, so it cannot be learned")
         return Entry(record.identity, is_spam, record.time, f"history:{record.id}", pack(extract))
 
 
@@ -177,6 +177,8 @@ def kept_of(
         other_verdict=other_verdict(message.fields) if config.actions.runs_beside_another else None,
         identity=case.identity,
     )
+    if record.outgoing and record.verdict != "spam":  # what our own people write stays private
+        return Kept(record)
     extract = pack(Extract(message, case.envelope, case.facts), level=0)
     return Kept(record, _COMPRESSOR.compress(extract, zstd.ZstdCompressor.FLUSH_FRAME))
 

@@ -63,11 +63,6 @@ def counters_of(record: Record) -> list[str]:
     return [*counters, record.comparison] if record.comparison else counters
 
 
-def commonest_senders(records: Iterable[Record], count: int = 20) -> list[UnprovenSender]:
-    seen = collections.Counter((one.sender.lower(), one.envelope.ip or "") for one in records)
-    return [UnprovenSender(*sender, scans) for sender, scans in seen.most_common(count)]
-
-
 def stats_of(rows: Iterable[tuple[str, str, int]]) -> Stats:
     days: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     findings: collections.Counter[str] = collections.Counter()

@@ -5,8 +5,10 @@ belongs to one thread. A store that is busy, full or unreachable raises TryAgain
 damaged or of a later format raises DataError.
 """
 
+import collections
 import contextlib
 import datetime
+import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -19,7 +21,7 @@ from mailfilter.history import writing
 from mailfilter.history.query import Query
 from mailfilter.history.records import DECODER, Kept, Record
 from mailfilter.history.searching import Search
-from mailfilter.history.stats import UNPROVEN, Stats, UnprovenSender, commonest_senders, stats_of
+from mailfilter.history.stats import UNPROVEN, Stats, UnprovenSender, stats_of
 from mailfilter.history.tables import prepare
 from mailfilter.history.writing import DISMISSED, META, WAITING, among, day_of
 from mailfilter.ledger.database import Database
@@ -101,10 +103,8 @@ class History:
 
     def records(self, query: Query = EVERYTHING, before: int | None = None) -> Iterator[Record]:
         """Newest first, read as they are taken."""
-        search = self._search(query)
-        while search and (ids := search.ids(_BATCH, before)):
-            yield from self._with_corrections(self._read(ids))
-            before = ids[-1]
+        for batch in self._batches(query, before):
+            yield from self._with_corrections(batch)
 
     def search(self, query: Query = EVERYTHING, before: int | None = None, limit: int = 50) -> Page:
         if (search := self._search(query)) is None:
@@ -151,15 +151,12 @@ class History:
 
     def unproven_senders(self, days: int | None = None) -> list[UnprovenSender]:
         """The commonest, among the latest MOST_COUNTED such scans."""
-        search = self._search(
-            Query(findings=(UNPROVEN,), since=start_of(days), direction="incoming")
+        query = Query(findings=(UNPROVEN,), since=start_of(days), direction="incoming")
+        records = itertools.islice(
+            itertools.chain.from_iterable(self._batches(query)), MOST_COUNTED
         )
-        return commonest_senders(self._read(search.ids(MOST_COUNTED)) if search else [])
-
-    def findings(self) -> list[str]:
-        """The names of those that have occurred."""
-        sql = "SELECT day, name, total FROM mailfilter_scan_counts WHERE total > 0"
-        return sorted(stats_of(self._query(sql)).findings)
+        seen = collections.Counter((one.sender.lower(), one.envelope.ip or "") for one in records)
+        return [UnprovenSender(*sender, scans) for sender, scans in seen.most_common(20)]
 
     def count_since(self, since: float) -> int:
         """Fewer than `stats` counts, if the size limit has pushed some out."""
@@ -175,17 +172,19 @@ class History:
 
     def scans_of(self, owner: str) -> Iterator[Kept]:
         """The scans of mail to or from a user, shared or not."""
-        for records in self._batches_of(owner):
-            yield from (Kept(record, self.packed(record.id)) for record in records)
+        records = self.records(Query(person=owner))
+        return (Kept(one, self.packed(one.id)) for one in records if owner in one.people)
 
     def erase(self, owner: str) -> int:
         """Removes the same scans, and returns how many."""
         if (database := self._database) is None:
             return 0
         erased = 0
-        for batch in self._batches_of(owner):
+        for batch in self._batches(Query(person=owner)):
             with database.writing():
-                records = self._read([record.id for record in batch])  # those still there
+                records = self._read(
+                    [one.id for one in batch if owner in one.people]
+                )  # if still there
                 writing.remove(database, [record.id for record in records])
                 writing.count(database, records, -1)
             erased += len(records)
@@ -206,10 +205,10 @@ class History:
         ids = [record.id for record in corrected if query.corrected_to in ("", record.correction)]
         return Search(self._database, query, ids) if self._database else None
 
-    def _batches_of(self, owner: str) -> Iterator[list[Record]]:
-        search, before = self._search(Query(person=owner)), None
+    def _batches(self, query: Query, before: int | None = None) -> Iterator[list[Record]]:
+        search = self._search(query)
         while search and (ids := search.ids(_BATCH, before)):
-            yield [record for record in self._read(ids) if owner in record.people]
+            yield self._read(ids)
             before = ids[-1]
 
     def _read(self, ids: Sequence[int]) -> list[Record]:

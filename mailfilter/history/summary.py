@@ -1,14 +1,16 @@
 """Says in plain words what became of a message, why, and what would change that.
 
 The sentences are meant to be sent on to the user who asked, so the advice must be true.
+Clues are too slow to find at each scan, so they wait until someone asks.
 """
 
+from mailfilter.checks import text
 from mailfilter.checks.case import Case
 from mailfilter.checks.points import GRADES, OF_MODEL, describe
-from mailfilter.history.records import Record
+from mailfilter.engine import Engine
+from mailfilter.history.records import Kept, Record
 from mailfilter.policy import decide
-from mailfilter.scoring.clues.breakdown import Breakdown
-from mailfilter.scoring.clues.names import WORDING
+from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, Breakdown, summarise
 from mailfilter.verdict import Finding
 
 WORDS = {"ham": "wanted"}
@@ -41,6 +43,8 @@ _RULINGS = {
     "ALLOWED": "Marking it as spam changes nothing: the sender must come off the allow list",
 }
 _ASPECTS = {"Sender": "sender's details"}
+# These say little, or would become live links in a reply.
+_UNTOLD = ("the ", "From:", "Received:", "link to ", "Message-ID", "Reply-To:", "To:")
 _PROOF = "the sender must prove its address with SPF or DKIM"
 _REMEDIES = {
     **dict.fromkeys(("DMARC_FAIL", "SPF_FAIL", "OWN_DOMAIN_SPOOF"), _PROOF),
@@ -48,6 +52,28 @@ _REMEDIES = {
 }
 _REASONS, _QUOTED, _SHORT_QUOTE = 3, 2, 6
 _NOTABLE_POINTS, _NOTABLE_SHARE = 1.0, 0.3  # the share is of the strongest
+
+
+def clues_of(kept: Kept, engine: Engine, count: int = SHOWN_CLUES) -> Breakdown | None:
+    """As the text model in use now reads the extract; after a `train` they may have shifted.
+
+    There are none if no model had a say, as for a blocked sender.
+    """
+    has_model = any(OF_MODEL.fullmatch(finding.name) for finding in kept.record.findings)
+    if not (has_model and (extract := kept.extract())):
+        return None
+    base, points = text.text_parts(engine.models().text, extract.message)
+    return summarise(base + sum(points.values()), base, points, count)
+
+
+def clues_of_models(case: Case, count: int = SHOWN_CLUES) -> tuple[list[str], Breakdown]:
+    """The findings that split into clues, by name, and those clues."""
+    base, points = case.all_points()
+    split = [finding for finding in case.findings if (finding.detail or finding.name) not in points]
+    for finding in case.findings:
+        points.pop(finding.detail or finding.name, None)
+    total = sum(finding.points for finding in split)
+    return [finding.name for finding in split], summarise(total, base, points, count)
 
 
 def fate_of(record: Record) -> str:
@@ -110,9 +136,9 @@ def _likeness(clues: Breakdown | None) -> str:
     groups = [group for group in clues.groups if group.points > 0] if clues else []
     aspects = []
     for group in groups[:2]:
-        words = [clue.text for clue in group.clues if clue.points > 0 and clue.text[0] == '"']
-        words.sort(key=lambda word: len(word) <= _SHORT_QUOTE)  # "your" would convince nobody
-        examples = f" ({', '.join(words[:_QUOTED])})" if words and group.heading == WORDING else ""
+        told = [c.text for c in group.clues if c.points > 0 and not c.text.startswith(_UNTOLD)]
+        told.sort(key=lambda clue: len(clue) <= _SHORT_QUOTE)  # "your" would convince nobody
+        examples = f" ({', '.join(told[:_QUOTED])})" if told else ""
         if group.points >= _NOTABLE_SHARE * groups[0].points:
             aspects.append(f"its {_ASPECTS.get(group.heading, group.heading.lower())}{examples}")
     return f"it resembles spam in {_listed(aspects, ' and ')}" if aspects else "it resembles spam"

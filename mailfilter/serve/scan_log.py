@@ -102,7 +102,7 @@ class ScanLog:
         self._recorder.record(
             scan,
             passage.front_end,
-            passage.queue_id,
+            queue_id=passage.queue_id,
             envelope=passage.envelope,
             action=passage.action,
             refusals=passage.refusals,

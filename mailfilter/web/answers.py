@@ -12,28 +12,39 @@ from mailfilter.web.sessions import Notice
 
 
 def answer(entry: Entry, label: str, user: str, scan: int | None = None) -> Notice:
-    """An Undo goes back to the form's `earlier` answer, or else forgets the correction.
+    if label not in ("spam", "ham", "undo"):
+        abort(400)
+    if label == "undo":
+        return undo(entry.identity, user, entry)
+    back = {
+        "label": "undo",
+        "user": user,
+        "given": label,
+        "earlier": answer_to(entry.identity, user),
+    }
+    return Notice(f"Learned {_teach(entry, label, user, scan)}.", back)
+
+
+def undo(identity: bytes, user: str, entry: Entry | None = None) -> Notice:
+    """Goes back to the form's `earlier` answer, or else forgets the correction.
 
     It does nothing unless the correction that it was offered for, `given`, is still in force.
     """
-    if label not in ("spam", "ham", "undo"):
-        abort(400)
-    config, now = console().config, answer_to(entry.identity, user)
-    if label == "undo" and (not now or request.form.get("given", now) != now):
+    now, earlier = answer_to(identity, user), request.form.get("earlier")
+    if not now or request.form.get("given", now) != now:
         return Notice("Nothing was undone: that answer has been changed or undone already.")
-    side = request.form.get("earlier") if label == "undo" else label
+    if entry and earlier in ("spam", "ham"):
+        return Notice(f"Undone. It is marked {_teach(entry, earlier, user)}, as it was before.")
+    log("corrected", label="undo", user=user or None, client=request.remote_addr)
+    if forget(console().config, [identity], user)["absorbed"]:
+        return Notice("Undone. The model was trained on it, and forgets it when retrained.")
+    return Notice("Undone.")
+
+
+def _teach(entry: Entry, label: str, user: str, scan: int | None = None) -> str:
+    teach(console().config, [msgspec.structs.replace(entry, is_spam=label == "spam")], user)
     log("corrected", scan=scan, label=label, user=user or None, client=request.remote_addr)
-    if side not in ("spam", "ham"):
-        if forget(config, [entry.identity], user)["absorbed"]:
-            return Notice("Undone. The model was trained on it, and forgets it when retrained.")
-        return Notice("Undone.")
-    teach(config, [msgspec.structs.replace(entry, is_spam=side == "spam")], user)
-    said = f"as {'spam' if side == 'spam' else 'wanted'}, for {user or 'the whole site'}"
-    if label == "undo":
-        return Notice(f"Undone. It is still marked {said}, as it was before.")
-    return Notice(
-        f"Learned {said}.", {"label": "undo", "user": user, "given": side, "earlier": now}
-    )
+    return f"as {'spam' if label == 'spam' else 'wanted'}, for {user or 'the whole site'}"
 
 
 def answer_to(identity: bytes, user: str) -> str:

@@ -6,13 +6,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from mailfilter.checks.points import describe
 from mailfilter.config.senders import is_one_address
 from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.history.summary import WORDS, fate_of
-from mailfilter.models.metrics import clopper_pearson
 from mailfilter.verdict import rounded_down
 
 # Control characters, direction overrides, and surrogates, which UTF-8 cannot hold.
@@ -58,8 +57,9 @@ def _share(count: int, total: int) -> str:
     return "<0.1%" if 0 < percent < 0.1 else f"{percent:.1f}%"
 
 
-def _interval(count: int, total: int) -> str:
-    return "{:.2%} to {:.2%}".format(*clopper_pearson(count, total))
+def _with_code(text: str) -> Markup:
+    """A sentence that the commands print too, with `commands` in backticks."""
+    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", str(escape(showable(text)))))
 
 
 def _time_as(pattern: str) -> Callable[[float], str]:
@@ -73,7 +73,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "duration": duration,
     "fate": fate_of,
     "full_time": _time_as("%a %-d %b %Y, %H:%M:%S %Z"),
-    "interval": _interval,
     "is_one_address": is_one_address,
     "number": "{:,}".format,
     "paragraphs": lambda text: _BLANK_LINES.sub("\n\n", text.strip()),
@@ -84,5 +83,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "share": _share,
     "short_time": _time_as("%a %-d %b %H:%M"),
     "size": size,
+    "with_code": _with_code,
     "word": lambda label: WORDS.get(label, label),
 }

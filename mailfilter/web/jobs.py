@@ -3,7 +3,6 @@
 One job runs at a time. Stopping it at any moment leaves the models in use as they were.
 """
 
-import collections
 import contextlib
 import dataclasses
 import os
@@ -25,14 +24,19 @@ _KEPT_LINES = 200
 @dataclasses.dataclass
 class Job:
     name: str
-    process: "subprocess.Popen[str]"
-    lines: collections.deque[str]
     started: float
+    before: str = ""  # the text model that was in use then
+    process: "subprocess.Popen[str] | None" = None
+    lines: list[str] = dataclasses.field(default_factory=list)
     exit_code: int | None = None
 
     @property
     def output(self) -> str:
-        return "".join(self.lines.copy()).strip()
+        return "".join(self.lines[-_KEPT_LINES:]).strip()
+
+    @property
+    def was_cut_short(self) -> bool:
+        return not 0 <= (self.exit_code or 0) < 128  # by a signal
 
 
 class Jobs:
@@ -44,12 +48,18 @@ class Jobs:
         } | ({"MAILFILTER_CONFIG": config_file} if config_file else {})
         self._lock = threading.Lock()
         self.latest: Job | None = None
+        # It outlasts a restart of the console, which stops the job.
+        self._unfinished = config.state_folder / "console.unfinished"
+        with contextlib.suppress(OSError, UnicodeError):
+            name, started = self._unfinished.read_text(), self._unfinished.stat().st_mtime
+            self.latest = Job(name, started, exit_code=-signal.SIGTERM)
+            self._unfinished.unlink()
 
     @property
     def is_busy(self) -> bool:
         return self.latest is not None and self.latest.exit_code is None
 
-    def start(self, name: str) -> bool:
+    def start(self, name: str, before: str) -> bool:
         """False if another is still running."""
         with self._lock:
             if self.is_busy:
@@ -64,20 +74,24 @@ class Jobs:
                 errors="replace",
                 process_group=0,
             )
-            self.latest = Job(name, process, collections.deque(maxlen=_KEPT_LINES), time.time())
-            threading.Thread(target=_follow, args=[self.latest], daemon=True).start()
+            self.latest = Job(name, time.time(), before, process)
+            with contextlib.suppress(OSError):
+                self._unfinished.write_text(name)
+            threading.Thread(target=self._follow, args=[self.latest, process], daemon=True).start()
             return True
 
     def stop(self) -> None:
-        if self.latest and self.is_busy:
+        if self.is_busy and self.latest and (process := self.latest.process):
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.latest.process.pid, signal.SIGTERM)  # its workers too
-            self.latest.process.wait()
+                os.killpg(process.pid, signal.SIGTERM)  # its workers too
+            process.wait()
 
-
-def _follow(job: Job) -> None:
-    with job.process as process:
-        for line in process.stdout or ():
-            job.lines.append(line)
-    job.exit_code = process.returncode
-    log(f"{job.name} ended", exit_code=job.exit_code)
+    def _follow(self, job: Job, process: "subprocess.Popen[str]") -> None:
+        with process:
+            for line in process.stdout or ():
+                job.lines.append(line)
+        if 0 <= process.returncode < 128:
+            with contextlib.suppress(OSError):
+                self._unfinished.unlink()
+        job.exit_code = process.returncode
+        log(f"{job.name} ended", exit_code=job.exit_code)

@@ -30,14 +30,14 @@ def records(config):
 def test_closing_writes_what_is_waiting_even_of_failed_scans_and_odd_envelopes(location):
     config, envelope = load_config(), Envelope("192.0.2.1", "h\0\n", "\udcff@x", ("b\x1b@y",))
     recorder, lines = recording(config)
-    recorder.record(Engine(config).scan(letter(), envelope), "proxy", "Q1", action="defer")
+    recorder.record(Engine(config).scan(letter(), envelope), "proxy", queue_id="Q1", action="defer")
     recorder.record(Engine(config).unscanned("broken"), "spamd", envelope=envelope)
     recorder.close()
     failed, first = records(config)
     assert (first.front_end, first.queue_id, first.action) == ("proxy", "Q1", "defer")
     assert (failed.verdict, failed.cause, lines) == ("unscanned", "broken", [])
     assert first.envelope == failed.envelope == Envelope("192.0.2.1", "h  ", " @x", ("b @y",))
-    with open_history(config) as history, pytest.raises(DataError, match="nothing"):
+    with open_history(config) as history, pytest.raises(DataError, match="not kept"):
         history.get(failed.id).entry(True)
 
 

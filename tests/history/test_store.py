@@ -11,11 +11,11 @@ from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError, MissingInputError
-from mailfilter.history.clues import clues_of
 from mailfilter.history.corrections import correct, undo
 from mailfilter.history.query import Query
-from mailfilter.history.records import Kept, Record
+from mailfilter.history.records import Kept, Record, kept_of
 from mailfilter.history.store import HISTORY_FILE, open_history
+from mailfilter.history.summary import clues_of
 from mailfilter.ledger.intake import entry_of
 from mailfilter.training.labels import teach
 from mailfilter.verdict import Finding
@@ -192,3 +192,12 @@ def test_hosts_share_one_history_through_pgbouncer(postgresql, tmp_path):
         ids = [scanned(host, letter(), "ben@example.org") for host in hosts * 4]
         correct(hosts[0], ids[0], "ham")
         assert found(hosts[1], corrected=True) == ids[::-1]
+
+
+@pytest.mark.parametrize("body", ["Shall we meet at noon?", GTUBE])
+def test_the_text_of_outgoing_mail_is_kept_only_if_it_is_spam(body):
+    config = load_config()
+    scan = Engine(config).scan(letter(body), Envelope(auth_user="ada"))
+    kept = kept_of(scan, config, "milter")
+    assert (kept.record.outgoing, kept.record.subject) == (True, "Lunch")
+    assert bool(kept.extract()) == (body == GTUBE)

@@ -1,14 +1,18 @@
 """The sentences that explain a verdict, and whether their advice is true."""
 
+import msgspec
 import pytest
 
+from mailfilter.config.actions import ActionSettings
 from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
-from mailfilter.history.clues import clues_of_models
+from mailfilter.history.corrections import correct
 from mailfilter.history.records import Record
-from mailfilter.history.summary import summary_of, summary_of_case
+from mailfilter.history.store import open_history
+from mailfilter.history.summary import clues_of_models, summary_of, summary_of_case
 from mailfilter.scoring.clues.names import heading_of
 from mailfilter.verdict import Finding
+from tests.history.scans import scanned
 from tests.support import ROOT
 
 
@@ -71,3 +75,14 @@ def test_a_models_verdict_is_put_down_to_words_of_the_message():
 )
 def test_headings(clue, heading):
     assert heading_of(clue) == heading
+
+
+def test_mail_that_was_rejected_for_its_wording_gets_through_as_advised():
+    raw = (ROOT / "examples/messages/3-prize-scam.eml").read_bytes()
+    config = msgspec.structs.replace(load_config(), actions=ActionSettings(reject_score=5))
+    number = scanned(config, raw)
+    with open_history(config) as history:
+        assert "mark it so, and ask the sender" in summary_of(history.get(number).record)
+    correct(config, number, "ham")
+    again = raw.replace(b"Message-ID: <", b"Message-ID: <2").replace(b"03:12:00", b"09:30:00")
+    assert Engine(config).scan(again).action.name == "deliver"

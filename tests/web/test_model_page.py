@@ -4,6 +4,7 @@ from mailfilter.state import files
 from tests.history.scans import scanned
 from tests.peers.base import wait_for
 from tests.support import letter
+from tests.web.visitor import Visitor
 
 
 @pytest.fixture(autouse=True)
@@ -38,19 +39,21 @@ def test_retrain_and_rollback_run_beside_the_pages(trained, admin):
     assert "Retraining finished" in finished(admin)
     assert [b.text() for b in admin.select("/model", ".tile b")] == ["81", "80", "0", "0"]
     assert state.active().current != first
+    assert "Retraining" not in Visitor(admin.config).let_in().read("/model")
 
     assert "Nothing was rolled back" in admin.submit("/model", job="rollback", seen=stale)
     admin.submit("/model", job="rollback", seen=seen(admin))
     assert "The rollback finished" in finished(admin)
     assert state.active().current == first
 
-    assert "Your rollback holds" in admin.read("/model")
+    assert "rolled back to stay in use" in admin.read("/model")
     with files.locked(state.folder / "switch.lock"):
         admin.submit("/model", job="force")
         assert "--force" in admin.console.jobs.latest.process.args
         admin.console.jobs.stop()
-    assert "Retraining failed" in finished(admin)
+    assert "Retraining was cut short" in finished(admin)
     assert state.active().current == first
+    assert "Retraining was cut short" in Visitor(admin.config).let_in().read("/model")  # a restart
 
 
 def test_a_failed_job_shows_its_cause(admin, state):

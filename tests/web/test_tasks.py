@@ -1,5 +1,6 @@
 """An administrator's tasks, done in real Chromium."""
 
+import json
 import time
 
 import pytest
@@ -7,15 +8,19 @@ from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
 from mailfilter import Filter, Finding
+from mailfilter.cli import main
 from mailfilter.config.settings import load_config
 from mailfilter.envelope import Envelope
 from mailfilter.history.corrections import correct, undo
 from mailfilter.history.records import Refused
+from mailfilter.ledger.opening import open_ledger
 from mailfilter.training.labels import corrections_of
+from mailfilter.training.store import Refusal, Store
 from mailfilter.web.guard import SESSION_COOKIE
-from tests.history.scans import scanned
+from tests.history.scans import found, scanned
+from tests.mail import folder_of
 from tests.peers.base import wait_for
-from tests.support import ROOT, letter
+from tests.support import ROOT, letter, run
 from tests.web.browsing import in_this_process, keys
 
 SCAM = (ROOT / "examples/messages/3-prize-scam.eml").read_text()
@@ -207,3 +212,47 @@ def test_on_a_phone_nothing_covers_a_button_and_the_menu_fits(browser, visit, te
     for path in ("/", "/history", "/check", "/model"):
         visit(path)
         inspect()
+
+
+def test_the_model_page_says_what_status_says(browser, trained, visit, capfd):
+    assert main(["status", "--json"]) == 0
+    said = json.loads(capfd.readouterr().out)
+    visit("/model")
+    assert browser.one("#judgement").text.splitlines() == said["judgement"]
+    assert browser.one("#advice p").text == said["advice"].replace("`", "")
+    assert f"Returns to this model: {said['rollback_to']}" in browser.text
+    assert "%" not in browser.text  # too little mail backs any rate
+
+
+@pytest.mark.slow
+def test_retraining_that_trains_nothing_or_is_refused_says_so(browser, visit, admin, tmp_path):
+    def retrain(outcome):
+        browser.press("Retrain now")
+        wait_for(lambda: not admin.console.jobs.is_busy, seconds=300)
+        browser.wait_for_text(f"Retraining {outcome}")
+
+    visit("/model")
+    retrain("trained nothing")
+    assert "learned no mail yet" in browser.text
+    swapped = [SCAM.replace("winner@prizes", f"w@prizes{n}").encode() for n in range(12)]
+    run("train", "--ham", folder_of(tmp_path / "ham", swapped), check=False)
+    retrain("was refused")
+    assert len(browser.all(".blamed li")) == 12 and "Retrain anyway" in browser.text
+
+
+def test_a_refusal_leads_to_its_corrections(browser, visit, admin):
+    numbers = [scan(letter(subject=subject)) for subject in ("Blamed", "Innocent")]
+    for number in numbers:
+        correct(admin.config, number, "ham")
+    blamed = [admin.console.engine.assess(letter(subject="Blamed")).identity]
+    with open_ledger(admin.config) as ledger:
+        Store(admin.console.engine.state, ledger).note_refusal(
+            Refusal("it would miss spam", blamed)
+        )
+    visit("/model")
+    assert "was refused: it would miss spam" in browser.text and "Innocent" not in browser.text
+    browser.press("Blamed")
+    assert "Marked as wanted, for the whole site" in browser.text
+    browser.press("Model")
+    browser.press("Undo")
+    assert "Blamed" not in browser.text and found(admin.config, corrected=True) == numbers[1:]

@@ -8,6 +8,8 @@ import os
 import re
 import textwrap
 import time
+from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
@@ -15,15 +17,15 @@ from mailfilter.cli.options import add_state_options, config_from
 from mailfilter.cli.output.explanation import clue_lines, finding_lines
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
-from mailfilter.errors import DataError, describe, warn
+from mailfilter.errors import DataError, describe, one_line, warn
 from mailfilter.evaluate.terminal import print_lines
-from mailfilter.history.clues import clues_of
-from mailfilter.history.display import scan_details, scan_fields, scan_lines
 from mailfilter.history.query import Query
+from mailfilter.history.records import Record
 from mailfilter.history.store import MOST_COUNTED, open_history
-from mailfilter.history.summary import summary_of
+from mailfilter.history.summary import FATES, WORDS, clues_of, fate_of, summary_of
+from mailfilter.verdict import rounded_down
 
-_SHOWN = 50
+_SHOWN, _SHOWN_RECIPIENTS = 50, 3
 _UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
@@ -65,13 +67,13 @@ def run(arguments: argparse.Namespace) -> int:
     with open_history(config) as history:
         if arguments.json:
             records = itertools.islice(history.records(query), arguments.limit)
-            print_lines(json.dumps(scan_fields(record)) for record in records)
+            print_lines(json.dumps(_fields(record)) for record in records)
             return os.EX_OK
         found, older, count = history.search(query, limit=arguments.limit or _SHOWN)
     if not found:
         print("No scan matches." if query != Query() else nothing_recorded(config))
         return os.EX_OK
-    print_lines(line for record in found for line in scan_lines(record))
+    print_lines(line for record in found for line in _lines(record))
     many = f"More than {MOST_COUNTED:,}" if count > MOST_COUNTED else f"{count:,}"
     rest = f" These are the newest {len(found):,}; --limit shows more." if older else ""
     print(f"{many} {'scan matches' if count == 1 else 'scans match'}.{rest}")
@@ -89,7 +91,7 @@ def _show(config: Config, scan_id: int, *, as_json: bool) -> None:
     with open_history(config) as history:
         kept = history.get(scan_id)
     if as_json:
-        print(json.dumps(scan_fields(kept.record)))
+        print(json.dumps(_fields(kept.record)))
         return
     try:
         clues = clues_of(kept, Engine(config))
@@ -97,11 +99,85 @@ def _show(config: Config, scan_id: int, *, as_json: bool) -> None:
         clues = None
         warn(f"there are no clues: {describe(error)}")
     print_lines([*textwrap.wrap(summary_of(kept.record, clues), 79), ""])
-    print_lines(scan_details(kept.record))
+    print_lines(_details(kept.record))
     if kept.record.findings:
         print_lines(["", "Findings", *finding_lines(kept.record.findings)])
     if clues:
         print_lines(["", "Clues, as the text model reads it now", *clue_lines(clues)])
+
+
+def _fields(record: Record) -> dict[str, Any]:
+    envelope = record.envelope
+    return {
+        "id": str(record.id),
+        "time": _moment(record).isoformat(timespec="seconds"),
+        "message_id": record.message_id or None,
+        "queue_id": record.queue_id or None,
+        "from": record.sender or envelope.mail_from or "",
+        "recipients": envelope.recipients,
+        "subject": record.subject,
+        "score": record.score,
+        "verdict": record.verdict,
+        "action": record.action,
+        "findings": msgspec.to_builtins(record.findings),
+        "front_end": record.front_end,
+        "envelope": msgspec.to_builtins(envelope),
+        "user": record.user or None,
+        "outgoing": record.outgoing,
+        "cause": record.cause or None,
+        "other_verdict": record.other_verdict,
+        "correction": record.correction,
+        "corrections": record.corrections,
+        "refusals": [refused._asdict() for refused in record.refusals],
+    }
+
+
+def _lines(record: Record) -> Iterator[str]:
+    recipients = record.envelope.recipients
+    to = ", ".join(recipients[:_SHOWN_RECIPIENTS])
+    if len(recipients) > _SHOWN_RECIPIENTS:
+        to += f" and {len(recipients) - _SHOWN_RECIPIENTS:,} more"
+    yield f"{record.id}  {_moment(record):%Y-%m-%d %H:%M:%S}  {_outcome(record)}"
+    sender = record.sender or record.envelope.mail_from or "(no sender)"
+    yield f"    {sender} to {to}" if to else f"    {sender}"
+    if record.subject:
+        yield f"    {one_line(record.subject, 100)}"
+    yield "    " + (", ".join(f"{f.name} {f.points:+.1f}" for f in record.findings) or record.cause)
+
+
+def _details(record: Record) -> Iterator[str]:
+    envelope = record.envelope
+    rows = {
+        "Scanned": f"{_moment(record):%Y-%m-%d %H:%M:%S %z}, by {record.front_end}",
+        "Verdict": _outcome(record),
+        "From": f"{record.sender_name} <{record.sender}>".strip() if record.sender else "",
+        "Subject": record.subject,
+        "Message-ID": record.message_id,
+        "Queue ID": record.queue_id,
+        "Client": " ".join(filter(None, (envelope.ip, envelope.helo))),
+        "Logged in": envelope.auth_user,
+        "MAIL FROM": None if envelope.mail_from is None else f"<{envelope.mail_from}>",
+        "Recipients": ", ".join(envelope.recipients),
+        "Not taken": "; ".join(f"{one.recipient}: {one.reply}" for one in record.refusals),
+        "Judged for": record.user,
+    }
+    yield from (f"{name:<12}{value}" for name, value in rows.items() if value)
+
+
+def _moment(record: Record) -> datetime.datetime:
+    return datetime.datetime.fromtimestamp(record.time).astimezone()
+
+
+def _outcome(record: Record) -> str:
+    score = "" if record.score is None else f" {rounded_down(record.score)}"
+    words = [f"{WORDS.get(record.verdict, record.verdict)}{score}", fate_of(record)]
+    if record.action not in ("defer", "bounce"):
+        words += [f"{FATES[one.action]} for {one.recipient}" for one in record.refusals]
+    if record.is_disputed:
+        words.append(f"the other filter said {WORDS.get(record.other_verdict or '', 'spam')}")
+    for owner, side in record.corrections.items():
+        words.append(f"marked as {WORDS.get(side, side)}{owner and f' for {owner}'}")
+    return ", ".join(words)
 
 
 def _count(text: str) -> int:

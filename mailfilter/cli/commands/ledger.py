@@ -13,6 +13,7 @@ from mailfilter.cli.options import add_state_options, add_user_option, config_fr
 from mailfilter.cli.output.phrases import plural
 from mailfilter.config.settings import Config
 from mailfilter.errors import MissingInputError, UsageError
+from mailfilter.featurize.message import Message
 from mailfilter.history.store import open_history
 from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.backup import copy_ledger
@@ -115,7 +116,9 @@ def _records_of(config: Config, owner: str) -> Iterator[dict[str, object]]:
     learned = {row.identity for row in rows}
     with open_history(config) as history:
         for kept in history.scans_of(owner):
-            if (scan := kept.record).identity not in learned and (extract := kept.extract()):
+            if (scan := kept.record).identity not in learned:
+                headline = Message(scan.subject, "", [("from", scan.sender)])
+                extract = kept.extract() or Extract(headline, scan.envelope)
                 yield {
                     "identity": scan.identity.hex(),
                     "label": None,

@@ -5,13 +5,15 @@ import argparse
 import json
 import os
 
+import msgspec
+
 from mailfilter.checks.points import describe
 from mailfilter.cli.commands.history import nothing_recorded
 from mailfilter.cli.options import add_state_options, config_from
 from mailfilter.evaluate.terminal import aligned, print_lines
-from mailfilter.history.display import day_table, stats_fields
-from mailfilter.history.stats import UNPROVEN_ADVICE
+from mailfilter.history.stats import UNPROVEN_ADVICE, Counts, Stats
 from mailfilter.history.store import open_history
+from mailfilter.history.summary import WORDS
 
 _SHOWN_FINDINGS = 15
 _MAX_DAYS = 3660
@@ -31,28 +33,32 @@ def run(arguments: argparse.Namespace) -> int:
         unproven = history.unproven_senders(arguments.days)
     total = stats.total
     if arguments.json:
-        senders = [sender._asdict() for sender in unproven]
-        print(
-            json.dumps(stats_fields(stats) | {"to_review": to_review, "unauthenticated": senders})
-        )
+        fields = {
+            "days": [{"day": day, **_fields(counts)} for day, counts in stats.days.items()],
+            "total": _fields(total),
+            "findings": [
+                {"name": name, "count": count, "description": describe(name)}
+                for name, count in stats.findings.items()
+            ],
+            "unauthenticated": [sender._asdict() for sender in unproven],
+            "to_review": to_review,
+        }
+        print(json.dumps(fields))
         return os.EX_OK
     if not (total.scans or total.outgoing):
         print(nothing_recorded(config))
         return os.EX_OK
-    print_lines(aligned(day_table(stats)))
-    commonest = list(stats.findings.items())[:_SHOWN_FINDINGS]
-    rows = [[name, f"{count:,}", f"{count / total.scans:.1%}"] for name, count in commonest]
-    heading, *lines = aligned([["commonest findings", "scans", "share"], *rows])
-    described = [
-        f"{line}  {describe(row[0])}".rstrip() for line, row in zip(lines, rows, strict=True)
-    ]
-    print_lines(["", heading, *described, ""])
+    print_lines([*aligned(_day_table(stats)), ""])
+    names = list(stats.findings)[:_SHOWN_FINDINGS]
+    rows = [[n, f"{stats.findings[n]:,}", f"{stats.findings[n] / total.scans:.1%}"] for n in names]
+    lines = zip(
+        aligned([["commonest findings", "scans", "share"], *rows]), ["", *names], strict=True
+    )
+    print_lines([*(f"{line}  {describe(name)}".rstrip() for line, name in lines), ""])
     if unproven:
-        rows = [[one.address, one.client, f"{one.scans:,}"] for one in unproven]
-        print_lines(
-            aligned([["sent as the site, without authentication", "client", "scans"], *rows])
-        )
-        print_lines([UNPROVEN_ADVICE, ""])
+        rows = [["sent as the site, without authentication", "client", "scans"]]
+        rows += [[one.address, one.client, f"{one.scans:,}"] for one in unproven]
+        print_lines([*aligned(rows), UNPROVEN_ADVICE, ""])
     print(
         f"Corrections: {total.corrected_to_spam:,} to spam, {total.corrected_to_ham:,} to wanted."
     )
@@ -67,6 +73,22 @@ def run(arguments: argparse.Namespace) -> int:
     if to_review:
         print(f"To review: {to_review:,} (`mailfilter history --review`).")
     return os.EX_OK
+
+
+def _fields(counts: Counts) -> dict[str, int]:
+    return {"scans": counts.scans, "disputed": counts.disputed, **msgspec.structs.asdict(counts)}
+
+
+def _day_table(stats: Stats) -> list[list[str]]:
+    """With a heading. A column that is all zeros is left out, unless it is one of the usual."""
+    rare = ("unscanned", "rejected", "disputed", "outgoing")
+    names = ["scans", "ham", "unsure", "spam", *(one for one in rare if getattr(stats.total, one))]
+    rows = [["day", *(WORDS.get(name, name) for name in names), "corrected"]]
+    for day, counts in [*stats.days.items(), ("total", stats.total)]:
+        numbers = [getattr(counts, name) for name in names]
+        numbers.append(counts.corrected_to_spam + counts.corrected_to_ham)
+        rows.append([day, *(f"{number:,}" for number in numbers)])
+    return rows
 
 
 def _days(text: str) -> int:

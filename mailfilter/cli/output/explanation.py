@@ -15,8 +15,7 @@ from mailfilter.checks.points import OF_MODEL, describe
 from mailfilter.errors import one_line
 from mailfilter.evaluate.opinions import HEADINGS, Opinion, opinions
 from mailfilter.featurize.message import Message
-from mailfilter.history.clues import clues_of_models
-from mailfilter.history.summary import WORDS, summary_of_case
+from mailfilter.history.summary import WORDS, clues_of_models, summary_of_case
 from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, Breakdown
 from mailfilter.verdict import SPAM_SCORE, UNSURE_SCORE, Finding, rounded_down
 

@@ -13,13 +13,12 @@ from mailfilter.featurize.tokens.groups import MAX_FIELD_CHARACTERS
 
 # What only a specialist could read counts under its heading, and is never listed by itself.
 UNLISTED = "technical details"
-WORDING = "Wording"
 
 _OTHER_HEADING = "Header and format"
 # The first that matches the start of a clue's name is its heading.
 _HEADINGS = (
-    (WORDING, r'(no |only a little )?"|the passage|punctuation|no text|words |quotes |subject '),
-    (WORDING, r"the (form of the subject|length of the text)|[a-z ]* of capitals"),
+    ("Wording", r'(no |only a little )?"|the passage|punctuation|no text|words |quotes |subject '),
+    ("Wording", r"the (form of the subject|length of the text)|[a-z ]* of capitals"),
     ("Sender", r"From:|Sender:|Reply-To|Return-Path|Organization|from |replies |signed by"),
     ("Addressing", r"To:|Cc:|addressed |recipient|copied |mailing list|a reply|Re: |a new subject"),
     (_OTHER_HEADING, r"[A-Z]"),
@@ -46,12 +45,14 @@ _FIELD_OF_TOKEN = {
 _FORM_OF_SENDER = "the form of the sender's name and address"
 _REWORDED = {
     r"\d+ (of \d+ names|dots) in .*|sender's (\w+ (shaped|is|of)) .*": _FORM_OF_SENDER,
+    r"(.* links to) own domain, under a traditional .*": r"\1 sender's domain",
     r"first link's path .*": "the form of the first link",
     r"subject shaped .*": "the form of the subject",
     r"text of 0\+.*": "no text",
     r"text of .*": "the length of the text",
     r"hidden text of 0\+.*": "no hidden text",
     r"written with no named.*": "no mail program named",
+    r"written with .*": "the mail program that wrote it",
     r"sender under (.*)": r"sender's domain ends in \1",
     r"link under (.*)": r"a link's domain ends in \1",
     r"from a private domain, (.*)": r"from a domain of its own, \1",

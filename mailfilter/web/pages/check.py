@@ -10,8 +10,7 @@ from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError
 from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.featurize.sender.networks import parse_ip
-from mailfilter.history.clues import clues_of_models
-from mailfilter.history.summary import summary_of_case
+from mailfilter.history.summary import clues_of_models, summary_of_case
 from mailfilter.ledger.intake import entry_of
 from mailfilter.web.answers import answer, answer_to
 from mailfilter.web.console import console, session

@@ -7,10 +7,9 @@ from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from mailfilter.errors import DataError, UsageError, describe
-from mailfilter.history.clues import clues_of
 from mailfilter.history.query import Query
 from mailfilter.history.store import Page, open_history
-from mailfilter.history.summary import summary_of
+from mailfilter.history.summary import clues_of, summary_of
 from mailfilter.web.answers import answer
 from mailfilter.web.console import console, session
 from mailfilter.web.formats import sentence
@@ -50,7 +49,7 @@ def page() -> ResponseReturnValue:
     given = {name: value for name in _FILTERS if (value := request.args.get(name, "").strip())}
     found, problem, query = Page([]), None, Query()
     with open_history(console().config) as history:
-        findings = history.findings()
+        findings = sorted(history.stats().findings)
         try:
             found = history.search(query := _query(given), cursor())
         except UsageError as error:
