@@ -12,6 +12,8 @@ from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.lookups.auth.reported import MICROSOFT
 
+# Mail servers turn an unquoted "Reeve, Dana <...>" into "Reeve@their.domain, Dana <...>".
+_COMPLETED_NAME = lazy_pattern(r"[^\s<>@]++@[^\s<>,]++,\s*+[^\s<][^<]*+<")
 _PROGRAM = lazy_pattern(
     r"\b(?:root|cron|daemon|www|web|apache|wordpress|form|alert|monitor|backup|shop)"
 )
@@ -35,7 +37,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
     is_program = sender.is_automatic or _PROGRAM.search(f"{sender.name} {sender.mailbox}".lower())
     kind = "own domain, from a program" if is_program else "own domain, not authenticated"
     is_listed = sender.is_list_post and not site.owns(sender.bounce_host)
-    if not is_alone:
+    if not (is_alone or _COMPLETED_NAME.match(sender.field("from"), 0, 500)):
         yield Sign("own domain beside another address", f"{detail}, and names a second sender")
     elif agent := "a list" if is_listed else _proven_agent(sender):
         yield Sign("own domain, through a list or service", f"{detail} through {agent}")

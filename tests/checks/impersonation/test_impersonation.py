@@ -239,3 +239,7 @@ def test_the_sites_own_policy_junks_its_unproven_senders_whatever_is_taken_off(t
     points = {finding.name: finding.points for finding in verdict.findings}
     assert (points["DMARC_FAIL"], points["NOTES"]) == (6, -20)
     assert verdict.score == pytest.approx(6)
+
+
+def test_a_surname_that_our_server_took_for_an_address_is_no_plain_forgery(engine):
+    assert sum(signs_in(engine, mail(f"Hale@mx.{OWN}, Tom <tom@clayworks.example>")).values()) <= 2
