@@ -12,6 +12,8 @@ import numpy as np
 from mailfilter.state.acquaintance import DIGEST_TYPE, digest, load_copy
 from mailfilter.state.folder import SITE, State, Stored
 
+_MAX_WEIGHED = 100  # of one sender's labels
+
 
 class Label(NamedTuple):
     """One message that a person labelled. The owner, address and domain are digests."""
@@ -42,13 +44,18 @@ class SenderRecord:
 
         One's own labels count first, then the site's, and then those on which other users agree.
         """
-        matches = self.columns[Label._fields.index(kind)] == digest(kind, name)
+        first = [digest("owner", owner), digest("owner", SITE)]
+        found = self.columns[:, self.columns[Label._fields.index(kind)] == digest(kind, name)]
+        if found.shape[1] > _MAX_WEIGHED:  # the latest, but own labels and corrections go first
+            _, owners, *_, is_correction = found
+            rank = 4 * (owners == first[0]) + 2 * (owners == first[1]) + is_correction
+            found = found[:, np.argsort(rank, kind="stable")[-_MAX_WEIGHED:]]
         by_owner = collections.defaultdict[int, list[Label]](list)
-        for label in map(Label._make, self.columns[:, matches].T.tolist()):
+        for label in map(Label._make, found.T.tolist()):
             by_owner[label.owner].append(label)
         views = {who: _view(labels, kind) for who, labels in by_owner.items()}
-        for who in (owner, SITE):
-            if (view := views.get(digest("owner", who))) is not None:
+        for who in first:
+            if (view := views.get(who)) is not None:
                 return view
         votes = collections.Counter(views.values())
         return False if votes[False] > 1 else True if votes[True] > 1 else None

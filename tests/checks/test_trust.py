@@ -120,6 +120,15 @@ def test_junking_withdraws_a_record_until_it_is_undone_or_corrected(site):
     assert site.trusts(BANK)
 
 
+def test_a_correction_outlasts_any_number_of_imports(site):
+    site.label(BANK, True)
+    kept = [
+        entry_of("test", mail(BANK, f"No. {n}"), False, site.engine.examine) for n in range(120)
+    ]
+    teach(site.engine.config, kept, None, "import")
+    assert not site.trusts(BANK)
+
+
 def test_one_persons_taste_changes_only_their_own_verdicts(site):
     site.label(BANK, False, user="ann")
     assert [site.trusts(BANK, user) for user in ("ann", "bob", None)] == [True, False, False]
