@@ -89,12 +89,12 @@ class Starters:
     def write(self, fit: Fit, folder: Path) -> None:
         about, labels = self.about, self.about["is_spam"]
         probes = about[about["is_probe"]]
-        # Each source of today's real mail counts alike, and so does each class.
-        weights = np.zeros(len(about))
-        for is_spam, names in ((False, _PROBED), (True, ("recent", "modern", "junk"))):
-            for name in names:
-                members = (self._sources == name) & (labels == is_spam)
-                weights[members] = 1 / len(names) / members.sum()
+        weights = np.zeros(len(about))  # each class counts alike, and each source within it
+        for side in (labels, ~labels):
+            names, which, sizes = np.unique(
+                self._sources[side], return_inverse=True, return_counts=True
+            )
+            weights[side] = 1 / len(names) / sizes[which]
         manifest = TextManifest(
             FEATURE_VERSION,
             time.time(),

@@ -103,18 +103,22 @@ def _stripped(letters: list[Letter]) -> Iterator[Letter]:
 
 
 def _invented(letters: list[Letter]) -> Iterator[Letter]:
-    """Each text under the headers of real mail. Both classes draw on the same headers."""
+    """Each text under the headers of real mail. Both classes draw on the same headers.
+
+    A text is a line "person or service | From | Subject", with any " | Reply-To", and its body.
+    """
     donors = _donors(letters)
     for file in sorted(Path(__file__).with_name("invented").glob("*/*.txt")):
         for number, text in enumerate(file.read_text(encoding="utf-8").strip().split("\n\n")):
             headline, _, body = text.partition("\n")
-            kind, sender, subject = headline.split(" | ", 2)
+            kind, sender, subject, *replies = headline.split(" | ")
             domain, generator = sender.rpartition("@")[2].rstrip(">"), random.Random(text)
             fold, is_spam = number % FOLDS, file.parent.name == "spam"
             pool = donors[fold, domain] or donors[fold, kind]
             for donor in generator.choices(pool, k=_COPIES) if pool else ():
                 fields = [("from", sender.encode().decode("latin-1"))]
                 fields.append(("to", generator.choice(_RECIPIENTS)))
+                fields += [("reply-to", address) for address in replies if address.isascii()]
                 fields += [
                     (name, value.replace(donor.origin.organisation, registered_domain(domain)))
                     for name, value in donor.fields

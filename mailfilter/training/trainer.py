@@ -33,6 +33,7 @@ from mailfilter.training.text.fit import Example, TrainedText, example_of, fit_t
 
 Progress = Callable[[str], object]
 
+_LEAST_KEPT = 0.75  # of the public spam that the starter catches
 _MAX_BLAMED = 50
 
 
@@ -175,7 +176,7 @@ def _refusal(rows: list[Row], text: TrainedText, since: int) -> Refusal | None:
         if len(new) >= MIN_OF_EACH_CLASS and 2 * len(blamed) > len(new):
             advice = "Were --ham and --spam swapped? If so, import that mail the right way round"
             return Refusal(f"{cause}. {advice}", blamed[:_MAX_BLAMED])
-    if text.known_spam_kept < 0.5:
+    if text.known_spam_kept < _LEAST_KEPT:
         order = np.argsort(-text.starter_margins * ~text.set_aside, kind="stable")
         blamed = [rows[place].identity for place in order if not rows[place].is_spam]
         cause = f"it would miss {1 - text.known_spam_kept:.0%} of the spam that the starter catches"

@@ -102,6 +102,15 @@ def test_a_rollback_to_the_starter_holds_until_forced(trained):
     assert not status()["is_starter"]
 
 
+@pytest.mark.slow
+def test_a_model_is_refused_after_much_spam_was_corrected_to_wanted(corpus):
+    command("learn", "--ham", corpus("recent") / "test/spam")
+    refused = command("train", check=False)
+    assert (refused.returncode, b"marked as wanted" in refused.stderr) == (65, True)
+    assert status()["is_starter"]
+    assert len(status()["refusal"]["identities"]) == 50
+
+
 def test_automatic_labels_are_counted_apart_and_predict_nothing(trained, state):
     config, before = load_config(), status()
     mail = {invented(number, number % 2 == 0): number % 2 == 0 for number in range(900, 910)}

@@ -126,7 +126,7 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     weights = (base.weights + machine.weights).astype(np.float16)
     model = TextModel(manifest, weights, base.rarities)
     known = about["is_spam"] & (about["margin"] >= base.manifest.threshold)
-    kept = (about["margin"] + shifts[count:])[known] >= threshold
+    kept = (about["margin"] + shifts[count:])[known] >= min(threshold, base.manifest.threshold)
     return TrainedText(model, senders, first, margins, set_aside, float(kept.mean()))
 
 
