@@ -65,11 +65,12 @@ GRADES = {
     "moderate": 1.0,  # some genuine mail shows it
     "weak": 0.0,  # much genuine mail shows it, so it counts only in a combination
     # A lure's signs include its request, so a request does not support them again.
-    "likely lure": 3.5,
+    "likely lure": 4.0,
     "possible lure": 2.0,
     "faint lure": 1.0,
     "excused": 0.0,  # listed, and never counts
 }
+_MARKS = {"three marks": "possible lure", "four marks or more": "likely lure"}
 SIGNS = {
     "DMARC_FAIL": {"the domain asks to refuse it": "plain", "a list broke it": "excused"},
     **{name: {"DMARC decides": "excused"} for name in ("SPF_FAIL", "SPF_SOFTFAIL", "DKIM_FAIL")},
@@ -134,32 +135,8 @@ SIGNS = {
         "encrypted archive": "weak",
         "page with a script or form": "weak",
     },
-    "LINK_IN_FILE": {
-        "sign-in link in a file": "likely lure",
-        "file that only leads on": "likely lure",
-        "file that leads to its sender": "possible lure",
-        "only link in a file": "faint lure",
-    },
-    "ACCOUNT_LURE": {
-        "notice about the reader's mailbox": "likely lure",
-        "threat, with a link elsewhere": "likely lure",
-        "link elsewhere, made out to the reader": "possible lure",
-        "threat from an unknown firm": "faint lure",
-    },
-    "CALLBACK_LURE": {
-        "bill to cancel by telephone, under a false name": "likely lure",
-        "bill to cancel by telephone": "possible lure",
-    },
-    "PAYMENT_LURE": {
-        "blackmail": "likely lure",
-        "gift cards": "likely lure",
-        "secret payment": "likely lure",
-        "new bank details that cannot be checked": "likely lure",
-        "new bank details from free mail": "possible lure",
-        "windfall": "possible lure",
-        "bill for a listing": "possible lure",
-    },
-    "COLD_PITCH": {"pitch sent in bulk": "likely lure", "pitch": "possible lure"},
+    "LINK_IN_FILE": {"two marks": "faint lure", **_MARKS},
+    **dict.fromkeys(("ACCOUNT_LURE", "CALLBACK_LURE", "PAYMENT_LURE", "COLD_PITCH"), _MARKS),
 }
 
 # A model's finding bears its percentage.

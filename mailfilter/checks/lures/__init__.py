@@ -1,53 +1,64 @@
 """What the lures that strangers send to an office have in common.
 
-Genuine mail has each topic and each kind of link, so a sign takes several at once. A finding has
-the points of its strongest sign, and none reaches the threshold alone.
+Genuine mail shows each mark of a lure, so a finding takes several at once, and even then it does
+not reach the threshold alone.
 """
 
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation.sender import Sender
-from mailfilter.checks.lures import signs
-from mailfilter.checks.lures.letter import Letter
-from mailfilter.checks.points import found, grade_of
+from mailfilter.checks.lures.kinds import KINDS
+from mailfilter.checks.lures.marks import marks_of
+from mailfilter.checks.points import SIGNS, found, grade_of
 from mailfilter.verdict import Finding
 
-_FINDINGS = {
-    "LINK_IN_FILE": signs.link_in_file,
-    "ACCOUNT_LURE": signs.account,
-    "CALLBACK_LURE": signs.callback,
-    "PAYMENT_LURE": signs.payment,
-    "COLD_PITCH": signs.pitch,
-}
+_SIGN_OF_WEIGHT = {2: "two marks", 3: "three marks", 4: "four marks or more"}
 _SUPPORTED = ("plain", "strong", "moderate", "weak")
+_KNOWN = ("GOOD_RECORD", "PROVEN_SENDER", "KNOWN_CORRESPONDENT", "REPLY_TO_SENT")
 _MAX_LINKS = 6  # a lure leads to one place; this spares newsletters the search for phrases
 
 
 def check(case: Case) -> Iterator[Finding]:
-    letter = Letter(sender := Sender(case))
-    if any(grade_of(finding) in _SUPPORTED for finding in case.findings):
-        yield from _requests(letter)
-    is_stranger = not (
-        case.is_outgoing
-        or case.has("GOOD_RECORD", "PROVEN_SENDER", "KNOWN_CORRESPONDENT", "REPLY_TO_SENT")
-        or sender.is_list_post
+    sender = Sender(case)
+    links = [link for link in case.message.links if link.host and link.kind != "image"]
+    may_be_lure = (len(links) <= _MAX_LINKS or any(link.source for link in links)) and not (
+        case.is_outgoing or case.has(*_KNOWN) or sender.is_list_post
     )
-    if is_stranger and (len(letter.body_links) <= _MAX_LINKS or letter.file_links):
-        for name, signs_of in _FINDINGS.items():
-            if seen := [found(name, detail, sign) for sign, detail in signs_of(letter)]:
-                yield max(seen, key=lambda finding: finding.points)
+    has_sign = any(grade_of(finding) in _SUPPORTED for finding in case.findings)
+    marks = marks_of(sender, links) if may_be_lure or has_sign else {}
+    if has_sign:
+        yield from _requests(sender, marks)
+    if may_be_lure and marks:
+        yield from _lures(marks)
 
 
-def _requests(letter: Letter) -> Iterator[Finding]:
+def _among(marks: dict[str, str], choices: str) -> str:
+    return next((name for name in choices.split("|") if name in marks), "")
+
+
+def _lures(marks: dict[str, str]) -> Iterator[Finding]:
+    weighed = []
+    for finding, needs, weights in KINDS:
+        if all(_among(marks, need) for need in needs):
+            seen = {mark: weights[one] for one in weights if (mark := _among(marks, one))}
+            detail = ", ".join(dict.fromkeys(marks[mark] for mark in seen if seen[mark] > 0))
+            weighed.append((sum(seen.values()), finding, detail))
+    for finding, (weight, detail) in {f: (w, d) for w, f, d in sorted(weighed)}.items():
+        if (sign := _SIGN_OF_WEIGHT.get(min(weight, 4), "")) in SIGNS[finding]:
+            yield found(finding, detail, sign)
+
+
+def _requests(sender: Sender, marks: dict[str, str]) -> Iterator[Finding]:
     """These add nothing themselves, and support a sign of impersonation."""
-    if letter.sender.leads_outside() and (said := letter.says("sign in|mailbox|parcel fee")):
-        yield found("ASKS_TO_SIGN_IN", said)
-    is_colleague = any("protected name" in one.sign for one in letter.sender.case.findings)
-    if said := (
-        letter.new_bank_details
-        or letter.says("gift cards", "send the codes|secrecy|favour")
-        or letter.says("transfer|favour", "secrecy")
-        or letter.says("odd payment|gift cards|new bank details" if is_colleague else "odd payment")
-    ):
-        yield found("ASKS_FOR_MONEY", said)
+    if (mark := _among(marks, "sign in|mailbox|secrets|parcel fee")) and sender.leads_outside():
+        yield found("ASKS_TO_SIGN_IN", f"it says {marks[mark]}")
+    is_colleague = any("protected name" in finding.sign for finding in sender.case.findings)
+    requests = "odd payment"
+    if is_colleague or _among(marks, "secrecy|send the codes"):
+        requests += "|gift cards|transfer"
+    # A firm that really changes its bank asks to be rung, which a thief cannot afford.
+    if is_colleague or "caution" not in marks:
+        requests += "|new bank details"
+    if mark := _among(marks, requests):
+        yield found("ASKS_FOR_MONEY", f"it says {marks[mark]}")

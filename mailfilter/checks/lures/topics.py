@@ -1,6 +1,6 @@
 """Finds the topics of `phrases.txt` in a text, in any of its languages.
 
-Phrases are filed under their first four letters, so that a text is searched for only a few.
+Phrases are filed under four letters of their longest word, so a text is searched for only a few.
 """
 
 import functools
@@ -10,19 +10,20 @@ from pathlib import Path
 
 from mailfilter.featurize.patterns import lazy_pattern
 
-_GAP = 40  # characters between the two halves of a phrase
+_GAP = 50  # characters between the two halves of a phrase
 _KEY = 4
 _ACCENTS = lazy_pattern("[\u0300-\u036f]")
 _PUNCTUATION = lazy_pattern("[\xa0-\xbf\u2000-\u206f\u3000-\u3003]")
+_SENTENCE_END, _STOP = lazy_pattern(r"[.!?]\s|。|://"), "\x01"
 _UNSPACED = lazy_pattern("[\u1100-\u11ff\u3040-\u9fff]")  # Korean, Japanese and Chinese
 _SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
-_IN_PHRASES = str.maketrans("-'.", "   ")
 
 _Phrase = tuple[str, str, list[str]]  # its topic, how it starts, and what may end it
 
 
 def topics_in(text: str) -> dict[str, str]:
     """Each topic, with words of the text that show it."""
+    text = _SENTENCE_END.sub(f" {_STOP} ", text)
     words = _folded(text).encode(errors="replace").translate(_SPACES).decode().split()
     text, phrases = f" {' '.join(words)} ", _phrases()
     keys = {word[:_KEY] for word in words}
@@ -40,9 +41,10 @@ def _match(text: str, start: str, endings: list[str]) -> str:
     at = -1
     while (at := text.find(start, at + 1)) >= 0:
         rest = at + len(start.rstrip())
+        near = text[rest : rest + 2 * _GAP].partition(_STOP)[0]
         for ending in endings:
-            if (end := text.find(ending, rest, rest + _GAP + len(ending))) >= 0:
-                end += len(ending.rstrip())
+            if 0 <= (gap := near.find(ending)) <= _GAP:
+                end = rest + gap + len(ending.rstrip())
                 return text[at : text.find(" ", end) if start[0] == " " else end]
     return ""
 
@@ -58,7 +60,7 @@ def _folded(text: str) -> str:
 def _phrases() -> dict[str, list[_Phrase]]:
     filed: dict[str, list[_Phrase]] = {}
     topic, table = "", Path(__file__).with_name("phrases.txt").read_text("utf-8")
-    for line in _folded(table).translate(_IN_PHRASES).splitlines():
+    for line in _folded(table).replace("-", " ").replace("'", " ").replace(".", " ").splitlines():
         if line.startswith("["):
             topic = line.strip("[]")
         elif line[:1].isalpha():
@@ -67,6 +69,7 @@ def _phrases() -> dict[str, list[_Phrase]]:
                 starts, _, rest = phrase.partition(" * ")
                 endings = [edge + ending for ending in rest.split("|")] if rest else [""]
                 for start in starts.split("|"):
-                    key = edge and start.partition(" ")[0][:_KEY]
+                    *whole, last = start.split(" ")
+                    key = edge and max([last * (len(last) >= _KEY), *whole], key=len)[:_KEY]
                     filed.setdefault(key, []).append((topic, edge + start, endings))
     return filed

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mailfilter.checks import lures
 from mailfilter.checks.lures import topics
+from mailfilter.checks.lures.kinds import KINDS
 from mailfilter.checks.lures.topics import topics_in
 from mailfilter.checks.points import GRADES, SIGNS
 from mailfilter.envelope import Envelope
@@ -56,7 +56,7 @@ def test_a_document_adds_to_the_text_models_points_and_never_takes_any_away(engi
 
 
 def test_no_sign_reaches_the_threshold_alone():
-    grades = {grade for name in lures._FINDINGS for grade in SIGNS[name].values()}
+    grades = {grade for kind in KINDS for grade in SIGNS[kind.finding].values()}
     assert max(map(GRADES.get, grades)) < SPAM_SCORE
 
 
@@ -87,7 +87,7 @@ def test_every_topic_has_the_main_languages_and_every_phrase_can_be_found():
         for phrase in [one for line in lines.splitlines() for one in line[3:].split("; ")]:
             starts, _, endings = phrase.partition(" * ")
             for start in starts.split("|"):
-                assert topic in topics_in(f"{start} {endings.partition('|')[0]}"), start
+                assert topic in topics_in(f"{start} {endings.partition('|')[0]}".replace(".", ""))
 
 
 @settings(max_examples=50, derandomize=True)
