@@ -66,7 +66,7 @@ GRADES = {
     "weak": 0.0,  # much genuine mail shows it, so it counts only in a combination
     # A lure's signs include its request, so a request does not support them again.
     "likely lure": 4.0,
-    "possible lure": 2.0,
+    "possible lure": 2.5,
     "faint lure": 1.0,
     "excused": 0.0,  # listed, and never counts
 }

@@ -58,12 +58,13 @@ KINDS = (
         {"gift cards": 1, "send the codes": 2, "odd payment": 1, "secrecy": 1, "favour": 1}
         | {"pressure": 1, _MASKED: 1},
     ),
+    Kind("PAYMENT_LURE", ("odd order",), {"odd order": 2, "pressure": 1, _MASKED: 1}),
     Kind("PAYMENT_LURE", ("blackmail",), {"wallet|odd payment": 3, "pressure|threat": 1}),
     Kind("PAYMENT_LURE", ("windfall",), {"windfall": 2, _MASKED: 2, "found you|secrecy": 1}),
     Kind("PAYMENT_LURE", ("false bill",), {"false bill": 2, "price": 1, "pressure|threat": 1}),
     Kind(
         "COLD_PITCH",
-        ("sales pitch|reply to stop|sales call", "offer|promise|reply to stop|sales call"),
+        ("sales pitch|reply to stop", "offer|promise|reply to stop"),
         {"sales pitch": 2, "reply to stop": 2, "offer": 1, "promise": 1, "found you": 1}
         | {"sales call": 1, "reply|paperwork": -1},
     ),
