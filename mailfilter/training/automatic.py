@@ -1,8 +1,9 @@
 """Learns from the mail that a server passes: correspondents, and labels that need no person.
 
-A label rests on evidence that owes nothing to the text model, which would otherwise teach itself
-its own mistakes. The ledger is written by a thread, so it never delays mail. While the ledger is
-out of reach or slow, lessons are dropped and the cause is logged once.
+A label rests first on evidence that owes nothing to the text model. Of the filter's own verdicts,
+only the surest spam counts, since missed spam must never be learned as wanted. The ledger is
+written by a thread, so it never delays mail. While the ledger is out of reach or slow, lessons are
+dropped and the cause is logged once.
 """
 
 import collections
@@ -22,10 +23,13 @@ from mailfilter.ledger.opening import open_ledger
 from mailfilter.ledger.quotas import within_quotas
 from mailfilter.mailboxes.attached import is_forward
 from mailfilter.scoring.models import TEXT_MODELS
+from mailfilter.scoring.text.model import starter
 from mailfilter.state.folder import State, owner_of
 from mailfilter.training.labels import teach
 
 _TRUST = ("REPLY_TO_SENT", "KNOWN_CORRESPONDENT", "GOOD_RECORD")
+_CLEARLY_LISTED = 2  # points; lists give fewer for mail that is only suspect
+_SURE_SPAM_SCORE = 7.5  # from 6, more is caught but wanted mail is flagged too
 _GATHER_SECONDS = 0.5  # one transaction for many messages
 _MAX_WAITING = 1_000
 
@@ -62,19 +66,25 @@ def lesson_of(case: Case, now: float) -> Sent | Label | None:
 
 def evidence_in(case: Case) -> tuple[bool, str] | None:
     """Whether it is spam, and what shows that. Evidence for both sides teaches nothing."""
+    if is_forward(case.message):  # anyone may pass on a scam, to ask or to warn
+        return None
     trust = [f.name for f in case.findings if f.name in _TRUST and f.points < 0]
-    lists = {listing.name for listing in case.lookups.listings if listing.points > 0}
+    lists = {listing.name for listing in case.lookups.listings if listing.points >= _CLEARLY_LISTED}
     traps = set(map(owner_of, case.config.learning.spam_traps))
     recipients = set(map(owner_of, case.envelope.recipients))
     # Wanted mail may be copied to a former colleague's address, but is not sent to it alone.
     is_trapped = recipients and recipients <= traps
     if is_trapped or len(lists) > 1:
         return None if trust else (True, "spam-trap" if is_trapped else "blocklists")
-    # A correspondent's account may have been stolen, and anyone may pass on a scam.
-    is_doubted = case.verdict.verdict != "ham" or is_borrowed(case.findings) or lists
-    if trust and not (is_doubted or is_forward(case.message)):
+    # The starter never learns, so asking it too keeps one mistake from breeding the next.
+    reads_as_spam = starter().margin(case.features) >= starter().manifest.threshold
+    if trust:  # but a correspondent's account may have been stolen
+        is_doubted = reads_as_spam or lists or is_borrowed(case.findings)
+        if is_doubted or case.verdict.verdict != "ham":
+            return None
         return False, "reply" if "REPLY_TO_SENT" in trust else "correspondent"
-    return None
+    taste = sum(max(f.points, 0) for f in case.findings if f.name.startswith("LEARNED"))
+    return (True, "verdict") if reads_as_spam and case.score - taste >= _SURE_SPAM_SCORE else None
 
 
 def learn(config: Config, lessons: list[Sent | Label]) -> None:

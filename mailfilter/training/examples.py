@@ -1,23 +1,29 @@
-"""The ledger's rows as something to learn from. One row that fails never stops the others."""
+"""Which of the ledger's rows teach the site's model. One row that fails never stops the others.
 
+The site's own labels all do. A user's label may be mere taste, so it needs others' support: either
+enough users agree on its sender, or the starter bears it out. Any user's dissent stops it.
+"""
+
+import collections
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from mailfilter.errors import describe, warn
+from mailfilter.featurize.tokens.hashing import hashed_features
 from mailfilter.ledger.extract import Extract, unpack
 from mailfilter.ledger.messages import Ledger, Row
+from mailfilter.scoring.text.model import starter
 from mailfilter.state.folder import SITE
-from mailfilter.training.agreement import agreed_rows
 
 T = TypeVar("T")
 
+_AGREEING_USERS = 3  # two people often dislike the same newsletter
+_MAX_POOLED = 50_000  # the latest of each user, in equal shares
+
 
 def site_rows(ledger: Ledger) -> list[Row]:
-    """What the site's model learns from, by arrival: its own mail, and what its users agree on."""
-    rows = {row.identity: row for row in agreed_rows(ledger)}
-    for row in ledger.rows(SITE):
-        if not (row.automatic and row.identity in rows):
-            rows[row.identity] = row
+    """By arrival, and one for each message."""
+    rows = {row.identity: row for row in [*_supported(ledger), *ledger.rows(SITE)]}
     return sorted(rows.values(), key=lambda row: (row.arrived, row.revision))
 
 
@@ -32,3 +38,33 @@ def usable(
             warn(f"skipped the learned message from {row.source}: {describe(error)}")
         else:
             yield row, result
+
+
+def _supported(ledger: Ledger) -> Iterator[Row]:
+    users = sorted(ledger.owners().keys() - {SITE})
+    if len(users) < 2:
+        return
+    pooled = [row for user in users for row in ledger.rows(user)[-_MAX_POOLED // len(users) :]]
+    threshold, labels = starter().manifest.threshold, []
+    voters = collections.defaultdict[tuple[str | bytes, bool], set[str]](set)
+    balance = collections.Counter[tuple[str, bool]]()
+    for row, (sender, margin) in usable(ledger.extracts(pooled), _sender_and_margin):
+        # Newsletters read as a little like spam, and spam that was missed as more so.
+        is_borne_out = margin > threshold / 2 if row.is_spam else margin < threshold
+        labels.append((row, sender or row.identity, is_borne_out))
+        voters[sender or row.identity, row.is_spam].add(row.owner)
+        balance[row.owner, row.is_spam] += 1 if is_borne_out else -1
+    # Of someone who mostly junks newsletters, even the label that is borne out is likely one.
+    reliable = {key for key, lead in balance.items() if lead >= 0}
+    reliable_users = collections.Counter(is_spam for _, is_spam in reliable)
+    for row, sender, is_borne_out in labels:
+        is_plain = is_borne_out and (row.owner, row.is_spam) in reliable
+        is_agreed = len(voters[sender, row.is_spam]) >= _AGREEING_USERS
+        if not voters[sender, not row.is_spam] and (
+            is_agreed or (is_plain and reliable_users[row.is_spam] > 1)
+        ):
+            yield row
+
+
+def _sender_and_margin(extract: Extract) -> tuple[str, float]:
+    return extract.message.origin.address, starter().margin(hashed_features(extract.message))

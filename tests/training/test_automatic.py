@@ -6,7 +6,7 @@ import time
 import msgspec
 import pytest
 
-from mailfilter import Envelope
+from mailfilter import Envelope, Finding
 from mailfilter.cli import main
 from mailfilter.config.learning import LearningSettings
 from mailfilter.config.settings import Config
@@ -24,12 +24,14 @@ from mailfilter.state.folder import State
 from mailfilter.training.automatic import AutoLearner, Label, evidence_in, learn
 from mailfilter.training.follower import Follower
 from mailfilter.training.store import Store
-from tests.mail import command, folder_of, invented
-from tests.support import GTUBE, letter
+from tests.mail import command, folder_of
+from tests.support import GTUBE, ROOT, letter
 
 DAY = 86_400
 SENT_ID = "Message-ID: <quote.1@example.org>\n"
 REPLY = "In-Reply-To: <quote.1@example.org>\n"
+SCAM = (ROOT / "examples/messages/3-prize-scam.eml").read_bytes()
+ANSWER = "Hi Dana, the second option looks right to me. I changed the dates in the draft."
 ACQUAINTED = {"KNOWN_CORRESPONDENT", "REPLY_TO_SENT"}
 
 
@@ -141,10 +143,23 @@ def arrives(config, raw, *recipients):
     assert not passes(config, raw, Envelope("203.0.113.7", "mx", "a@example.net", recipients))
 
 
-def test_the_filters_own_verdict_teaches_nothing(config):
-    for is_spam in (False, True):
-        arrives(config, invented(1, is_spam), "ben@example.org")
-    assert labels(config) == []
+@pytest.mark.parametrize(
+    ("reads_as_spam", "findings", "evidence"),
+    [
+        (True, {"TEXT_99": 8}, (True, "verdict")),
+        (True, {"TEXT_90": 7}, None),
+        (False, {"TEXT_99": 8}, None),  # only the site's own model is sure
+        (True, {"TEXT_90": 5, "LEARNED_TEXT": 3}, None),  # one user's taste
+        (False, {"TEXT_00": 0}, None),  # where missed spam lies too
+        (False, {"TEXT_10": 1, "GOOD_RECORD": -1}, (False, "correspondent")),
+        (True, {"TEXT_99": 9, "GOOD_RECORD": -1, "TRUSTED_SENDER": -7}, None),
+        (True, {"TEXT_99": 12, "REPLY_TO_SENT": -3}, None),
+    ],
+)
+def test_of_its_own_verdicts_only_the_surest_spam_teaches(reads_as_spam, findings, evidence):
+    case = Engine(Config()).assess(SCAM if reads_as_spam else letter("Lunch on Friday?"))
+    case.findings = [Finding(*finding) for finding in findings.items()]
+    assert evidence_in(case) == evidence
 
 
 def test_mail_for_a_trap_alone_is_spam_when_learning_is_on(config):
@@ -166,8 +181,8 @@ def test_two_blocklists_must_agree(names, evidence):
 
 def test_a_reply_is_wanted_but_a_forward_is_not_learned(config):
     sends(config, "ada@example.com")
-    arrives(config, letter("Thanks, we accept.", "Fwd: quote", extra=REPLY), "dana@example.org")
-    arrives(config, letter("Thanks, we accept.", "Re: quote", extra=REPLY), "dana@example.org")
+    arrives(config, letter(ANSWER, "Fwd: quote", extra=REPLY), "dana@example.org")
+    arrives(config, letter(ANSWER, "Re: quote", extra=REPLY), "dana@example.org")
     assert labels(config) == [(False, "automatic:reply")]
 
 

@@ -1,6 +1,5 @@
 """Rebuilds the models from the ledger alone, after an import or enough corrections.
 
-An account that teaches one user rebuilds only that user's weights, as `train --user` does.
 A failure is logged and stops nothing, since the models in use still serve.
 """
 
@@ -14,6 +13,7 @@ from mailfilter.ledger.opening import open_ledger
 from mailfilter.scoring.models import Models
 from mailfilter.state.folder import SITE, State
 from mailfilter.training.store import Store
+from mailfilter.training.trainer import train_on_ledger
 
 _TURN = threading.Lock()  # accounts wait for each other, where another process is given way to
 
@@ -43,14 +43,13 @@ def train_if_due(sync: Sync) -> None:
 
 
 def _train(job: Job, store: Store) -> None:
-    from mailfilter.training.trainer import train_on_ledger
-
     learning = job.config.learning
     try:
         if job.owner != SITE:
             store.refresh([job.owner])
             log("trained", user=job.owner)
-            return
+            if len(store.ledger.owners().keys() - {SITE}) < 2:  # else the site may learn too
+                return
         with store.training():
             budget = learning.false_positive_percent / 100
             outcome = train_on_ledger(store, budget, 1, lambda _: None)
