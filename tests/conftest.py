@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 
@@ -31,6 +32,13 @@ def state(tmp_path, monkeypatch):
     """Every test has a state folder of its own, which does not exist yet."""
     monkeypatch.setenv("MAILFILTER_STATE", str(tmp_path / "state"))
     return tmp_path / "state"
+
+
+@pytest.fixture
+def enter():
+    """Enters a context manager until the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield stack.enter_context
 
 
 @pytest.fixture(scope="session")

@@ -72,7 +72,8 @@ class OutgoingGuard:
             owner_of(n, config.aliases) for n in (envelope.auth_user or sender, sender)
         )
         sending = limits.Sending(name, address, time.time(), len(envelope.recipients), spam)
-        is_our_own = case and case.has("RELEASED", "DIGEST")  # sent by the quarantine
+        # The quarantine's own mail is not counted, unless a login sends it on.
+        is_our_own = case and case.has("RELEASED", "DIGEST") and not envelope.auth_user
         if not is_our_own and (stop := await self._in_ledger(limits.count, sending)):
             self._metrics.count_deferral(stop.reason)
             if stop.is_new:

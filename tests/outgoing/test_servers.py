@@ -27,12 +27,6 @@ FOLDED = "cc:\n\t ben@example.org ,\n \t cy@example.net  \nREPLY-TO:ada@example.
 
 
 @pytest.fixture
-def enter():
-    with contextlib.ExitStack() as stack:
-        yield stack.enter_context
-
-
-@pytest.fixture
 def config(tmp_path, monkeypatch):
     text = f"""
         site = {{ domains = ["example.org", "example.com"], networks = ["127.0.0.1"] }}

@@ -1,16 +1,7 @@
-import contextlib
-
 import pytest
 
 from tests.peers.server import Server
 from tests.peers.smtp import EXTENSIONS, Client, NextHop
-
-
-@pytest.fixture
-def enter():
-    """Enters a context manager until the test ends."""
-    with contextlib.ExitStack() as stack:
-        yield stack.enter_context
 
 
 @pytest.fixture
