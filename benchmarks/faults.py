@@ -1,7 +1,8 @@
 """Real mail through the proxy while things around it break. Linux only, as root.
 
-History, automatic learning and DNS checks are on. Half of the mail meets a SQLite ledger, and half
-PostgreSQL. It fails unless every acknowledged message reaches the next hop unaltered.
+History, automatic learning, DNS checks and the quarantine are on, and held mail is released all the
+while. Half of the mail meets a SQLite ledger, and half PostgreSQL. It fails unless every
+acknowledged message is, for each of its recipients, delivered or held, unaltered.
 """
 
 import collections
@@ -21,7 +22,12 @@ from pathlib import Path
 
 from benchmarks import corpora
 from benchmarks.corpora import MAILFILTER
+from mailfilter.config.settings import Config, load_config
+from mailfilter.errors import TryAgainError
 from mailfilter.ledger.opening import ledger_at
+from mailfilter.ledger.sender_lists import change_list
+from mailfilter.quarantine.release import release
+from mailfilter.quarantine.store import Quarantine
 from mailfilter.serve.proxy.delivery import MAX_HOPS
 from mailfilter.serve.proxy.trace import count_hops
 from tests.mail import without_spam_fields
@@ -31,15 +37,23 @@ from tests.peers.postgresql import Postgresql
 from tests.peers.server import Server
 from tests.peers.smtp import Client, NextHop, crlf, untagged
 
-CLIENTS, EACH_FAULT, FAULT_SECONDS = 10, 4, 1.5
+CLIENTS, EACH_FAULT, FAULT_SECONDS, RELEASE_SECONDS = 10, 4, 1.5, 0.3
 LARGE_EVERY, PADDING = 500, (b"x" * 76 + b"\r\n") * 15_000  # these wait on disk
 _NUMBER = re.compile(rb"^X-Number: (\d+)", re.MULTILINE)
+# Some mail also goes to a user whose lists differ, so that one transaction has several fates.
+USER, CHOOSY_USER, SHARED_EVERY = "ben@example.org", "cy@example.org", 4
+_OURS = re.compile(rb"\A(?:X-Mailfilter-Seal: .*\n)?Received: .*\n(?:\t.*\n)+")
 _CONFIG = """state = {state}
 ledger = {ledger}
 [server]
 spool_folder = {state}
 [learning]
 automatic = true
+spam_traps = ["trap@example.org"]
+[actions]
+quarantine_score = 5
+[quarantine]
+relay = "{relay}"
 [history]
 max_megabytes = 100
 [dns]
@@ -72,8 +86,8 @@ class Run:
         self.mail, self.count = mail, count
         self.acknowledged: list[int] = []
         self.retries: list[int] = []
-        self.arrived: collections.Counter[int] = collections.Counter()
-        self.altered = self.unscanned = 0
+        self.arrived: collections.Counter[tuple[int, str]] = collections.Counter()
+        self.altered = self.unscanned = self.released = self.held = self.not_held = 0
         self.giving_up = threading.Event()
 
     def message(self, number: int) -> bytes:
@@ -81,12 +95,17 @@ class Run:
         top = b"X-Number: %d\r\nMessage-ID: <%d@example.org>\r\n" % (number, number)
         return top + self.mail[number % len(self.mail)] + padding
 
+    def recipients(self, number: int) -> list[str]:
+        if number % 50 == 1:  # gives automatic learning its evidence
+            return ["trap@example.org"]
+        return [USER, CHOOSY_USER] if number % SHARED_EVERY == 0 else [USER]
+
     def send_like_a_mail_server(self, port: int, numbers: list[int]) -> None:
         while numbers and not self.giving_up.is_set():
             with contextlib.suppress(OSError), Client(port) as client:
                 while numbers:
                     client.ask(f"XFORWARD ADDR=203.0.113.{numbers[-1] % 250} HELO=out.example")
-                    reply = client.send(self.message(numbers[-1]))
+                    reply = client.send(self.message(numbers[-1]), *self.recipients(numbers[-1]))
                     assert not reply.startswith("5"), reply
                     if not reply.startswith("250"):
                         break
@@ -97,13 +116,32 @@ class Run:
 
     def check(self, hop: NextHop) -> None:
         while hop.mail:
-            content = hop.mail.pop().content
-            number = int(_NUMBER.findall(content)[0])
-            self.arrived[number] += 1
-            self.altered += untagged(content) != self.message(number)
-            self.unscanned += b"X-Spam-Verdict: unscanned" in content[:2000]
+            mail = hop.mail.pop()
+            is_released, top = mail.content.startswith(b"X-Mailfilter-Seal"), mail.content[:2000]
+            original = _OURS.sub(b"", mail.content) if is_released else untagged(mail.content)
+            self.found(original, re.findall("<(.*?)>", b"".join(mail.recipients).decode()))
+            self.released += is_released
+            self.not_held += b"X-Spam-Flag: YES" in top
+            self.unscanned += b"X-Spam-Verdict: unscanned" in top
 
-    def through(self, port: int, hop: NextHop, faults: list[Fault]) -> None:
+    def check_held(self, config: Config) -> None:
+        with Quarantine(config) as quarantine:
+            for held in quarantine.select("state <> 'released'"):
+                self.found(_OURS.sub(b"", quarantine.content(held)), [held.recipient])
+                self.held += 1
+
+    def found(self, original: bytes, recipients: list[str]) -> None:
+        number = int(_NUMBER.findall(original)[0])
+        self.arrived.update((number, recipient) for recipient in recipients)
+        self.altered += original != self.message(number)
+
+    def release_like_a_user(self, config: Config) -> None:
+        while not self.giving_up.wait(RELEASE_SECONDS):
+            with contextlib.suppress(TryAgainError, OSError), Quarantine(config) as quarantine:
+                for copies in quarantine.search(limit=1):
+                    release(quarantine, copies[0].id)
+
+    def through(self, config: Config, port: int, hop: NextHop, faults: list[Fault]) -> None:
         chance = random.Random(0)
         faults = chance.sample(faults * EACH_FAULT, len(faults) * EACH_FAULT)
         moments = sorted(chance.sample(range(self.count * 9 // 10), len(faults)))
@@ -113,7 +151,8 @@ class Run:
             self.check(hop)
             return len(self.acknowledged) >= count or any(s.done() and s.result() for s in senders)
 
-        with ThreadPoolExecutor(CLIENTS) as pool:
+        with ThreadPoolExecutor(CLIENTS + 1) as pool:
+            releaser = pool.submit(self.release_like_a_user, config)
             shares = (list(range(first, self.count, CLIENTS)) for first in range(CLIENTS))
             senders = [pool.submit(self.send_like_a_mail_server, port, part) for part in shares]
             try:
@@ -125,7 +164,9 @@ class Run:
                 wait_for(functools.partial(reached, self.count), seconds=600)
             finally:
                 self.giving_up.set()
+        releaser.result()
         self.check(hop)
+        self.check_held(config)
 
 
 def row(mail: list[bytes], count: int, *, shared: bool) -> list[object]:
@@ -145,22 +186,30 @@ def row(mail: list[bytes], count: int, *, shared: bool) -> list[object]:
             ledger = database.new_database()
             faults.append((database.stop, database.start))
         paths = {"state": json.dumps(str(disk)), "ledger": json.dumps(ledger)}
-        (disk / "config.toml").write_text(_CONFIG.format(resolver=dns.address, **paths))
+        (disk / "config.toml").write_text(
+            _CONFIG.format(resolver=dns.address, relay=hop.url, **paths)
+        )
+        config = load_config(disk / "config.toml")
+        change_list(config, CHOOSY_USER, "allow", [".com"])
+        change_list(config, CHOOSY_USER, "block", [".org"])
         flags = ["--config", str(disk / "config.toml")]
         proxy = enter(Server("proxy", *flags, "--relay", hop.url, listen=f"127.0.0.1:{port}"))
         faults.append((proxy.kill, proxy.start))
-        run.through(port, hop, faults)
+        run.through(config, port, hop, faults)
         proxy.stop()
         with ledger_at(ledger) as learned:
             labels = sum(learned.counts("", automatic_only=True))
         history = subprocess.check_output([MAILFILTER, "history", "--json", "--limit", "1", *flags])
-    lost = len(set(run.acknowledged) - run.arrived.keys())
-    if lost or run.altered or not (labels and history):
-        sys.exit(f"{lost} lost, {run.altered} altered; {labels} labels; history: {history!r}")
+    owed = {(number, to) for number in run.acknowledged for to in run.recipients(number)}
+    lost, twice = len(owed - run.arrived.keys()), run.arrived.total() - len(owed)
+    if lost or run.altered or not (labels and history and run.held and run.released):
+        counts = f"{labels} labels, {run.held} held, {run.released} released"
+        sys.exit(f"{lost} lost, {run.altered} altered; {counts}; history: {history!r}")
     return [
         "PostgreSQL" if shared else "SQLite",
         *(f"{number:,}" for number in (len(run.acknowledged), len(faults) * EACH_FAULT)),
-        *(len(run.retries), lost, run.altered, run.arrived.total() - count, run.unscanned, labels),
+        *(len(run.retries), lost, run.altered, twice, run.unscanned, labels),
+        *(run.held, run.released, run.not_held),
     ]
 
 
@@ -173,6 +222,7 @@ def main() -> None:
         raws = (raw.partition(b"\n")[2] for raw, _ in corpora.copies(listed, len(listed)))
         mail = [crlf(without_spam_fields(raw)) for raw in raws if count_hops(raw) < MAX_HOPS]
     header = "Ledger,Acknowledged,Faults,Retries,Lost,Altered,Duplicates,Unscanned,Automatic labels"
+    header += ",Held,Released,Tagged instead"
     rows = (row(mail, arguments.messages // 2, shared=shared) for shared in (False, True))
     corpora.print_table("Faults", header.split(","), rows)
 

@@ -5,7 +5,6 @@ of released mail is for one user only. It leaves out fields that a mail server m
 """
 
 import hmac
-import re
 import time
 from collections.abc import Iterator
 
@@ -13,18 +12,19 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.points import found
 from mailfilter.featurize.message import Message, read_message
 from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
+from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.state.folder import SITE, state_at
 from mailfilter.state.sender_lists import load_lists
 from mailfilter.verdict import Finding
 
-FIELD = "X-Mailfilter-Seal"
-_VALUE = re.compile(r"([0-9]{1,12}) ([0-9a-f]{32})")
+SEAL_FIELD, DIGEST_SUBJECT = "x-mailfilter-seal", "Your spam summary: "
+_VALUE = lazy_pattern(r"([0-9]{1,12}) ([0-9a-f]{32})")
 _LIFETIME_SECONDS = 7 * 86_400  # longer than a mail server goes on trying
 _CHUNK_BYTES = 1 << 20
 
 
 def check(case: Case) -> Iterator[Finding]:
-    seal = _VALUE.fullmatch(case.message.field(FIELD.lower()).strip())
+    seal = _VALUE.fullmatch(case.message.field(SEAL_FIELD).strip())
     key = seal and load_lists(state_at(case.config.state)).seal_key
     if not (seal and key) or int(seal[1]) < time.time():
         return
@@ -36,7 +36,7 @@ def check(case: Case) -> Iterator[Finding]:
 def seal_field(key: bytes, raw: bytes, released_to: str = SITE) -> bytes:
     expires = str(int(time.time()) + _LIFETIME_SECONDS)
     code = _code(key, expires, released_to, raw, read_message(raw))
-    return f"{FIELD}: {expires} {code}\r\n".encode()
+    return f"{SEAL_FIELD.title()}: {expires} {code}\r\n".encode()
 
 
 def _code(key: bytes, expires: str, owner: str, raw: Bytes, message: Message) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from mailfilter.checks.seal import DIGEST_SUBJECT, SEAL_FIELD
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError, one_line
 from mailfilter.featurize.identity import message_identity
@@ -92,6 +93,8 @@ class Intake(Tally):
             entry = _entry(item.source, raw, message, mailbox.is_spam, self._examine)
             doubt = self._doubt(mailbox, item, raw)
             return Reading(mailbox, self.finish(entry, stored), doubt and f"{item.source}: {doubt}")
+        except SkippedError as skipped:
+            return Reading(mailbox, skipped)
         except Exception as error:
             return Reading(mailbox, item.error_from(error))
 
@@ -157,6 +160,8 @@ def entry_of(source: str, raw: bytes, is_spam: bool, examine: Examiner) -> Entry
 
 
 def _entry(source: str, raw: bytes, message: Message, is_spam: bool, examine: Examiner) -> Entry:
+    if not is_spam and message.field(SEAL_FIELD) and message.subject.startswith(DIGEST_SUBJECT):
+        raise SkippedError("a digest, which quotes spam")
     arrived = arrival_time(source, raw, message)
     shown = one_line(os.fsencode(source).decode(errors="replace"), 500)
     return Entry(

@@ -13,7 +13,7 @@ from email.message import EmailMessage
 
 import jinja2
 
-from mailfilter.checks.seal import seal_field
+from mailfilter.checks.seal import DIGEST_SUBJECT, seal_field
 from mailfilter.config.settings import Config
 from mailfilter.history.query import Query
 from mailfilter.history.records import Record
@@ -92,7 +92,7 @@ def _written(config: Config, to: str, link: str, held: list[Held], junked: list[
     message.set_raw("From", f"Spam filter <{author}>")
     message.set_raw("To", to)
     message.set_raw("Message-ID", email.utils.make_msgid(domain=socket.gethostname()))
-    message["Subject"] = f"Your spam summary: {', '.join(counts)}"
+    message["Subject"] = DIGEST_SUBJECT + ", ".join(counts)
     message["Date"] = email.utils.formatdate(localtime=True)
     message["Auto-Submitted"] = "auto-generated"  # so that no absence notice answers (RFC 3834)
     facts = {"to": to, "link": link, "held": held, "junked": junked, "settings": config.quarantine}

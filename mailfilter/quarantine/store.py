@@ -27,7 +27,7 @@ from mailfilter.state.folder import owner_of
 
 _ID = re.compile("[0-9]{20}")
 _ROW_BYTES = 1_000  # what a recipient's row counts towards the cap
-_EXPIRED_AT_ONCE = 200
+_BATCH = 200  # messages that expire in one transaction
 _MAX_WORDS = 20
 _FORMAT_1 = (
     """CREATE TABLE mailfilter_held (id TEXT NOT NULL, recipient TEXT NOT NULL, owner TEXT NOT NULL,
@@ -137,8 +137,9 @@ class Quarantine:
         words = [f"%{word}%" for word in fold(text).split()[:_MAX_WORDS]]
         matching = "state <> 'released' AND id < ?" + " AND searched LIKE ?" * len(words)
         where, values = self._where(matching, before if _ID.fullmatch(before) else "9" * 20, *words)
-        ids = f"SELECT DISTINCT id FROM mailfilter_held {where} ORDER BY id DESC LIMIT {limit:d}"
-        copies = self.select(f"state <> 'released' AND id IN ({ids})", *values)
+        sql = f"SELECT DISTINCT id FROM mailfilter_held {where} ORDER BY id DESC LIMIT ?"
+        ids = [held_id for (held_id,) in self.query(sql, *values, limit)]
+        copies = self.select(f"state <> 'released' AND id IN (NULL{', ?' * len(ids)})", *ids)
         return [list(group) for _, group in itertools.groupby(copies, lambda held: held.id)]
 
     def copies(self, held_id: str) -> list[Held]:
@@ -180,9 +181,12 @@ class Quarantine:
     def expire(self) -> bool:
         """Removes some of what is older than `days`. Returns whether there was any."""
         cutoff = _id_at(time.time() - self.config.quarantine.days * 86_400)
-        old = f"SELECT id FROM mailfilter_held_mail WHERE id < ? LIMIT {_EXPIRED_AT_ONCE}"
-        if not (self.query(old, cutoff) or self.query(old.replace("_mail", ""), cutoff)):
+        oldest = (
+            "SELECT MIN(id) FROM mailfilter_held UNION SELECT MIN(id) FROM mailfilter_held_mail"
+        )
+        if not any(first and first < cutoff for (first,) in self.query(oldest)):
             return False
+        old = f"SELECT id FROM mailfilter_held_mail WHERE id < ? ORDER BY id LIMIT {_BATCH}"
         with self.ledger.writing():
             self.query("DELETE FROM mailfilter_held WHERE id < ?", cutoff)
             self._drop(f"id IN ({old})", cutoff)

@@ -11,9 +11,12 @@ from mailfilter.engine import Scan
 from mailfilter.errors import describe
 from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.headers import place_of_fields, splice
+from mailfilter.ledger.sender_lists import seal_key
 from mailfilter.quarantine.store import Quarantine
 from mailfilter.serve.log import log
 from mailfilter.serve.spool import releasing
+from mailfilter.state.folder import State
+from mailfilter.state.sender_lists import load_lists
 from mailfilter.verdict import SPAM_SCORE, Verdict
 
 _HOLD_SECONDS = 10  # a store that hangs must not stop the mail
@@ -80,6 +83,9 @@ async def hold(scan: Scan, raw: Bytes, received: bytes, recipients: Sequence[str
         content = b"".join([head[:start], received, head[start:], memoryview(raw)[offset:]])
         with Quarantine(scan.case.config) as quarantine:
             quarantine.expire()
+            # Now, so that every host has the key long before anything is released.
+            if not load_lists(state := State(quarantine.config.state_folder)).seal_key:
+                seal_key(quarantine.ledger, state)
             return quarantine.hold(content, scan.case, recipients)
 
     try:

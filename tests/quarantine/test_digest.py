@@ -1,7 +1,9 @@
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
+from mailfilter.engine import Engine
 from mailfilter.errors import TryAgainError
+from mailfilter.ledger.intake import Intake, Mailbox
 from tests.history.scans import scanned
 from tests.quarantine.site import ADA, BEN, CY, SELLER, link_in, parts_of, spam
 from tests.support import letter
@@ -56,6 +58,16 @@ def test_a_senders_text_stays_text(site):
     assert [a.attrs["href"] for a in LexborHTMLParser(html).css("a")] == [link_in(digest)]
     assert "www.evil" not in text + html and "\u202e" not in text + html
     assert "\nOpen your page" not in text
+
+
+def test_a_digest_in_an_inbox_is_not_learned_as_wanted(site, tmp_path):
+    site.hold(spam(), ADA)
+    site.run("quarantine", "digest")
+    (file := tmp_path / "digest.eml").write_bytes(site.delivered()[ADA])
+    intake = Intake(
+        [Mailbox(str(file), False), Mailbox(str(file), True)], Engine(site.config).examine
+    )
+    assert [entry.is_spam for entry in intake] == [True]
 
 
 def test_the_filter_passes_the_digest_and_no_imitation(site):

@@ -13,7 +13,8 @@ from tests.support import MAILFILTER, ROOT, program, run
 
 EXAMPLES = ROOT / "examples/systemd"
 SERVICES = [
-    f"mailfilter-{name}.service" for name in ("proxy", "spamd", "milter", "imap", "train", "web")
+    f"mailfilter-{name}.service"
+    for name in ("proxy", "spamd", "milter", "imap", "train", "web", "digest")
 ]
 
 
@@ -32,7 +33,7 @@ def analyze(*arguments):
 
 def complaints(units):
     # A misspelt key is only a warning, so the exit status is not enough.
-    result = analyze("verify", *units.glob("*.service"), units / "mailfilter-train.timer")
+    result = analyze("verify", *units.glob("*.service"), *units.glob("*.timer"))
     return result.returncode, [line for line in result.stderr.splitlines() if "mailfilter" in line]
 
 

@@ -197,7 +197,7 @@ See what it would do, and then let it run:
 
 def _postfix_steps(answers: Answers, _program: str, flag: str) -> str:
     filing = """\
-To file spam, have Dovecot run this Sieve script before each user's own:
+To file spam, have Dovecot run this Sieve script after each user's own (sieve_after):
 
     require ["fileinto", "mailbox"];
     if header :is "X-Spam-Flag" "YES" { fileinto :create "Junk"; stop; }"""
