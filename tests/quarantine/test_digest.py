@@ -64,10 +64,9 @@ def test_a_digest_in_an_inbox_is_not_learned_as_wanted(site, tmp_path):
     site.hold(spam(), ADA)
     site.run("quarantine", "digest")
     (file := tmp_path / "digest.eml").write_bytes(site.delivered()[ADA])
-    intake = Intake(
-        [Mailbox(str(file), False), Mailbox(str(file), True)], Engine(site.config).examine
-    )
-    assert [entry.is_spam for entry in intake] == [True]
+    for is_spam in (False, True):  # or a spammer could use the seal's field to go unlearned
+        intake = Intake([Mailbox(str(file), is_spam)], Engine(site.config).examine)
+        assert len(list(intake)) == is_spam
 
 
 def test_the_filter_passes_the_digest_and_no_imitation(site):

@@ -1,13 +1,16 @@
 """The proxy and the milter, with quarantine on."""
 
+import asyncio
 import json
 import re
 
 import pytest
 
+from mailfilter.engine import Engine
 from mailfilter.errors import ConfigError
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.quarantine.store import Quarantine
+from mailfilter.serve import copies
 from tests.peers.server import Server
 from tests.peers.smtp import Client, NextHop, crlf
 from tests.quarantine.site import ADA, BEN, CY, SELLER, spam, unsealed
@@ -84,6 +87,13 @@ def test_what_cannot_be_held_is_delivered_with_its_tags(site, enter):
     with Client(proxy.port) as client:
         client.send(spam(), ADA)
     assert b"X-Trial-Flag: YES" in site.delivered()[ADA] and proxy.log.count("cannot hold") == 2
+
+
+def test_a_ledger_that_hangs_does_not_hold_up_the_mail(site, monkeypatch):
+    monkeypatch.setattr(copies, "_HOLD_SECONDS", 0.05)
+    scan = Engine(site.config).scan(spam())
+    with Quarantine(site.config) as quarantine, quarantine.ledger.writing():
+        assert asyncio.run(copies.hold(scan, spam(), b"", [ADA])) is None
 
 
 def test_lmtp_rejects_holds_and_delivers_in_one_transaction(site, enter):

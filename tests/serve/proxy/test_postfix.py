@@ -120,3 +120,14 @@ def test_between_postfix_and_dovecot_a_split_answer_loses_nobody(start, store, e
     assert b"Final-Recipient: rfc822; full@example.org" in bounce
     assert b"Final-Recipient: rfc822; ben@example.org" not in bounce
     assert len(store.messages("ben")) == 1
+
+
+def test_a_users_own_sieve_rule_comes_before_the_example(site, store):
+    mta, _ = site("content-filter.cf")
+    (home := store.folder / "home/ada").mkdir()
+    home.chmod(0o777)
+    rule = 'require ["fileinto", "mailbox"]; fileinto :create "Mine";'
+    (home / ".dovecot.sieve").write_text(rule)
+    send(mta, letter(GTUBE), "ada@example.org", "ben@example.org")
+    assert store.wait_for_messages("ada", "Mine") and store.wait_for_messages("ben", "Junk")
+    assert store.messages("ada", "Junk") == []
