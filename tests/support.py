@@ -56,3 +56,10 @@ def letter(body="Shall we meet at noon?", subject="Lunch", sender="ada@example.c
         f"From: {sender}\nTo: ben@example.org\nDate: Tue, 03 Mar 2026 10:00:00 +0000\n"
         f"{extra}Subject: {subject}\n\n{body}\n"
     ).encode()
+
+
+def wanted(extra=""):
+    """A letter whose verdict is clearly ham, for tests that need one."""
+    body = "Ben wrote:\n> Does the patch build for you?\n\nYes, thanks. I think it fixes the bug."
+    thread = "Message-ID: <2@example.com>\nIn-Reply-To: <1@example.org>\n"
+    return letter(body, "Re: the patch", extra=thread + extra)

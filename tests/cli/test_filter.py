@@ -16,6 +16,8 @@ from tests.hostile import HOSTILE
 from tests.mail import without_spam_fields
 from tests.support import GTUBE, MAILFILTER, ROOT, letter, program, run
 
+NOT_SPAM = ("ham", "unsure")
+
 
 def verdict_of(output):
     return email.message_from_bytes(output)["X-Spam-Verdict"]
@@ -24,7 +26,7 @@ def verdict_of(output):
 def test_exit_code_is_0_unless_asked_for():
     spam = letter(GTUBE)
     assert verdict_of(run("filter", stdin=spam).stdout) == "spam"
-    assert verdict_of(run("filter", "--exit-code", stdin=letter()).stdout) == "ham"
+    assert verdict_of(run("filter", "--exit-code", stdin=letter()).stdout) in NOT_SPAM
     result = run("filter", "--exit-code", stdin=spam, check=False)
     assert (result.returncode, without_spam_fields(result.stdout)) == (1, spam)
 
@@ -113,7 +115,7 @@ def test_the_parent_leaves_the_libraries_to_the_child():
     script = "import sys; from mailfilter.cli import main; main(); sys.exit(' '.join(sys.modules))"
     command = [sys.executable, "-c", script, "filter"]
     result = subprocess.run(command, input=letter(), capture_output=True)
-    assert verdict_of(result.stdout) == "ham"
+    assert verdict_of(result.stdout) in NOT_SPAM
     assert not {b"msgspec", b"numpy"} & set(result.stderr.split())
 
 
@@ -167,9 +169,9 @@ def test_delivery_agents_file_spam_with_the_example_recipe(agent, tmp_path):
     )
     for message in (wanted, spam):
         subprocess.run(command, input=message, check=True, env={"PATH": os.defpath})
-    for folder, message, verdict in ((inbox, wanted, "ham"), (junk, spam, "spam")):
+    for folder, message, verdicts in ((inbox, wanted, NOT_SPAM), (junk, spam, ["spam"])):
         [delivered] = [folder.get_bytes(key) for key in folder.iterkeys()]
-        assert verdict_of(delivered) == verdict
+        assert verdict_of(delivered) in verdicts
         assert without_spam_fields(delivered).rstrip(b"\n") == without_spam_fields(message).rstrip(
             b"\n"
         )

@@ -16,7 +16,7 @@ from tests.peers.base import PATIENCE, adapted, need_root, open_folder
 from tests.peers.dns import ScriptedDns
 from tests.peers.server import Server
 from tests.peers.smtp import stuffed
-from tests.support import GTUBE, ROOT, letter, program, unavailable
+from tests.support import GTUBE, ROOT, letter, program, unavailable, wanted
 
 FORGERIES = "X-Spam-Flag: YES\nX-Spammer: stays\nx-spam-flag: NO\nX-SPAM-FLAG: yes\n"
 EXIM_MAIN = """\
@@ -136,7 +136,7 @@ def test_exims_spam_condition(exim, spamd):
         assert "250 OK id=" in replies, steps
         return steps
 
-    spam, ham = trace(letter(GTUBE)), trace(letter())
+    spam, ham = trace(letter(GTUBE)), trace(wanted())
     assert "X-Spam-Score: 1000.0" in spam
     assert "the GTUBE test string" in spam
     assert "X-Spam-Flag: YES" in spam
@@ -144,7 +144,7 @@ def test_exims_spam_condition(exim, spamd):
     assert "X-Spam-Flag: YES" not in ham
     assert spamd.log.count("command=REPORT user=nobody") == 2
     spamd.kill()
-    assert "all spamd servers failed" in trace(letter())
+    assert "all spamd servers failed" in trace(wanted())
 
 
 class TestWithAResolver:
@@ -176,7 +176,7 @@ class TestWithAResolver:
 
 
 def test_exim_queues_our_verdict_and_no_forged_one(exim):
-    replies, _ = exim("-bs", turns=session(letter(extra=FORGERIES), letter(GTUBE, extra=FORGERIES)))
+    replies, _ = exim("-bs", turns=session(wanted(extra=FORGERIES), letter(GTUBE, extra=FORGERIES)))
     ham, spam = (exim("-Mvc", name)[0] for name in re.findall(r"250 OK id=(\S+)", replies))
     assert re.findall("(?im)^x-spam-flag.*", ham) == []
     assert re.findall("(?im)^x-spam-flag.*", spam) == ["X-Spam-Flag: YES"]
@@ -194,7 +194,7 @@ def test_sendmail_queues_our_verdict_and_no_forged_one(unpacked, enter):
     source = SENDMAIL_MAIN.format(cf=cf, folder=folder, example=example)
     config, _ = unpacked.run("usr/bin/m4", f"-D_CF_DIR_={cf}", stdin=source.encode())
     (folder / "sendmail.cf").write_text(config)
-    messages = letter(extra=FORGERIES), letter(GTUBE, extra=FORGERIES)
+    messages = wanted(extra=FORGERIES), letter(GTUBE, extra=FORGERIES)
     command = ["usr/libexec/sendmail/sendmail", "-C", folder / "sendmail.cf", "-bs"]
     launcher = [*own_name, sys.executable, "-c", RENAME_HOST]
     replies, _ = unpacked.run(*command, turns=session(*messages), launcher=launcher)

@@ -14,7 +14,7 @@ from tests.peers.base import PATIENCE, accepts, wait_for
 from tests.peers.server import Server
 from tests.serve.filters import MailServer, ask, connect, request, rest_of
 from tests.serve.proxy.test_running import paused
-from tests.support import GTUBE, ROOT, letter, run
+from tests.support import GTUBE, ROOT, letter, run, wanted
 
 both = pytest.mark.parametrize("kind", ["spamd", "milter"])
 BLOCK_ADA = '[senders]\nblock = ["ada@example.com"]\n'
@@ -56,7 +56,7 @@ def test_sighup_changes_the_clients_and_the_verdicts(kind, enter, tmp_path):
     config = tmp_path / "config.toml"
     config.write_text(f'[{kind}]\naccept_clients = ["127.0.0.8/31"]\n')
     server = enter(Server(kind, "--config", config))
-    assert verdict(kind, server, letter(), "127.0.0.9") == "ham"
+    assert verdict(kind, server, wanted(), "127.0.0.9") == "ham"
     assert verdict(kind, server, letter()) is None
     assert re.search("connection refused client=127.0.0.1 .*accept_clients", server.log)
     config.write_text(BLOCK_ADA)
@@ -73,7 +73,7 @@ def test_clients_over_the_limit_are_turned_away(kind, enter):
     server = enter(Server(kind, "--max-connections", 1))
     with connect(server):
         assert verdict(kind, server, letter()) is None
-    wait_for(lambda: verdict(kind, server, letter()) == "ham")
+    wait_for(lambda: verdict(kind, server, wanted()) == "ham")
 
 
 def test_spamd_times_out_a_silent_client(enter):
@@ -87,7 +87,7 @@ def test_spamd_times_out_a_silent_client(enter):
 def test_spamd_drops_a_client_that_does_not_read(enter):
     server = enter(Server("spamd", "--idle-seconds", 1, "--max-connections", 1))
     enter(connect(server)).sendall(request("PROCESS", letter("x" * (16 << 20))))
-    wait_for(lambda: verdict("spamd", server, letter()) == "ham")
+    wait_for(lambda: verdict("spamd", server, wanted()) == "ham")
 
 
 def test_the_milter_waits_longer_for_a_sender_than_for_the_mail_server(enter):

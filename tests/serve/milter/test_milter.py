@@ -20,7 +20,7 @@ from tests.peers.postfix import postfix
 from tests.peers.server import Server
 from tests.peers.smtp import Client, NextHop, crlf
 from tests.serve.filters import MailServer, connect, offer, packet, rest_of
-from tests.support import GTUBE, ROOT, letter, program, run
+from tests.support import GTUBE, ROOT, letter, program, run, wanted
 
 LIMIT = 400_000
 FORGERIES = (
@@ -83,7 +83,7 @@ def test_forgeries_may_be_the_whole_header(site):
 def test_a_flood_of_forgeries_is_refused(site):
     with Client(site.mta.port) as client:
         assert client.send(b"X-Spam-Flag: NO\n" * 1001 + letter()).startswith("552 5.3.4")
-        assert b"X-Spam-Verdict: ham" in site.tag(letter(), client=client)
+        assert b"X-Spam-Verdict: ham" in site.tag(wanted(), client=client)
 
 
 def test_a_dkim_signature_still_verifies(site):
@@ -121,7 +121,7 @@ def test_messages_on_one_connection_do_not_mix(site):
     with Client(site.mta.port) as client:
         for _ in range(2):
             assert b"X-Spam-Flag: YES" in site.tag(letter(GTUBE, extra=FORGERIES), client=client)
-            assert b"X-Spam-Verdict: ham" in site.tag(letter(), client=client)
+            assert b"X-Spam-Verdict: ham" in site.tag(wanted(), client=client)
     assert "warning" not in site.mta.log
 
 
@@ -157,7 +157,7 @@ def test_an_abort_leaves_nothing_behind(milter, enter):
     for code in (b"A", b"K"):
         mta.begin(letter(GTUBE, extra="X-Spam-Flag: NO\n"))
         mta.socket.sendall(packet(code) * 2)
-        mta.begin(letter())
+        mta.begin(wanted())
         added, removed, _ = mta.end()
         assert (added["X-Spam-Verdict"], removed) == (" ham", [])
 

@@ -17,7 +17,7 @@ from mailfilter.state.folder import State
 from tests.peers.base import PATIENCE, accepts, open_folder, wait_for
 from tests.peers.server import Server
 from tests.peers.smtp import HANG_UP, Client, stuffed
-from tests.support import GTUBE, ROOT, letter, run
+from tests.support import GTUBE, ROOT, letter, run, wanted
 
 
 def is_running(pid):
@@ -165,7 +165,7 @@ def test_metrics_add_up_over_workers_and_outlive_them(start, hop):
     for other in proxy.workers:
         with paused(other), Client(proxy.port) as client:
             hop.script = {}
-            client.send(letter())
+            client.send(wanted())
             hop.script = {"DATA": HANG_UP}
             client.send(letter(GTUBE))
     os.kill(proxy.workers[0], signal.SIGKILL)
