@@ -25,6 +25,7 @@ from mailfilter.featurize.patterns import lazy_pattern
 
 Names = tuple[str, ...]  # an element's name, class and id
 _Rule = tuple[tuple[int, ...], int, str]  # specificity, order and declarations: the highest wins
+_Named = tuple[list[_Rule], str, list[tuple[str, bool]]]
 
 _MAX_SELECTOR, _MAX_REMEMBERED = 500, 50_000  # characters
 _ANY = "*"
@@ -55,6 +56,28 @@ class Sheet:
         self.has_ids = any(key[0] == "#" for key in self.written)
         self._read: dict[tuple[str, bool], tuple[list[_Rule], list[tuple[str, _Rule]]]] = {}
         self._declared: dict[int, tuple[str, str]] = {}  # without and with sizes
+        self._named: dict[tuple[Names, bool], _Named] = {}
+        self._room = _MAX_REMEMBERED  # for that, since the sheet outlives its page
+
+    def named(self, names: Names, with_sizes: bool) -> _Named:
+        """What these names get by themselves, and the keys under which more must be tested."""
+        if known := self._named.get((names, with_sizes)):
+            return known
+        name, classes, identifier = names
+        keys = [_ANY, name.lower(), identifier and f"#{identifier}".lower()]
+        if classes:
+            keys += dict.fromkeys(map(".".__add__, classes.lower().split()))
+        rules, untested = [], []
+        for key in filter(self.written.__contains__, keys):
+            named, others = self.rules(key, with_sizes)
+            rules += named
+            if others:
+                untested.append((key, with_sizes))
+        known = rules, _joined(rules), untested
+        size = len(known[1]) + sum(map(len, filter(None, names))) + 100
+        if size <= self._room:
+            self._named[names, with_sizes], self._room = known, self._room - size
+        return known
 
     def rules(self, key: str, with_sizes: bool) -> tuple[list[_Rule], list[tuple[str, _Rule]]]:
         """Those whose selector is just this name, and the others, each after its selector."""
@@ -98,31 +121,20 @@ class Rules:
         # What selectors that are more than a name have matched, without and with sizes.
         self.matched: dict[Element, tuple[list[_Rule], list[_Rule]]] = {}
         self._tested: set[tuple[str, bool]] = set()
-        self._named: dict[tuple[Names, bool], tuple[list[_Rule], str]] = {}
 
     def css(self, element: Element, names: Names, with_sizes: bool) -> str:
         """The declarations of the rules that match, the weakest first."""
-        if not (named := self._named.get((names, with_sizes))):
-            rules = self._rules_of(names, with_sizes)
-            named = self._named[names, with_sizes] = rules, self._joined(rules) if rules else ""
-        more = self.matched.get(element)
-        return self._joined(named[0] + more[with_sizes]) if more else named[1]
-
-    def _rules_of(self, names: Names, with_sizes: bool) -> list[_Rule]:
-        name, classes, identifier = names
-        keys = [_ANY, name.lower(), identifier and f"#{identifier}".lower()]
-        if classes:
-            keys += dict.fromkeys(map(".".__add__, classes.lower().split()))
-        rules: list[_Rule] = []
-        for key in filter(self.sheet.written.__contains__, keys):
-            named, others = self.sheet.rules(key, with_sizes)
-            rules += named
-            if others and (key, with_sizes) not in self._tested:
-                self._tested.add((key, with_sizes))
-                for selector, rule in others:
-                    for element in self._select(selector):
-                        self.matched.setdefault(element, ([], []))[with_sizes].append(rule)
-        return rules
+        rules, css, untested = self.sheet.named(names, with_sizes)
+        for key in untested:
+            if key not in self._tested:
+                self._tested.add(key)
+                for selector, rule in self.sheet.rules(*key)[1]:
+                    for found in self._select(selector):
+                        self.matched.setdefault(found, ([], []))[with_sizes].append(rule)
+        if more := self.matched.get(element):
+            css = _joined(rules := rules + more[with_sizes])
+        steps = len(rules) + len(untested) // 8 + len(css) // 256
+        return css if not steps or self._budget.spend(steps, "style rules") else ""
 
     def _select(self, selector: str) -> list[Element]:
         steps = max(len(_PIECE.findall(selector)), 2) * (1 + self._size // 128)
@@ -132,10 +144,11 @@ class Rules:
                 return elements if self._budget.spend(len(elements) // 4, "style rules") else []
         return []
 
-    def _joined(self, rules: list[_Rule]) -> str:
-        css = [rule[2] for rule in sorted(rules)]
-        is_paid = self._budget.spend(len(css) + sum(map(len, css)) // 256, "style rules")
-        return ";".join(css) if is_paid else ""
+
+def _joined(rules: list[_Rule]) -> str:
+    """A rule that matches under several names counts once, at its highest specificity."""
+    by_order = {order: css for _, order, css in sorted(rules, reverse=True)}
+    return ";".join(reversed(by_order.values()))
 
 
 def _specificity(selector: str) -> tuple[int, ...]:

@@ -66,6 +66,10 @@ SHAPES = {
     "many selectors for one long rule": lambda: sheet(
         numbered(".k№,", 9000) + f"p{{{'color:red;' * 9000}}}", numbered("<p class=k№>a", 9000)
     ),
+    "one long rule for each of many classes": lambda: sheet(
+        numbered(".k№,", 9000) + f"p{{{'color:red;' * 20_000}}}",
+        f"<p class='{numbered('k№ ', 9000)}'>a",
+    ),
     "variables that double": lambda: page(
         numbered("<div style='--a:var(--b)var(--b);--b:var(--a)var(--a)№;color:var(--a)'>a", 20_000)
     ),
