@@ -81,10 +81,11 @@ class Message(msgspec.Struct, dict=True):
 
     def field(self, name: str) -> str:
         """The undecoded value of the first field with this lower-case name, or ""."""
-        for found, value in self.fields:
-            if found == name:
-                return value
-        return ""
+        return self._first_fields.get(name, "")
+
+    @lazy
+    def _first_fields(self) -> dict[str, str]:
+        return dict(reversed(self.fields))
 
 
 def read_message(raw: Bytes) -> Message:

@@ -23,7 +23,7 @@ from mailfilter.models import (
     PrunedTree,
     Transform,
 )
-from mailfilter.models.base import Floats, sigmoid
+from mailfilter.models.base import Classifier, Floats, sigmoid
 from mailfilter.scoring.classics.vocabulary import Vocabulary
 
 CLASSIC_MODELS = ("logistic", "knn", "tree", "pruned-tree", "bayes", "vote")
@@ -71,23 +71,22 @@ class Classics:
 
     def log_odds_of_rows(self, name: str, features: Any, presence: Any) -> Floats:
         """`log_odds` for rows of raw Spambase features and of the vocabulary's stems."""
-        match name:
-            case "logistic":
-                log_odds = self.logistic.log_odds(self.transform.transform(features))
-            case "knn":
-                log_odds = self.knn.log_odds(self.transform.transform(features))
-            case "tree":
-                log_odds = self.tree.log_odds(features)
-            case "pruned-tree":
-                log_odds = self.pruned_tree.log_odds(features)
-            case "bayes":
-                log_odds = self.bayes.log_odds(presence)
-            case "vote":
-                # The mean probability, which one overconfident voter cannot carry.
-                votes = np.array([self.log_odds_of_rows(v, features, presence) for v in VOTERS])
-                log_odds = np.log(sigmoid(votes).sum(axis=0) / sigmoid(-votes).sum(axis=0))
-            case _:
-                raise ValueError(f"no model {name!r}; choose from {', '.join(CLASSIC_MODELS)}")
+        if name not in CLASSIC_MODELS:
+            raise ValueError(f"no model {name!r}; choose from {', '.join(CLASSIC_MODELS)}")
+        is_transformed = name in ("logistic", "knn", "vote")
+        transformed = self.transform.transform(features) if is_transformed else None
+        inputs: dict[str, tuple[Classifier, Any]] = {
+            "logistic": (self.logistic, transformed),
+            "knn": (self.knn, transformed),
+            "tree": (self.tree, features),
+            "pruned-tree": (self.pruned_tree, features),
+            "bayes": (self.bayes, presence),
+        }
+        asked = map(inputs.__getitem__, VOTERS if name == "vote" else [name])
+        each = np.array([model.log_odds(rows) for model, rows in asked])
+        log_odds = each[0]
+        if name == "vote":  # the mean probability, which one overconfident voter cannot carry
+            log_odds = np.log(sigmoid(each).sum(axis=0) / sigmoid(-each).sum(axis=0))
         return np.where(log_odds > 0, log_odds, np.minimum(log_odds, _TIE))
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
