@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mailfilter.config.settings import Config
 from mailfilter.errors import one_line, warn
 from mailfilter.ledger.intake import Mailbox
-from mailfilter.mailboxes.maildirs import sort_folders, users_of
+from mailfilter.mailboxes.layout import sort_folders, users_of
 from mailfilter.mailboxes.names import Kind, Role
 from mailfilter.mailboxes.paths import require_paths
 from mailfilter.mailboxes.sorting import Sorter

@@ -1,10 +1,13 @@
 """Turns labelled mailboxes into ledger entries, counting what it had to leave out."""
 
 import collections
+import contextlib
 import functools
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
+from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
 
 from mailfilter.checks.seal import DIGEST_SUBJECT, SEAL_FIELD
@@ -16,7 +19,6 @@ from mailfilter.featurize.mime.fields import header_start
 from mailfilter.featurize.mime.structure import Walker
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.headers import without_subject_tag
-from mailfilter.ledger.arrival import arrival_time
 from mailfilter.ledger.extract import Extract, pack
 from mailfilter.ledger.messages import Entry
 from mailfilter.mailboxes.attached import attached_to, doubt_about_report
@@ -30,6 +32,10 @@ from mailfilter.mailboxes.sorting import Sorter
 from mailfilter.mailboxes.tally import Tally
 from mailfilter.verdict import Finding
 
+_EARLIEST = 315_532_800  # 1980; tools write 1970 where they know no time
+_CLOCK_SKEW = 86_400
+_MAILDIR_TIME = re.compile(r"(?:^|/)(?:cur|new)/(\d{9,10})\.[^/]*\Z")
+_ENVELOPE_TIME = re.compile(rb"From \S* +(.{10,80})")
 _MAILDIR_DELETED = re.compile(r"/cur/[^/]*[:;!]2,[A-Za-z]*T[A-Za-z]*\Z")
 # Thunderbird leaves moved mail in the old mbox, with bit 0x0008 set, until it compacts it.
 _MOZILLA_EXPUNGED = re.compile(rb"\s*[0-9a-f]{3}[89a-f]", re.IGNORECASE)
@@ -191,3 +197,22 @@ def _read_original(raw: bytes) -> tuple[bytes, Message]:
 def _is_headed_like(report: Message, original: Message) -> bool:
     same_sender = address_in(report.field("from")) == address_in(original.field("from"))
     return same_sender and report.subject.endswith(original.subject)  # after any tag
+
+
+def arrival_time(source: str, raw: bytes, message: Message) -> float:
+    """The envelope or Maildir time, then the top Received line, then Date, which spam fakes."""
+    now = time.time()
+    in_name, envelope = _MAILDIR_TIME.search(source), _ENVELOPE_TIME.match(raw)
+    if in_name and _EARLIEST < int(in_name[1]) < now + _CLOCK_SKEW:
+        return float(in_name[1])
+    dates = (
+        envelope[1].decode("latin-1") if envelope else "",
+        message.field("received").rpartition(";")[2],
+        message.field("date"),
+    )
+    for date in dates:
+        with contextlib.suppress(ValueError, OverflowError, IndexError):
+            parsed = parsedate_tz(date[:100])
+            if parsed and _EARLIEST < (seconds := mktime_tz(parsed)) < now + _CLOCK_SKEW:
+                return float(seconds)
+    return now

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
 from mailfilter.mailboxes import layout
-from mailfilter.mailboxes.apple import is_emlx
 from mailfilter.mailboxes.formats import (
     COMPRESSIONS,
     PLAIN_TEXT,
     has_mail_header,
+    is_emlx,
     is_plain_mail,
     named_format,
     other_format,

@@ -3,13 +3,19 @@
 A mail header makes a file mail, whatever it is called. Nothing here raises.
 """
 
+import contextlib
 import os
+import plistlib
 import re
 from typing import Literal
 
 from mailfilter.featurize.mime.fields import header_end, header_start
 
 Packing = Literal["gzip", "bzip2", "xz", "zstd", "zip", "tar"]
+_COUNT = re.compile(rb"(\d{1,10})[ \t]*\r?\n")
+_LIST_START = b"<?xml"
+_MAX_LIST_BYTES = 1 << 16
+_DELETED = 1 << 1
 COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")
 
 _PACKINGS: dict[Packing, bytes] = {
@@ -118,3 +124,26 @@ def other_format(path: str, head: bytes) -> str | None:
     if by_name or is_settings(os.path.basename(path)):
         return by_name or _SETTINGS
     return "a binary file" if b"\0" in head[:_BINARY_BYTES] else PLAIN_TEXT
+
+
+def is_emlx(head: bytes) -> bool:
+    count = _COUNT.match(head)
+    return count is not None and has_mail_header(head, count.end())
+
+
+def read_emlx(content: bytes) -> tuple[bytes, bool]:
+    """The message, and whether it is marked deleted.
+
+    Apple's file has a line with a byte count, the message, and a property list.
+    """
+    count, _, rest = content.partition(b"\n")
+    end = int(count)
+    if end != len(rest) and not rest[end:].lstrip().startswith(_LIST_START):
+        # Something has changed the line ends since the bytes were counted.
+        end = rest.rfind(_LIST_START) if rest.rstrip().endswith(b"</plist>") else -1
+        end = len(rest) if end < 0 else end
+    is_deleted = False
+    with contextlib.suppress(Exception):  # plistlib raises many kinds
+        properties = plistlib.loads(rest[end : end + _MAX_LIST_BYTES].lstrip())
+        is_deleted = bool(properties["flags"] & _DELETED)
+    return rest[:end], is_deleted

@@ -12,14 +12,15 @@ import msgspec
 
 from mailfilter.errors import DataError, describe
 from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
-from mailfilter.mailboxes.apple import is_emlx, read_emlx
 from mailfilter.mailboxes.formats import (
     COMPRESSIONS,
     OUTLOOK_MESSAGE,
     PLAIN_TEXT,
+    is_emlx,
     is_plain_mail,
     other_format,
     packing_of,
+    read_emlx,
 )
 from mailfilter.mailboxes.packing import (
     CHUNK_BYTES,

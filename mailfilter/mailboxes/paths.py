@@ -18,8 +18,7 @@ from mailfilter.mailboxes.containers import (
     messages_in,
     small_message,
 )
-from mailfilter.mailboxes.items import Item as Item
-from mailfilter.mailboxes.items import NotMailError, SkippedError, read_capped
+from mailfilter.mailboxes.items import Item, NotMailError, SkippedError, read_capped
 from mailfilter.mailboxes.packing import CHUNK_BYTES, RefusedError
 
 STDIN = "-"

@@ -12,9 +12,8 @@ from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.featurize import read_message
 from mailfilter.featurize.identity import message_identity
-from mailfilter.ledger.arrival import arrival_time
-from mailfilter.ledger.intake import Intake, Mailbox, entry_of
-from mailfilter.mailboxes.maildirs import sort_folders
+from mailfilter.ledger.intake import Intake, Mailbox, arrival_time, entry_of
+from mailfilter.mailboxes.layout import sort_folders
 from mailfilter.mailboxes.mbox import split_mbox
 from mailfilter.mailboxes.paths import find_messages
 from tests.mail import folder_of, invented, scored

@@ -9,7 +9,7 @@ from mailfilter import Filter
 from mailfilter.config.imap import AccountSettings
 from mailfilter.imap.client.folders import sort_folders
 from mailfilter.mailboxes.gmail import labels_of
-from mailfilter.mailboxes.maildirs import users_of
+from mailfilter.mailboxes.layout import users_of
 from mailfilter.mailboxes.names import kind_of_folder
 from tests.mailboxes.stores import about, emlx_of, folder_with, learned, mbox_of, takeout_of
 

@@ -21,10 +21,10 @@ from mailfilter.ledger.quotas import PER_ADDRESS, PER_DOMAIN
 from mailfilter.lookups.results import Listing, Lookups
 from mailfilter.state.acquaintance import load_acquaintance
 from mailfilter.state.folder import State
-from mailfilter.training.automatic import AutoLearner, Label, evidence_in, learn
+from mailfilter.training.automatic import AutoLearner, Label, evidence_in, learn, lesson_of
 from mailfilter.training.follower import Follower
 from mailfilter.training.store import Store
-from tests.mail import command, folder_of
+from tests.mail import command, folder_of, invented
 from tests.support import GTUBE, ROOT, letter
 
 DAY = 86_400
@@ -253,3 +253,24 @@ def test_a_ledger_out_of_reach_is_logged_and_raises_nothing(tmp_path):
     config = Config(state=str(tmp_path / "state"), ledger=str(tmp_path / "file/ledger"))
     [cause] = passes(config, letter(), Envelope(auth_user="dana"))
     assert "file" in cause
+
+
+def test_left_alone_it_keeps_catching_scams_and_learns_the_sites_own_spam(state):
+    config = Config(state=str(state), learning=LearningSettings(automatic=True))
+    engine = Engine(config)
+
+    def scores():
+        probes = SCAM, invented(999, True), invented(999, False)
+        return [engine.assess(raw).score for raw in probes]
+
+    before, pitch = scores(), SCAM.partition(b"\n\n")[2]
+    for first in (0, 20, 40):
+        day = [invented(n, False) for n in range(first, first + 20)]
+        day += [invented(n, True) + pitch * (n % 2) for n in range(first, first + 20)]
+        lessons = (lesson_of(engine.assess(raw), time.time()) for raw in day)
+        learn(config, [lesson for lesson in lessons if lesson])
+        command("train")
+    scam, own_spam, wanted = scores()
+    assert scam >= before[0] - 0.1
+    assert own_spam > before[1] + 0.5
+    assert wanted < 5
