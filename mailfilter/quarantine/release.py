@@ -4,12 +4,13 @@ A copy is marked as released only after the relay has taken it. So a crash loses
 worst, between those two steps, lets the next release deliver it again.
 """
 
+import contextlib
 from functools import partial
 
 from mailfilter.checks.seal import seal_field
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
-from mailfilter.errors import DataError, warn
+from mailfilter.errors import DataError, TryAgainError, warn
 from mailfilter.headers import place_of_fields
 from mailfilter.ledger.intake import entry_of
 from mailfilter.ledger.sender_lists import seal_key
@@ -29,7 +30,8 @@ def release(quarantine: Quarantine, held_id: str) -> list[str]:
                     delivered.append(held.recipient)
             except RefusedError as error:
                 refusals.append(str(error))
-    quarantine.free(held_id)
+    with contextlib.suppress(TryAgainError):  # on a full disk, it goes when it expires
+        quarantine.free(held_id)
     if refusals:
         others = f"; released to {', '.join(delivered)}" if delivered else ""
         raise RefusedError(f"{'; '.join(refusals)}; that copy is still held{others}")

@@ -154,9 +154,8 @@ class Quarantine:
         return list(map(Held._make, self.query(f"{sql} ORDER BY id DESC, recipient", *bound)))
 
     def content(self, held: Held) -> bytes:
-        for (content,) in self.query(
-            "SELECT content FROM mailfilter_held_mail WHERE id=?", held.id
-        ):
+        sql = "SELECT content FROM mailfilter_held_mail WHERE id = ?"
+        for (content,) in self.query(sql, held.id):
             return bytes(content)
         raise MissingInputError("that message is no longer held")
 
@@ -181,10 +180,8 @@ class Quarantine:
     def expire(self) -> bool:
         """Removes some of what is older than `days`. Returns whether there was any."""
         cutoff = _id_at(time.time() - self.config.quarantine.days * 86_400)
-        oldest = (
-            "SELECT MIN(id) FROM mailfilter_held UNION SELECT MIN(id) FROM mailfilter_held_mail"
-        )
-        if not any(first and first < cutoff for (first,) in self.query(oldest)):
+        sql = "SELECT MIN(id) FROM mailfilter_held UNION SELECT MIN(id) FROM mailfilter_held_mail"
+        if not any(first and first < cutoff for (first,) in self.query(sql)):
             return False
         old = f"SELECT id FROM mailfilter_held_mail WHERE id < ? ORDER BY id LIMIT {_BATCH}"
         with self.ledger.writing():

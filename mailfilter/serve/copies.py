@@ -49,10 +49,9 @@ class Scans(NamedTuple):
     def together(self, places: Sequence[int]) -> Scan:
         """For one copy: the site's verdict, unless these recipients all differ from it."""
         own = [self.each[place] for place in places] or [self.shared]
-        agree = len({scan.outcome for scan in own}) == 1 or _side(self.shared) not in map(
-            _side, own
-        )
-        return min(own, key=_score) if agree else self.shared
+        if len({scan.outcome for scan in own}) > 1 and _side(self.shared) in map(_side, own):
+            return self.shared
+        return min(own, key=_score)
 
     def copies(self, stands_apart: Callable[[Scan], bool]) -> list[tuple[list[int], Scan]]:
         """The recipients of each, by their places, and its scan. The one to hold comes last."""
@@ -65,8 +64,6 @@ class Scans(NamedTuple):
 
 
 def never_held(scan: Scan) -> Scan:
-    if not scan.action.may_hold:
-        return scan
     return scan._replace(action=msgspec.structs.replace(scan.action, may_hold=False))
 
 

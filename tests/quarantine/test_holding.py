@@ -5,12 +5,17 @@ import json
 import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from mailfilter.engine import Engine
+from mailfilter.config.actions import ActionSettings
+from mailfilter.engine import Engine, Scan
 from mailfilter.errors import ConfigError
 from mailfilter.ledger.opening import open_ledger
+from mailfilter.policy import decide
 from mailfilter.quarantine.store import Quarantine
 from mailfilter.serve import copies
+from mailfilter.verdict import Verdict
 from tests.peers.server import Server
 from tests.peers.smtp import Client, NextHop, crlf
 from tests.quarantine.site import ADA, BEN, CY, SELLER, spam, unsealed
@@ -94,6 +99,20 @@ def test_a_ledger_that_hangs_does_not_hold_up_the_mail(site, monkeypatch):
     scan = Engine(site.config).scan(spam())
     with Quarantine(site.config) as quarantine, quarantine.ledger.writing():
         assert asyncio.run(copies.hold(scan, spam(), b"", [ADA])) is None
+
+
+@given(st.lists(st.sampled_from([-100, 0, 6, 12, 13, 100]), min_size=2), st.booleans())
+def test_each_recipient_has_one_copy_and_loses_none_by_anothers_verdict(scores, answers_each):
+    settings = ActionSettings(quarantine_score=10, reject_score=50)
+    verdicts = [Verdict(score, 0.5) for score in scores]
+    shared, *each = (Scan(verdict, decide(verdict, settings)) for verdict in verdicts)
+    scans = copies.Scans(shared, each)
+    made = (scans if answers_each else scans.with_one_reply()).copies(lambda _: answers_each)
+    assert sorted(place for places, _ in made for place in places) == list(range(len(each)))
+    for places, scan in made:
+        lowest = min(each[place].outcome.score for place in places)
+        assert scan.action.holds == (lowest >= 10 and scan.action.name != "reject")
+        assert scan.action.name != "reject" or (lowest >= 50 and (answers_each or len(made) == 1))
 
 
 def test_lmtp_rejects_holds_and_delivers_in_one_transaction(site, enter):
