@@ -11,6 +11,23 @@ from mailfilter.featurize.words import words
 
 MAX_WORD_LENGTH = 40
 _CACHED_WORDS = 1 << 16
+MAX_EXTRA_LETTERS = 8
+
+# Each step's rules as "suffix:replacement" (Porter 1980, with nltk's additions), in running order.
+_STEPS = (
+    "s: sses:ss ies:i",
+    "ed: ing: ed:e ing:e",
+    "y:i",
+    "alli:al",
+    "ational:ate tional:tion enci:ence anci:ance izer:ize bli:ble entli:ent eli:e ousli:ous"
+    " ization:ize ation:ate ator:ate alism:al iveness:ive fulness:ful ousness:ous aliti:al"
+    " iviti:ive biliti:ble fulli:ful logi:log",
+    "icate:ic ative: alize:al iciti:ic ical:ic ful: ness:",
+    "al: ance: ence: er: ic: able: ible: ant: ement: ment: ent: ion: ou: ism: ate: iti: ous:"
+    " ive: ize:",
+    "e:",
+    "ll:l",
+)
 
 
 def stems(text: str) -> frozenset[str]:
@@ -20,6 +37,28 @@ def stems(text: str) -> frozenset[str]:
 @lru_cache(maxsize=_CACHED_WORDS)
 def stem(word: str) -> str:
     return _porter()(word)
+
+
+def word_forms(target: str) -> list[str]:
+    """The words that nltk stems to `target`, sorted, so that it can be found without nltk.
+
+    Porter's steps are undone from last to first, ignoring their conditions, and nltk then rejects
+    the wrong guesses. That finds every word up to 8 letters longer than its stem, apart from nltk's
+    few irregular forms ("dying"). Without a bound there are tens of thousands a stem.
+    """
+    guesses = {target}
+    for step in reversed(_STEPS):
+        rules = [rule.split(":") for rule in step.split()]
+        earlier = {
+            word.removesuffix(replacement) + suffix
+            for word in guesses
+            for suffix, replacement in rules
+            if word.endswith(replacement)
+        }
+        if ["ing", ""] in rules:  # this step also undoubles a consonant: hopping, hop
+            earlier |= {word + word[-1:] + suffix for word in guesses for suffix in ("ed", "ing")}
+        guesses |= {word for word in earlier if len(word) <= len(target) + MAX_EXTRA_LETTERS}
+    return sorted(word for word in guesses if stem(word) == target)
 
 
 @cache

@@ -7,8 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
-from mailfilter.featurize.stems import stem, stems
-from mailfilter.featurize.word_forms import word_forms
+from mailfilter.featurize.stems import stem, stems, word_forms
 from mailfilter.featurize.words import words
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()) | st.sampled_from("AÉb1 _!\0"))

@@ -84,7 +84,7 @@ class Classics:
         }
         asked = map(inputs.__getitem__, VOTERS if name == "vote" else [name])
         each = np.array([model.log_odds(rows) for model, rows in asked])
-        log_odds = each[0]
+        log_odds: Floats = each[0]
         if name == "vote":  # the mean probability, which one overconfident voter cannot carry
             log_odds = np.log(sigmoid(each).sum(axis=0) / sigmoid(-each).sum(axis=0))
         return np.where(log_odds > 0, log_odds, np.minimum(log_odds, _TIE))

@@ -16,8 +16,7 @@ from scipy.special import xlogy
 
 from mailfilter.errors import DataError
 from mailfilter.featurize.spambase import FEATURE_NAMES, WORDS, spambase_features
-from mailfilter.featurize.stems import stem, stems
-from mailfilter.featurize.word_forms import word_forms
+from mailfilter.featurize.stems import stem, stems, word_forms
 from mailfilter.models import (
     DecisionTree,
     KNearestNeighbors,
