@@ -6,6 +6,7 @@ sender sends all of its messages in order. Mail that has lost its From counts as
 
 import collections
 import random
+import re
 import statistics
 import tempfile
 import time
@@ -17,6 +18,7 @@ from mailfilter.config.outgoing import SigningSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
+from mailfilter.featurize.mime.fields import header_end, header_start
 from mailfilter.headers import splice
 from mailfilter.outgoing.limits import Sending, count
 from mailfilter.outgoing.signing import Key, new_key_file, signatures
@@ -25,8 +27,19 @@ from mailfilter.verdict import Unscanned
 WANTED = ("strangers", "wanted", "newsletters", "modern", "recent")
 PACE_SECONDS, SHUFFLES = 300, 100
 LOGGED_IN = Envelope("192.0.2.1", recipients=("pat@example.net",), auth_user="user")
+_AUTHORS_FIELD = re.compile(
+    rb"(?im)^(?:from|to|cc|reply-to|subject|date|message-id|in-reply-to|references|mime-version"
+    rb"|content-[\w-]+|user-agent|x-mailer):.*\n(?:[ \t].*\n)*"
+)
 
-Run = list[str | None]  # for each message, its digest if it was called spam
+Run = list[str | None]  # for each message, its digest if it reached `hold_score`
+
+
+def as_submitted(raw: bytes) -> bytes:
+    """With only the fields that its author's program wrote."""
+    start = header_start(raw)
+    end = header_end(raw, start)
+    return b"".join(_AUTHORS_FIELD.findall(raw, start, end)) + raw[end:]
 
 
 def runs_of(scratch: Path, corpus: str, label: str) -> dict[str, Run]:
@@ -38,9 +51,10 @@ def runs_of(scratch: Path, corpus: str, label: str) -> dict[str, Run]:
         with left_out.in_use(starter), tempfile.TemporaryDirectory() as fresh:
             engine = Engine(Config(state=fresh))
             for path in groups.keys() & paths:
-                case = engine.assess(path.read_bytes(), LOGGED_IN)
+                case = engine.assess(as_submitted(path.read_bytes()), LOGGED_IN)
                 sender = case.message.origin.address if label == "ham" else ""
-                judged[path] = sender, case.identity.hex() if case.verdict.is_spam else None
+                counts = case.verdict.score >= engine.config.outgoing.hold_score
+                judged[path] = sender, case.identity.hex() if counts else None
     runs = collections.defaultdict[str, Run](list)
     for path, group in groups.items():
         sender, spam = judged[path]
@@ -104,12 +118,12 @@ def main() -> None:
         left_out.build_starters(arguments.corpora, scratch)
         corpora.print_table(
             f"Wanted mail, one message every {PACE_SECONDS} s.",
-            ("Corpus", "Senders", "Messages", "Called spam", "Most of one sender", "Senders held"),
+            ("Corpus", "Senders", "Messages", "Clear spam", "Most of one sender", "Senders held"),
             (wanted_row(scratch, corpus) for corpus in WANTED),
         )
         corpora.print_table(
             "junk, sent by one login.",
-            ("Mailbox", "Messages", "Called spam", "Held at", "Shuffled: median, worst"),
+            ("Mailbox", "Messages", "Clear spam", "Held at", "Shuffled: median, worst"),
             (junk_row(*item) for item in runs_of(scratch, "junk", "spam").items()),
         )
         modern = corpora.messages(scratch / "modern", "")

@@ -7,6 +7,7 @@ import msgspec
 
 from mailfilter.config.section import Section
 from mailfilter.featurize.sender.domains import ascii_domain
+from mailfilter.verdict import SPAM_SCORE
 
 LATEST_MESSAGES = 20  # of one sender, among which spam is counted
 _Limit = Annotated[int, msgspec.Meta(ge=0)]
@@ -19,6 +20,7 @@ class OutgoingSettings(Section, frozen=True):
     recipients_per_hour: _Limit = 0
     exceptions: dict[str, _Limit] = msgspec.field(default_factory=dict)
     spam_to_hold: Annotated[int, msgspec.Meta(ge=0, le=LATEST_MESSAGES)] = 5
+    hold_score: Annotated[float, msgspec.Meta(ge=SPAM_SCORE)] = SPAM_SCORE + 1
     never_hold: tuple[str, ...] = ()
     alert_command: tuple[str, ...] = ()
 

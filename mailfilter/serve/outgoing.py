@@ -65,7 +65,8 @@ class OutgoingGuard:
         spam = None
         if case and case.verdict.is_spam and case.owner != SITE:
             case = engine.scan_for(scan, SITE).case  # one colleague's taste must hold nobody
-        if case and case.verdict.is_spam:  # without a Message-ID, a retry cannot be recognised
+        if case and case.verdict.score >= config.outgoing.hold_score:
+            # Without a Message-ID, a retry cannot be recognised.
             spam = (case.identity if header.field("message-id") else os.urandom(16)).hex()
         sender = envelope.mail_from or envelope.auth_user or header.origin.address
         name, address = (

@@ -194,6 +194,18 @@ def test_one_colleagues_correction_holds_nobody(proxy):
     assert proxy.log.count("verdict=spam") == 6
 
 
+def test_only_spam_that_reaches_hold_score_holds(proxy, config):
+    def replies(points):
+        config.write_text(settings.replace("[outgoing]", f"points.GTUBE = {points}\n[outgoing]"))
+        proxy.reload()
+        with Client(proxy.port) as client:
+            return [client.send(letter(GTUBE))[:3] for _ in range(5)]
+
+    settings = config.read_text()
+    assert replies(5.9) == ["250"] * 5
+    assert replies(6) == ["250"] * 4 + ["451"]
+
+
 def test_a_bad_key_stops_a_start_and_a_reload(proxy, hop, config):
     config.with_name("example.com").write_text("not a key")
     proxy.reload()

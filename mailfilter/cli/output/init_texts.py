@@ -158,7 +158,7 @@ Learn from the mail that you have, now and each night:
 
     mailfilter train --maildir {shlex.quote(answers.maildir)}{flag}
 
-If you get much mail, keep a server running: `filter --server` then needs a quarter of the CPU, and
+If you get much mail, keep a server running: `filter --server` then needs far less CPU, and
 scans are kept in the history. Save this as ~/.config/systemd/user/mailfilter.service:
 
     [Service]

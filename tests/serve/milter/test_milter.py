@@ -77,7 +77,7 @@ def test_postfix_adds_what_filter_would_and_drops_every_forgery(site):
 
 
 def test_forgeries_may_be_the_whole_header(site):
-    assert b"X-Spam-Flag" not in site.tag(b"X-Spam-Flag: YES\n" * 1000 + b"\nHello\n")
+    assert b"X-Spam-Forged" not in site.tag(b"X-Spam-Forged: YES\n" * 1000 + b"\nHello\n")
 
 
 def test_a_flood_of_forgeries_is_refused(site):
@@ -106,7 +106,7 @@ def test_large_mail_is_accepted_without_its_forgeries(site, lines, verdict):
 
 
 def test_one_recipient_gets_a_personal_verdict(site):
-    message = letter("Our weekly news, for you.", subject="News")
+    message = wanted(extra="Cc: cy@example.net\n")
     run("learn", "--spam", "--user", "ada@example.org", "--state", site.state, stdin=message)
     assert b"X-Spam-Flag: YES" in site.tag(message, "Ada@example.org")
     assert b"X-Spam-Flag" not in site.tag(message, "ben@example.org")
