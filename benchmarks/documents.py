@@ -6,11 +6,10 @@ python -m benchmarks.documents [FOLDER...]
 import argparse
 import os
 import resource
-import statistics
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 from PIL import Image
 
@@ -18,6 +17,7 @@ from benchmarks.corpora import print_table
 from mailfilter.featurize import read_message
 from mailfilter.featurize.documents import decoder
 from tests.featurize.documents import files
+from tests.support import MAILFILTER
 
 REPEATS = 20
 _ROWS = "\n".join(f"{row}  Oak shelf, 80 cm, oiled    4    39.50    158.00" for row in range(45))
@@ -31,8 +31,6 @@ FILES = {
         files.photo((96, 54)).resize((1920, 1080), Image.Resampling.NEAREST)
     ),
 }
-_SCORE = "from mailfilter.cli import main; main()"
-_UNREAD = "from mailfilter.featurize import contents; contents.MAX_DECODING_SECONDS = 0;"
 
 
 def cpu_seconds(work):
@@ -61,14 +59,24 @@ def file_cost(content):
 
 
 def score_cost(folder, state):
-    def once(start):
-        command = [sys.executable, "-c", start + _SCORE, "score", "--state", state, folder]
-        return cpu_seconds(lambda: subprocess.run(command, capture_output=True, check=True))
+    """The calls to the decoder are replayed alone: two runs of `score` differ by more."""
+    with mock.patch.object(decoder, "decode", return_value=decoder.Decoded()) as decode:
+        for path in filter(Path.is_file, sorted(folder.rglob("*"))):
+            read_message(path.read_bytes())
+
+    def replay():
+        decoder._blank.clear()
+        for call in decode.call_args_list:
+            decoder.decode(*call.args)
+
+    def score():
+        subprocess.run(
+            [MAILFILTER, "score", "--state", state, folder], capture_output=True, check=True
+        )
 
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # one worker, whose decoder is counted
-    pairs = [(once(_UNREAD), once("")) for _ in range(5)]
-    without, whole = map(statistics.median, zip(*pairs, strict=True))
-    return f"{without:.2f}", f"{whole:.2f}", f"{whole / without - 1:+.0%}"
+    whole, part = (min(cpu_seconds(work) for _ in range(2)) for work in (score, replay))
+    return decode.call_count, f"{whole:.2f}", f"{part:.2f}", f"{part / (whole - part):+.0%}"
 
 
 def main():
@@ -79,7 +87,9 @@ def main():
     print_table("CPU ms", ["File", "KB", "With the decoder's start", "Later"], rows)
     with tempfile.TemporaryDirectory() as state:
         rows = ([folder.name, *score_cost(folder, state)] for folder in folders)
-        print_table("CPU seconds of `score`", ["Mail", "Without decoding", "With", "Added"], rows)
+        print_table(
+            "CPU seconds of `score`", ["Mail", "Files", "In all", "Decoding", "Added"], rows
+        )
 
 
 if __name__ == "__main__":

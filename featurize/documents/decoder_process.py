@@ -114,6 +114,7 @@ def read_picture(content: bytes) -> Found:
         picture = Image.new("L", shown.size, "white")
         picture.paste(shown, mask=shown)
     picture = picture.convert("L")
+    picture = picture.reduce(max(1, min(picture.size) // _PHOTO_SIDE))
     if max(picture.size) < 100:  # a code needs more than one pixel for each dot
         picture = picture.resize((picture.width * 3, picture.height * 3), Image.Resampling.NEAREST)
     yield from _codes(picture.tobytes(), *picture.size)
