@@ -5,7 +5,6 @@ Settings that would open a server to anyone on the network raise ConfigError.
 """
 
 import asyncio
-import functools
 import ipaddress
 import re
 from typing import NamedTuple
@@ -26,11 +25,8 @@ def client_address(transport: asyncio.BaseTransport) -> IpAddress:
     """A Unix socket's client counts as loopback. A TCP client may be gone already."""
     peer = transport.get_extra_info("peername")
     if isinstance(peer, tuple):
-        return _parsed(peer[0])
-    return _parsed("0.0.0.0" if peer is None else "127.0.0.1")
-
-
-_parsed = functools.lru_cache(maxsize=64)(ipaddress.ip_address)  # spamc connects for each message
+        return ipaddress.ip_address(peer[0])
+    return ipaddress.ip_address("0.0.0.0" if peer is None else "127.0.0.1")
 
 
 class Clients:

@@ -59,19 +59,12 @@ class MilterSession(Session):
     _login: str | None = None
     _queue_id: str | None = None
     _is_probe = _may_remove = False
-    _answers_fields = True
 
     async def converse(self) -> None:
         decoder = wire.Decoder()
         try:
             while data := await self.read(self._patience()):
                 for command, content in decoder.feed(data):
-                    if command is Command.HEADER and self._message:  # most packets are these
-                        name, _, value = content.removesuffix(b"\0").partition(b"\0")
-                        self._message.add_field(name, value)
-                        if self._answers_fields:
-                            await self.send(CONTINUE)
-                        continue
                     if command is Command.QUIT:
                         return
                     if reply := await self._obey(command, content):
@@ -97,13 +90,14 @@ class MilterSession(Session):
         if command is Command.NEGOTIATE:
             self._end_message()
             self._options, self._may_remove, answer = wire.negotiate(data)
-            self._answers_fields = Option.NO_REPLY_TO_HEADER not in self._options
             return answer
         if (options := self._options) is None:
             raise ProtocolError(f"{command.name} came before the options were agreed")
         match command:
             case Command.HEADER:
-                raise _outside_a_message(command)
+                name, _, value = data.removesuffix(b"\0").partition(b"\0")
+                self._current(command).add_field(name, value)
+                return None if Option.NO_REPLY_TO_HEADER in options else CONTINUE
             case Command.BODY:
                 self._current(command).add_body(data)
                 return None if Option.NO_REPLY_TO_BODY in options else CONTINUE
@@ -203,7 +197,7 @@ class MilterSession(Session):
 
     def _current(self, command: Command) -> Incoming:
         if self._message is None:
-            raise _outside_a_message(command)
+            raise ProtocolError(f"{command.name} came outside a message")
         return self._message
 
     def _begin_message(self, sender: str, leading_space: bool) -> None:
@@ -220,10 +214,6 @@ class MilterSession(Session):
             self._message.copy.close()
         self._message = self._queue_id = self._login = None
         self.in_message = self._is_probe = False
-
-
-def _outside_a_message(command: Command) -> ProtocolError:
-    return ProtocolError(f"{command.name} came outside a message")
 
 
 def _text(data: bytes | None) -> str | None:

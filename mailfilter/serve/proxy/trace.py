@@ -4,9 +4,7 @@ What a client said goes into the line only if it is plain enough to be harmless 
 """
 
 import email.utils
-import functools
 import re
-import time
 from collections.abc import Sequence
 
 from mailfilter.featurize.mime.fields import Bytes
@@ -42,12 +40,7 @@ def received_line(
     # Naming one of several recipients would give away a blind copy.
     if len(recipients) == 1 and _PLAIN_ADDRESS.fullmatch(recipients[0]):
         lines.append(f"for <{recipients[0]}>")
-    return ("\r\n\t".join(lines) + f";\r\n\t{_date(int(time.time()))}\r\n").encode()
-
-
-@functools.lru_cache(maxsize=1)
-def _date(seconds: int) -> str:
-    return email.utils.formatdate(seconds, localtime=True)
+    return ("\r\n\t".join(lines) + f";\r\n\t{email.utils.formatdate(localtime=True)}\r\n").encode()
 
 
 def stamp(
