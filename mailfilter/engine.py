@@ -114,7 +114,7 @@ class Engine:
         try:
             old, owner = scan.case, owner_of(user, self.config.aliases)
             case = Case(old.raw, old.message, old.envelope, self.config, self.models, owner)
-            case.lookups, case.features = old.lookups, old.features
+            case.lookups, case.features, case.peer = old.lookups, old.features, old.peer
             self._judge([case])
             return self._decide(case)
         except Exception as error:
@@ -201,7 +201,9 @@ class Engine:
         envelope = completed(given, message, self.config.site)
         owner = owner_of(user or given.sole_recipient, self.config.aliases)
         delivered = as_delivered(message, given)
-        return Case(raw, delivered, envelope, self.config, self.models, owner, first)
+        case = Case(raw, delivered, envelope, self.config, self.models, owner, first)
+        case.peer = given.ip
+        return case
 
     def _prepare(self, case: Case) -> "DnsCheck | None":
         if self._dns is None or case.is_outgoing:

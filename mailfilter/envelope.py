@@ -11,13 +11,16 @@ from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.fields import Bytes, header_start, read_header
 from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.addresses import domain_of
+from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_among, is_private, parse_ip, standard_ip
 from mailfilter.featurize.sender.route import bounce_address
 
 _TOP_BYTES = 16_384
 # Postfix writes this with smtpd_sasl_authenticated_header.
 _NAMED_LOGIN = lazy_pattern(r"\(Authenticated sender: ([^()]{1,320})\)\s+by ")
-_LOOPBACK = ("127.0.0.0/8", "::1/128")
+LOOPBACK = ("127.0.0.0/8", "::1/128")
+_LOCAL = (".lan", ".local", ".localdomain", ".internal", ".home.arpa")
 
 
 class Envelope(msgspec.Struct, frozen=True):
@@ -50,23 +53,35 @@ NO_ENVELOPE = Envelope()
 def completed(given: Envelope, message: Message, site: SiteSettings) -> Envelope:
     """With the client that reached the site from outside, if any did, in its standard form."""
     ip = standard_ip(str(given.ip)) if given.ip else None
-    helo, mail_from, user = given.helo, given.mail_from, given.auth_user
-    if mail_from is None:
-        mail_from = bounce_address(message.fields)
-    if not user and not (ip and is_outside(ip, site)):
-        # A merely private client may be a gateway that hides a stranger, who wrote the next line.
-        is_vouched = ip is None or is_among(ip, _LOOPBACK + site.networks)
-        for hop in [hop for hop in message.route if hop.receiver]:
-            if is_outside(hop.ip, site):
-                ip, helo = hop.ip, hop.helo if ip else helo or hop.helo
-                user = (
-                    _site_sender(mail_from, message, site) if hop.logged_in and is_vouched else None
-                )
-                break
-            is_vouched &= is_among(hop.ip, _LOOPBACK + site.networks)
-            if ip is None:
-                ip, helo = hop.ip, helo or hop.helo
+    helo, user = given.helo, given.auth_user
+    mail_from = bounce_address(message.fields) if given.mail_from is None else given.mail_from
+    if user or is_outside(ip, site):
+        return Envelope(ip, helo, mail_from, given.recipients, user or None)
+    # A merely private client may be a gateway that hides a stranger, who wrote the next line.
+    is_vouched = ip is None or is_among(ip, LOOPBACK + site.networks)
+    ours = {registered_domain(domain_of(one)) for one in (*site.domains, *given.recipients)}
+    above = ""  # the server that wrote the line before; empty for the one that calls us
+    for hop in [hop for hop in message.route if hop.receiver]:
+        if not is_vouched and _is_strangers(hop.receiver, above, ours):
+            break
+        if is_outside(hop.ip, site):
+            ip, helo = hop.ip, hop.helo if ip else helo or hop.helo
+            user = _site_sender(mail_from, message, site) if hop.logged_in and is_vouched else None
+            break
+        is_vouched, above = is_vouched and is_among(hop.ip, LOOPBACK + site.networks), hop.receiver
+        if ip is None:
+            ip, helo = hop.ip, helo or hop.helo
     return Envelope(ip, helo, mail_from, given.recipients, user or None)
+
+
+def _is_strangers(server: str, above: str, ours: set[str]) -> bool:
+    """Whether the site's own server took the mail from one that bears an outsider's name.
+
+    A provider's inner servers bear all sorts of names, so their lines are always followed.
+    """
+    if not ours or (above and registered_domain(above) not in ours):
+        return False
+    return "." in server and not server.endswith(_LOCAL) and registered_domain(server) not in ours
 
 
 def login_in_trace(envelope: Envelope, raw: Bytes, site: SiteSettings) -> str | None:
@@ -125,4 +140,4 @@ def _as_field(text: str) -> str:
 
 def _site_sender(mail_from: str | None, message: Message, site: SiteSettings) -> str | None:
     sender = mail_from or message.origin.address
-    return sender if site.owns(sender.rpartition("@")[2]) else None
+    return sender if site.owns(domain_of(sender)) else None

@@ -57,6 +57,22 @@ def test_our_relays_are_skipped_and_lower_fields_are_not_believed():
         assert (envelope.ip, envelope.helo) == ("203.0.113.9", "mail.example.net")
 
 
+@pytest.mark.parametrize(
+    ("server", "client"),
+    [("out.example.com", "172.18.0.1")]
+    + [(ours, "203.0.113.9") for ours in ("gate.example.org", "gate.lan", "gate")],
+)
+def test_behind_a_private_gateway_the_senders_own_line_names_no_client(server, client):
+    line = f"from pc (pc [203.0.113.9]) by {server} with ESMTP"
+    assert arrival(line, given=Envelope("172.18.0.1"))[0].ip == client
+    assert arrival("from a (a [172.18.0.1]) by mx.example.org", line)[0].ip == client
+
+
+def test_a_providers_inner_servers_may_bear_any_name():
+    inner = "from a (a [10.0.0.1]) by store.host.example"
+    assert arrival(inner, "from b (b [203.0.113.9]) by mx.other.example")[0].ip == "203.0.113.9"
+
+
 def test_a_client_that_the_protocol_names_outranks_every_field():
     known = Envelope("198.51.100.7", "there", "dana@example.org")
     assert arrival(SUBMITTED, given=known, sender="dana@example.org") == (known, False)

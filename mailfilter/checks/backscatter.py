@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
+from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS, REDIRECTORS
 from mailfilter.checks.points import found
 from mailfilter.envelope import is_outside
 from mailfilter.featurize.message import Message
@@ -74,6 +75,8 @@ def _was_sent_from_here(returned: Message, case: Case) -> bool:
         return True
     if any(not (is_private(hop.ip) or is_outside(hop.ip, site)) for hop in returned.route):
         return True  # one of `site.networks`
+    if returned.origin.signers & (REDIRECTORS | FOR_CUSTOMERS):
+        return True  # a mailing service, which the site may well use
     # The provider that receives the site's mail usually sends it too.
     arrival = next((hop for hop in case.message.route if hop.ip == case.envelope.ip), None)
     servers = [*case.config.senders.trusted_servers, arrival.receiver if arrival else ""]

@@ -59,6 +59,7 @@ class Case:
         self.raw, self.message, self.envelope = raw, message, envelope
         self.config, self.owner = config, owner
         self.lookups = NO_LOOKUPS  # the engine sets this before any check that reads it
+        self.peer = envelope.ip  # the client as the mail server named it, which may be a gateway
         self.findings: list[Finding] = []
         self.is_ruled = False
         self._load_models, self._first = load_models, first
@@ -84,7 +85,7 @@ class Case:
     def authentication(self) -> Authentication:
         if self.is_outgoing:
             return UNKNOWN
-        return authenticate(self.message, self.envelope.ip, self.config, self.lookups)
+        return authenticate(self.message, self.peer, self.config, self.lookups)
 
     @lazy
     def acquaintance(self) -> Acquaintance:

@@ -25,6 +25,7 @@ class Label(NamedTuple):
     time: int  # in microseconds
     is_spam: bool
     is_correction: bool  # or else it was found in an imported folder
+    is_doubted: bool  # it was found among wanted mail, but reads as spam
 
 
 class RecordFile(Stored, frozen=True):
@@ -47,7 +48,7 @@ class SenderRecord:
         first = [digest("owner", owner), digest("owner", SITE)]
         found = self.columns[:, self.columns[Label._fields.index(kind)] == digest(kind, name)]
         if found.shape[1] > _MAX_WEIGHED:  # the latest, but own labels and corrections go first
-            _, owners, *_, is_correction = found
+            _, owners, *_, is_correction, _ = found
             rank = 4 * (owners == first[0]) + 2 * (owners == first[1]) + is_correction
             found = found[:, np.argsort(rank, kind="stable")[-_MAX_WEIGHED:]]
         by_owner = collections.defaultdict[int, list[Label]](list)
@@ -68,8 +69,9 @@ def _view(labels: Sequence[Label], kind: str) -> bool | None:
     kept = [label for label in labels if not label.is_spam and label.time > since]
     if any(label.is_correction for label in kept):
         return True
-    # Any inbox holds a little spam, so one message found there does not speak for a domain.
-    is_enough = len(kept) >= (2 if kind == "domain" else 1)
+    # Any inbox holds a little spam, so a doubted message counts half, and a domain needs two.
+    weight = sum([0.5 if label.is_doubted else 1 for label in kept])
+    is_enough = weight >= (2 if kind == "domain" else 1)
     if is_enough and not any(label.is_correction for label in junked):
         return True
     return False if junked else None

@@ -39,6 +39,7 @@ GENUINE = {
     "our network": via("from a ([192.0.2.9]) by b.example"),
     "our Message-ID": bounce(f"{BOT}{REST}Message-ID: <1@{OWN}>\n"),
     "our signature": bounce(f"{BOT}DKIM-Signature: v=1; d={OWN}; b=AA==\n{FOREIGN}"),
+    "a mailing service": bounce(f"{BOT}DKIM-Signature: v=1; d=amazonses.com; b=AA==\n{FOREIGN}"),
     "our provider": bounce(BOT.replace("pc7.dsl", "out.hoster") + FOREIGN, by="in.hoster.example"),
     "a login at a smarthost": via("from pc ([203.0.113.3]) by smtp.isp.example with ESMTPSA"),
     "a job on a rented server": via("by vps7.hoster.example (Postfix, from userid 0)"),

@@ -13,6 +13,7 @@ from tests.checks.impersonation.mail import SITE, TRUST, engine_for, mail
 from tests.support import run
 
 BANK, COLLEAGUE = "advice@dalebank.example", "statements@mail.dalebank.example"
+NOTES = "Hi Tom, here are my notes from Tuesday. I moved the review to Friday, as Ann is away."
 WORDING = "".join(f"TEXT_{percent:02} = 8\n" for percent in range(100))
 
 
@@ -26,9 +27,9 @@ class Site:
         flags = ["--config", self.folder / "config.toml", "--state", self.folder / "state"]
         run("train", *flags, "--sent", self.folder / "sent.eml")
 
-    def label(self, sender, is_spam, kind="correction", user=None, **parts):
+    def label(self, sender, is_spam, kind="correction", user=None, text=NOTES, **parts):
         self.count += 1
-        raw = mail(sender, f"Letter {self.count}.", **parts)
+        raw = mail(sender, f"{text} {self.count}", **parts)
         entry = entry_of("test", raw, is_spam, self.engine.examine)
         teach(self.engine.config, [entry], user, kind)
         return entry.identity
@@ -103,6 +104,32 @@ def test_kept_mail_builds_a_record_and_the_filters_own_verdict_does_not(site):
     assert (site.trusts(BANK), site.trusts(COLLEAGUE)) == (True, False)
     site.label(BANK, False, "import")
     assert site.trusts(COLLEAGUE)
+
+
+def test_one_spam_left_in_an_inbox_builds_no_record(site):
+    prize = {
+        "text": "Congratulations! You won a cash prize. Click here now to claim your free reward!",
+        "fields": {"Subject": "YOU WON $1,000,000!!!"},
+        "links": [("Claim now", "http://win.q7host.example/claim")],
+    }
+    site.label(BANK, False, "import", **prize)
+    assert not site.trusts(BANK)
+    site.label(BANK, False, "import", **prize)
+    assert (site.trusts(BANK), site.trusts(COLLEAGUE)) == (True, False)
+
+
+def test_junking_phishing_from_a_stolen_account_withdraws_its_record(site):
+    site.write_to(BANK)
+    site.label(BANK, True, links=[("Open", "https://login.micros0ft.example/")])
+    assert not site.trusts(BANK)
+
+
+def test_a_known_banks_secure_message_is_wanted(site):
+    site.write_to(BANK)
+    page = b'<html><form action="https://%b/"><input type="password"></form></html>'
+    for host, is_spam in ((b"mail.dalebank.example", False), (b"q7host.example", True)):
+        files = [("message.html", page % host)]
+        assert site.judge(BANK, text="Sign in to view it.", files=files).is_spam == is_spam
 
 
 def test_junking_withdraws_a_record_until_it_is_undone_or_corrected(site):

@@ -209,6 +209,13 @@ def test_a_milters_private_client_is_no_real_one():
         assert assess(f"{OURS} {FAILED}", envelope=Envelope(ip)).authentication.state == state
 
 
+def test_a_milters_gateway_is_not_overlooked_for_a_line_that_came_with_the_mail():
+    gateway = Envelope("172.18.0.1")
+    for line in (SENDERS_OWN, hop("192.0.2.9", "gate.example.org")):
+        assert not assess(f"{OURS} {FAILED}", line, envelope=gateway).authentication.known
+    assert assess(f"{OURS} {FAILED}", ARRIVAL, envelope=gateway).authentication.failed
+
+
 def test_the_sites_own_mail_is_no_spoof_for_having_passed_a_gateway():
     senders, site = SenderSettings(trusted_servers=TRUSTED), SiteSettings(domains=("bank.example",))
     field = "Authentication-Results: dmarc=fail action=oreject;compauth={} reason={}"

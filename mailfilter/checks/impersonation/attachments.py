@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.featurize.documents.attachments import Attachment, extension
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.sender.domains import registered_domain
 
 
 def _set(words: str) -> frozenset[str]:
@@ -40,12 +41,15 @@ _HARMLESS_TYPES = ("image/", "message/")  # inline images and mail named after a
 _PROJECT_FILES, _OF_WEB_SITES = 5, _set("html htm css json php ts")
 _IN_PROJECTS = _SCRIPTS | _MACROS | _set("bat cmd jar chm")
 _MIN_PADDING = 5
+_SECURE_MAIL = _set("cisco.com iphmx.com proofpoint.com pphosted.com voltage.com zixmail.net")
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
     for file in sender.message.attachments:
-        yield from _by_content(file)
+        yield from _by_content(file, sender)
         kind = _by_name(file.name)
+        if kind == "program" and extension(file.name) == "js":
+            kind = "program" if _PAPERWORK.fullmatch(file.name[:-3]) else "JavaScript file"
         if kind and not (file.name.lower().endswith(".com") and "program" not in file.traits):
             if file.shown != file.name:
                 yield Sign("disguised file", f"{file.name} is shown as {file.shown}")
@@ -79,7 +83,8 @@ def _by_name(name: str) -> str | None:
             return "disguised file" if runs else "two extensions"
         if ending in _DECOYS or (runs and re.split(r"[ _-]", bare)[-1].lower() == "pdf"):
             return "disguised file"
-        is_program = ending in _PROGRAMS or ending in _IMAGES
+        is_module = ending == "js" and bare.isalpha() and bare.islower()  # such as order.js
+        is_program = (ending in _PROGRAMS or ending in _IMAGES) and not is_module
         if is_program and _PAPERWORK.fullmatch(bare.rpartition("/")[2].lower()):
             return "disguised file"
     if ending in _PROGRAMS:
@@ -89,12 +94,12 @@ def _by_name(name: str) -> str | None:
     return "script or macros" if runs or ending in _MACROS else None
 
 
-def _by_content(file: Attachment) -> Iterator[Sign]:
+def _by_content(file: Attachment, sender: Sender) -> Iterator[Sign]:
     name, traits = file.name or "an attachment", file.traits
     if "password field" in traits and _by_name(name) == "two extensions":
         yield Sign("disguised file", f"{name} poses as a document, and asks for a password")
     elif "password field" in traits:
-        yield Sign("login form", f"{name} is a page that asks for a password")
+        yield Sign(_login_form(file, sender), f"{name} is a page that asks for a password")
     elif {"redirect", "smuggling"} & set(traits) or (
         "script" in traits and extension(name) == "svg"
     ):
@@ -105,6 +110,15 @@ def _by_content(file: Attachment) -> Iterator[Sign]:
         yield Sign("disguised file", f"{name} is a program, whatever its name says")
     if "encrypted" in traits:
         yield Sign("encrypted archive", f"{name} is encrypted")
+
+
+def _login_form(file: Attachment, sender: Sender) -> str:
+    """Banks send a "secure message" as a page that opens at their own site or at their service."""
+    targets = {registered_domain(link.host) for link in sender.links if link.source == file.name}
+    if not (sender.passed and targets and targets <= {sender.domain, *_SECURE_MAIL}):
+        return "login form"
+    is_vouched = sender.is_known or sender.owner or sender.domain not in targets
+    return "secure message" if is_vouched else "sender's own login form"
 
 
 def _described(kind: str) -> str:

@@ -42,9 +42,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
     elif agent := "a list" if is_listed else _proven_agent(sender):
         yield Sign("own domain, through a list or service", f"{detail} through {agent}")
     elif authentication.known or case.config.senders.trusted_servers:
-        # A newsletter may be sent in the director's name, but no script or web form is.
-        is_mailing = sender.is_bulk and authentication.domains
-        if not is_mailing and (person := protected_person(sender)):
+        if not _is_mailing(sender) and (person := protected_person(sender)):
             yield Sign("own domain, with a protected name", f"{detail} in the name of {person}")
         if not sender.is_automatic and (host := _foreign_button(sender)):
             yield Sign("own domain, leading elsewhere", f"{detail}, and leads only to {host}")
@@ -53,6 +51,15 @@ def signs(sender: Sender) -> Iterator[Sign]:
         yield Sign("own domain, signature unchecked", f"{detail}; nothing checked its signature")
     else:
         yield Sign(kind, f"{detail} unsigned")
+
+
+def _is_mailing(sender: Sender) -> bool:
+    """A service that passed may send in the director's name. A forger wants the answers."""
+    site, authentication = sender.case.config.site, sender.case.authentication
+    if sender.is_bulk:
+        return bool(authentication.domains) and not sender.replies_go_elsewhere()
+    is_signed = any((one.method, one.outcome) == ("dkim", "pass") for one in authentication.results)
+    return is_signed and site.owns(sender.reply_host or sender.host)
 
 
 def _foreign_button(sender: Sender) -> str:

@@ -56,8 +56,10 @@ class Sender:
         """Whether the site writes to this address or keeps its mail, and it is not forged."""
         if self.failed or not self.is_alone or self.case.standing is False:
             return False
-        is_kept = self.case.authentication.passed and self.case.standing
-        return bool(is_kept) or self.case.acquaintance.knows(self.address)
+        if self.case.authentication.passed:
+            return bool(self.case.standing) or self.case.acquaintance.knows(self.address)
+        # Anyone can write an unproven address, but does not get its answers.
+        return self.reply_to in ("", self.address) and self.case.acquaintance.knows(self.address)
 
     @lazy
     def links(self) -> list[Link]:

@@ -7,11 +7,11 @@ raises.
 from collections.abc import Iterator
 
 from mailfilter.config.settings import Config
-from mailfilter.envelope import is_outside
+from mailfilter.envelope import LOOPBACK, is_outside
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
-from mailfilter.featurize.sender.networks import standard_ip
+from mailfilter.featurize.sender.networks import is_among, standard_ip
 from mailfilter.lookups.auth.field import read_results, server_of, stated_client, was_bypassed
 from mailfilter.lookups.results import POLICIES, Result
 
@@ -101,6 +101,8 @@ def _saw_real_client(
         if is_arrival:
             break
     named = [hop for hop in hops if hop.receiver == server]
+    if client and not (named or is_outside(client, config.site) or is_among(client, LOOPBACK)):
+        return False  # the server that calls us took it from a gateway
     related = [hop for hop in hops if registered_domain(hop.receiver) == registered_domain(server)]
     checked = named or related or hops
     return not checked or is_outside(checked[-1].ip, config.site)

@@ -13,6 +13,7 @@ LOGIN_PAGE = b'<html><form action="https://q7host.example"><input type="password
 REDIRECT = b'<html><script>window.location.href = "https://q7host.example/"</script></html>'
 SVG = b'<svg xmlns="http://www.w3.org/2000/svg"><script>go()</script></svg>'
 TO_GMAIL = {"Reply-To": "desk.4471@gmail.com"}
+SIGNED_BY_OTHER = {"Authentication-Results": f"mx.{OWN}; dkim=pass header.d=q7.example"}
 OWN_RESULTS = {"Authentication-Results": f"mx.q7host.example; dmarc=pass header.from={OWN}"}
 
 
@@ -37,6 +38,12 @@ FORGED = {
         ),
         "extortion": mail(f"it@{OWN}", "Send $900 in Bitcoin to this wallet.", auth="fail"),
         "failed": mail(f"Miriam Okafor <miriam@{OWN}>", auth="fail"),
+        "her mailing, with answers diverted": mail(
+            f"Miriam Okafor <miriam@{OWN}>", fields=BULK | SIGNED_BY_OTHER | TO_GMAIL
+        ),
+        "her letter, with answers diverted": mail(
+            f"Miriam Okafor <miriam@{OWN}>", fields=SIGNED_BY_OTHER | {"Reply-To": "a@q7.example"}
+        ),
         "no policy": mail(f"Scanner <scanner@{OWN}>", auth="none"),
         "subdomain": mail(f"IT <it@help.{OWN}>", auth="none"),
         "capitals and a final dot": mail(f"it@{OWN.upper()}.", auth="none"),
@@ -165,7 +172,9 @@ FORGED = {
         "among libraries": file("Order.zip", zipped("Order.exe", *"abcd"), "Log in to view it."),
         "script alone in a zip": file("Order.zip", zipped("Order.js", "readme.txt")),
         "zip in a zip": file("Order.zip", zipped("in.zip", content=zipped("Order.exe"))),
-        "login form": file("Remittance.htm", LOGIN_PAGE),
+        "login form": file("Remittance.htm", LOGIN_PAGE.replace(b"q7", b"q8"), VERIFY),
+        "sender's own login form": file("a.htm", LOGIN_PAGE, VERIFY),
+        "script with a paper's name": file("order.js"),
         "login form in a zip": file("Fax.zip", zipped("Fax.html", content=LOGIN_PAGE)),
         "redirect": file("Payslip.pdf.html", REDIRECT, "Log in to view it."),
         "drawing with a script": file("Voicemail.svg", SVG, "Sign in to listen."),
@@ -183,5 +192,5 @@ NEED_SUPPORT = {
     "LINK_MISMATCH": "sign-in, site's webmail, no scheme, in a sentence, before an @, "
     "to an address, to a number",
     "REPLY_TO_FREEMAIL": "forged supplier",
-    "DANGEROUS_ATTACHMENT": "program, login form, login form in a zip",
+    "DANGEROUS_ATTACHMENT": "program, login form in a zip, script with a paper's name",
 }

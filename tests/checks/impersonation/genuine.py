@@ -17,6 +17,7 @@ BY_SERVICE = {
     "Authentication-Results": f"mx.{OWN}; dkim=pass header.d=mailwheel.example; "
     f"spf=fail smtp.mailfrom={OWN}; dmarc=fail (p=none) header.from={OWN}"
 }
+FORM = b'<html><form action="https://%b/open"><input type="password"></form></html>'
 SOURCES = ("app/index.js", "app/util.js", "app/jquery.min.js", "app/index.html", "README.md")
 
 
@@ -64,6 +65,7 @@ GENUINE = {
     "her newsletter, signed by its service": mail(
         f"Miriam Okafor <miriam@{OWN}>", fields=BULK | BY_SERVICE
     ),
+    "her letter, signed by a service": mail(f"Miriam Okafor <miriam@{OWN}>", fields=BY_SERVICE),
     "calendar shows her address": mail(
         f'"miriam@{OWN} (Meetwheel)" <calendar@meetwheel.example>', fields=TO_HER
     ),
@@ -157,5 +159,10 @@ GENUINE = {
     "logo": file("logo.svg", b'<svg xmlns="http://www.w3.org/2000/svg"><path d="M0 0"/></svg>'),
     "project with a shortcut": file("tool.zip", zipped("Start.lnk", *SOURCES)),
     "project with a module named order": file("shop.zip", zipped("order.js", *SOURCES)),
+    "a developer's script": file("widget.js"),
+    "secure message, at its sender's site": file("secure.html", FORM % b"mail.clayworks.example"),
+    "secure message, at a service": mail(
+        SUPPLIER, "Sign in to view it.", files=[("securedoc.html", FORM % b"res.cisco.com")]
+    ),
     "macros": file("Prices.xlsm"),
 }

@@ -96,6 +96,8 @@ def test_correspondents_are_guarded_and_excused(tmp_path):
     assert not signs_in(engine, mail("sales@clayworks.example"))
     assert not signs_in(engine, mail(namesake))
     assert signs_in(engine, mail(namesake, auth="fail"))["NAME_SPOOF"] >= 5
+    assert not signs_in(engine, mail(namesake, auth="none"))
+    assert signs_in(engine, mail(namesake, auth="none", fields=TO_GMAIL))["NAME_SPOOF"] >= 5
 
 
 def test_the_manual_gives_every_finding_and_sign_its_points():
