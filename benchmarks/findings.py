@@ -93,7 +93,7 @@ def main():
 
     fired = {row for one in counts for row, _ in one}
     kinds = [kind for signs in (*SIGNS.values(), FINDINGS) for kind in signs if kind in fired]
-    rows = ["messages", *kinds, "any points", "flagged without", "flagged with"]
+    rows = ["messages", *dict.fromkeys(kinds), "any points", "flagged without", "flagged with"]
     print_table("Ham / spam", ["Sign", *options.only], ([row, *cells(row)] for row in rows))
 
 
