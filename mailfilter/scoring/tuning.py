@@ -7,8 +7,10 @@ A margin is the support vector machine's unit: it puts wanted mail at -1 and spa
 COST = 2.0  # the most weight that one message can get
 RARITY_DOUBT = 10  # added to each feature's count, so that 0 and 1 sightings are about as rare
 COMMON_FROM = 5  # public messages
-SITE_SPAM_MARGIN = 1.5  # a site's spam is put a whole margin above the threshold
 MIN_OF_EACH_CLASS = 5  # before header fields are learned, or the site's servers would be a class
+
+# The threshold
+HARD_MAIL_BUDGETS = 10  # how many times the budget the hardest public mail may take
 
 # Labels that look wrong
 SURE_MARGIN = 0.75  # either way

@@ -8,18 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.models.base import Floats
-from mailfilter.scoring.tuning import MAX_VOTE_POINTS, POINTS_PER_MARGIN
+from mailfilter.scoring.tuning import HARD_MAIL_BUDGETS, MAX_VOTE_POINTS, POINTS_PER_MARGIN
 
 
 def choose_threshold(probes: NDArray[np.void], shifts: Floats, own: Floats, budget: float) -> float:
     """`shifts` is what the site added to each probe's margin; `own` are its wanted mail's."""
-    before, strangers = probes["margin"].astype(float), probes["is_stranger"]
-    allowed, after = round(budget * strangers.sum()), before + shifts
-    # The other probes are harder. Of those, no more may be flagged than by the starter.
-    usual = int((before > _passed_by(before[strangers], allowed)).sum())
+    margins, strangers = probes["margin"] + shifts, probes["is_stranger"]
+    # The other probes are receipts, notices and another filter's mistakes, with whole headers.
+    hard = margins[~strangers]
     lowest = max(
-        _passed_by(after[strangers], allowed),
-        _passed_by(after, usual),
+        _passed_by(margins[strangers], round(budget * strangers.sum())),
+        _passed_by(hard, round(min(HARD_MAIL_BUDGETS * budget, 0.5) * len(hard))),
         _passed_by(own, round(budget * len(own)) + 1),  # one odd message decides nothing
     )
     return lowest + MAX_VOTE_POINTS / POINTS_PER_MARGIN + 1e-3
