@@ -23,6 +23,7 @@ from mailfilter.headers import without_subject_tag
 from mailfilter.lookups.auth.field import results_value
 from mailfilter.lookups.results import NO_LOOKUPS, Lookups
 from mailfilter.policy import Action, decide
+from mailfilter.scoring.clues.breakdown import header_clues
 from mailfilter.scoring.models import TEXT_MODELS, Models
 from mailfilter.state.folder import (
     ClassicsManifest,
@@ -127,7 +128,8 @@ class Engine:
     def verdict(self, case: Case) -> Verdict:
         if not self.config.report_header:
             return case.verdict
-        return msgspec.structs.replace(case.verdict, clues=case.strongest_clues())
+        clues = header_clues(case.verdict, *case.all_points())
+        return msgspec.structs.replace(case.verdict, clues=clues)
 
     def assess(self, raw: Bytes, envelope: Envelope = NO_ENVELOPE, user: str | None = None) -> Case:
         case = self._read(raw, envelope, user)

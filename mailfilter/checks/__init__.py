@@ -6,13 +6,10 @@ from mailfilter.checks import (
     backscatter,
     classics,
     combinations,
+    content,
     corrections,
-    dns_lists,
-    gtube,
     impersonation,
     lures,
-    reading,
-    rules,
     seal,
     senders,
     text,
@@ -20,18 +17,18 @@ from mailfilter.checks import (
 from mailfilter.checks.case import Check
 
 # The first of these to find something decides alone.
-RULINGS: tuple[Check, ...] = (seal.check, gtube.check, senders.check)
+RULINGS: tuple[Check, ...] = (seal.check, content.gtube, senders.check)
 
 # What can be said of a message without a model. The ledger keeps these findings.
 FACTS: tuple[Check, ...] = (
     authentication.check,
     impersonation.check,
     backscatter.check,
-    dns_lists.check,
+    authentication.dns_lists,
     acquaintance.check,  # after the checks whose findings cancel it
     lures.check,  # which leaves alone the senders whom those checks know
-    reading.check,
-    rules.check,
+    content.reading,
+    content.rules,
     combinations.of_signs,
 )
 

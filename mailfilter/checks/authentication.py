@@ -1,4 +1,4 @@
-"""Findings from SPF, DKIM, DMARC and ARC, whether we looked them up or a trusted server did.
+"""Findings from SPF, DKIM, DMARC and ARC, by our look-ups or a trusted server's, and DNS lists.
 
 A pass says who sent a message, not that it is wanted, so it earns next to nothing.
 """
@@ -28,11 +28,10 @@ def check(case: Case) -> Iterator[Finding]:
     # Forwarding breaks one method or the other, and DMARC's verdict already sums up both.
     is_decided = case.authentication.passed or _results(case, "dmarc", "fail")
     excuse = "DMARC decides" if is_decided else ""
-    if spf := [result for result in case.authentication.results if result.method == "spf"]:
-        outcome = spf[0].outcome
-        if outcome in _SPF:
-            detail = f"SPF {outcome} for {spf[0].domain or 'the sender'}"
-            yield found(_SPF[outcome], detail, "" if outcome == "pass" else excuse)
+    spf = next((one for one in case.authentication.results if one.method == "spf"), None)
+    if spf and spf.outcome in _SPF:
+        detail = f"SPF {spf.outcome} for {spf.domain or 'the sender'}"
+        yield found(_SPF[spf.outcome], detail, "" if spf.outcome == "pass" else excuse)
     # One good signature is enough (RFC 6376 6.1): lists break the author's and add their own.
     if signed := _results(case, "dkim", "pass"):
         yield found("DKIM_PASS", f"signed by {_domains(signed)}")
@@ -51,6 +50,18 @@ def check(case: Case) -> Iterator[Finding]:
         else:
             is_asked = case.authentication.policy != "none"
             yield found("DMARC_FAIL", detail, "the domain asks to refuse it" if is_asked else "")
+
+
+def dns_lists(case: Case) -> Iterator[Finding]:
+    """A DNS list counts once, by its strongest entry. A domain earns a discount only if proven."""
+    by_name: dict[str, Finding] = {}
+    for listing in sorted(case.lookups.listings, key=lambda listing: -abs(listing.points)):
+        is_claim = listing.kind == "domain" and listing.subject not in case.authentication.domains
+        if listing.points >= 0 or not is_claim:
+            sign = "blocklist" if listing.points > 0 else ""
+            finding = Finding(listing.name, listing.points, f"{listing.subject} is listed", sign)
+            by_name.setdefault(listing.name, finding)
+    return iter(by_name.values())
 
 
 def _is_list_mail(case: Case) -> bool:

@@ -19,19 +19,13 @@ from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.featurize.tokens.hashing import Features, hashed_features
 from mailfilter.lookups.auth.authentication import UNKNOWN, Authentication, authenticate
 from mailfilter.lookups.results import NO_LOOKUPS
-from mailfilter.scoring.clues.breakdown import (
-    SHOWN_CLUES,
-    Breakdown,
-    Parts,
-    header_clues,
-    summarise,
-)
+from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, Breakdown, Parts, summarise
 from mailfilter.scoring.corrections import Overlay
 from mailfilter.scoring.models import Models
 from mailfilter.state.acquaintance import Acquaintance, load_acquaintance
 from mailfilter.state.folder import SITE, state_at
 from mailfilter.state.record import SenderRecord, load_record
-from mailfilter.verdict import SPAM_SCORE, Clue, Finding, Verdict
+from mailfilter.verdict import SPAM_SCORE, Finding, Verdict
 
 
 class Explained(NamedTuple):
@@ -163,6 +157,3 @@ class Case:
 
     def break_down(self, count: int = SHOWN_CLUES) -> Breakdown:
         return summarise(self.score, *self.all_points(), count)
-
-    def strongest_clues(self) -> tuple[Clue, ...]:
-        return header_clues(self.verdict, *self.all_points())

@@ -39,6 +39,7 @@ _BESIDE_SIGN_IN = {
     "own domain, from a program",
 }
 _DISCOUNTS = {"KNOWN_CORRESPONDENT", "REPLY_TO_SENT", "PROVEN_SENDER", "LEARNED_SENDER"}
+_IN_FULL = {"plain", "strong", "blocklist", "BACKSCATTER"}
 
 # Of the rows that share a name, the first that applies counts.
 SUPPORTS = (
@@ -52,12 +53,7 @@ SUPPORTS = (
 OFFSETS = (
     Offset("TRUSTED_SENDER", {"GOOD_RECORD"}, {*_WORDING, *_DISCOUNTS, "LEARNED_TEXT"}, "above"),
     Offset("NO_DISCOUNT", {"the domain asks to refuse it"}, {"anything"}, "below"),
-    Offset(
-        "NO_DISCOUNT",
-        {"plain", "strong", "blocklist", "BACKSCATTER"},
-        _WORDING | _DISCOUNTS,
-        "below",
-    ),
+    Offset("NO_DISCOUNT", _IN_FULL, _WORDING | _DISCOUNTS, "below"),
 )
 
 _IMITATIONS = ("OWN_DOMAIN_SPOOF", "NAME_SPOOF", "LOOKALIKE_DOMAIN")

@@ -9,7 +9,7 @@ import socket
 from collections.abc import Callable
 from typing import IO
 
-from mailfilter.checks.gtube import GTUBE
+from mailfilter.checks.content import GTUBE
 from mailfilter.config.settings import Config
 from mailfilter.serve.listening import Address
 from mailfilter.serve.milter.wire import packet

@@ -1,4 +1,4 @@
-"""Signs that mail is not from whom it seems, or is not what it seems: one file for each finding.
+"""Signs that mail is not from whom it seems, or is not what it seems.
 
 A finding takes the points of its strongest sign. Nothing here uses the network.
 """
@@ -6,7 +6,7 @@ A finding takes the points of its strongest sign. Nothing here uses the network.
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
-from mailfilter.checks.impersonation import attachments, domains, links, names, own_domain, reply_to
+from mailfilter.checks.impersonation import addresses, attachments, domains, links, names
 from mailfilter.checks.impersonation.brand_table import WITH_TENANTS
 from mailfilter.checks.impersonation.sender import Sender
 from mailfilter.checks.points import GRADES, found, grade_of
@@ -14,10 +14,10 @@ from mailfilter.featurize.sender.free_mail import listed_forms
 from mailfilter.verdict import Finding
 
 _OF_SENDER = {
-    "OWN_DOMAIN_SPOOF": own_domain.signs,
+    "OWN_DOMAIN_SPOOF": addresses.own_domain,
     "NAME_SPOOF": names.signs,
-    "SECOND_SENDER": names.second_sender,
-    "REPLY_TO_FREEMAIL": reply_to.signs,
+    "SECOND_SENDER": addresses.second_sender,
+    "REPLY_TO_FREEMAIL": addresses.reply_to,
 }
 _OF_CONTENT = {
     "LOOKALIKE_DOMAIN": domains.signs,
@@ -32,15 +32,14 @@ def check(case: Case) -> Iterator[Finding]:
         if seen := [found(name, detail, sign) for sign, detail in signs(sender)]:
             findings.append(min(seen, key=lambda finding: list(GRADES).index(grade_of(finding))))
     yield from findings
-    if case.authentication.passed and not any(finding.points for finding in findings):
+    is_clean = sender.is_alone and not any(finding.points for finding in findings)
+    if is_clean and case.authentication.passed:
         yield from _proven(sender)
 
 
 def _proven(sender: Sender) -> Iterator[Finding]:
     """Forgers copy the words of just this mail, so the text model doubts it most."""
     owner, domain = sender.owner, sender.domain
-    if len(sender.message.origin.addresses) != 1:
-        return
     if sender.case.config.site.owns(sender.host):
         yield found("PROVEN_SENDER", "really from the site's own domain")
     elif owner and not owner.is_site and domain not in WITH_TENANTS:

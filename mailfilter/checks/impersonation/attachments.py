@@ -52,9 +52,9 @@ def signs(sender: Sender) -> Iterator[Sign]:
             kind = "program" if _PAPERWORK.fullmatch(file.name[:-3]) else "JavaScript file"
         if kind and not (file.name.lower().endswith(".com") and "program" not in file.traits):
             if file.shown != file.name:
-                yield Sign("disguised file", f"{file.name} is shown as {file.shown}")
+                yield "disguised file", f"{file.name} is shown as {file.shown}"
             elif not (kind == "disk image" and file.media_type.startswith(_HARMLESS_TYPES)):
-                yield Sign(kind, f"{file.name} is {_described(kind)}")
+                yield kind, f"{file.name} is {_described(kind)}"
         yield from _by_members(file)
 
 
@@ -69,8 +69,8 @@ def _by_members(file: Attachment) -> Iterator[Sign]:
                 continue
             if is_project and not (kind == "disguised file" and is_double):
                 is_usual = ending in _IN_PROJECTS or kind == "two extensions"
-                kind = "script among many files" if is_usual else "program among many files"
-            yield Sign(kind, detail)
+                kind = "script or macros" if is_usual else "program among many files"
+            yield kind, detail
 
 
 def _by_name(name: str) -> str | None:
@@ -96,20 +96,19 @@ def _by_name(name: str) -> str | None:
 
 def _by_content(file: Attachment, sender: Sender) -> Iterator[Sign]:
     name, traits = file.name or "an attachment", file.traits
+    is_drawing = extension(name) == "svg"
     if "password field" in traits and _by_name(name) == "two extensions":
-        yield Sign("disguised file", f"{name} poses as a document, and asks for a password")
+        yield "disguised file", f"{name} poses as a document, and asks for a password"
     elif "password field" in traits:
-        yield Sign(_login_form(file, sender), f"{name} is a page that asks for a password")
-    elif {"redirect", "smuggling"} & set(traits) or (
-        "script" in traits and extension(name) == "svg"
-    ):
-        yield Sign("page that redirects", f"{name} opens a site or runs a script")
+        yield _login_form(file, sender), f"{name} is a page that asks for a password"
+    elif "redirect" in traits or "smuggling" in traits or ("script" in traits and is_drawing):
+        yield "page that redirects", f"{name} opens a site or runs a script"
     elif "script" in traits or "form" in traits:
-        yield Sign("page with a script or form", f"{name} is a page with a script or a form")
+        yield "script or macros", f"{name} is a page with a script or a form"
     if "program" in traits and extension(name) in _DOCUMENTS:
-        yield Sign("disguised file", f"{name} is a program, whatever its name says")
+        yield "disguised file", f"{name} is a program, whatever its name says"
     if "encrypted" in traits:
-        yield Sign("encrypted archive", f"{name} is encrypted")
+        yield "encrypted archive", f"{name} is encrypted"
 
 
 def _login_form(file: Attachment, sender: Sender) -> str:

@@ -1,25 +1,44 @@
 """Who is worth imitating, with their names and domains: the site, its people, and brands.
 
-It is built once for each `[site]` table, and remembers its answers for the commonest domains.
+It is built once for each `[site]` table.
 """
 
 import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mailfilter.checks.impersonation import brand_table
-from mailfilter.checks.impersonation.likeness import Guarded, Identity, Imitation, entries_for
 from mailfilter.checks.impersonation.words import words_of
 from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.sender.addresses import canonical_address, without_tag
 from mailfilter.featurize.sender.domains import registered_domain, unicode_domain
-from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.free_mail import is_country, listed_forms
 from mailfilter.featurize.sender.lookalikes import skeleton
 
-_RESERVED = ("example.com", "example.net", "example.org")  # RFC 2606: no forger can have them
-_INNOCENT = frozenset([*_RESERVED, *brand_table.REDIRECTORS, *brand_table.FOR_CUSTOMERS])
-# These show another site's pages, under a host that spells that site's name.
-_PROXIES = (".translate.goog", ".ampproject.org")
-_CACHED = 4096
+_MIN_EMBEDDED = 14  # characters of a brand's lesser domain: go.com turns up anywhere
+
+
+class Identity(NamedTuple):
+    """A brand under one of its names, or the site itself."""
+
+    name: str
+    domains: tuple[str, ...]
+    is_ordinary: bool = False  # the name is a common word or surname too
+    is_site: bool = False
+
+    def has(self, host: str) -> bool:
+        return any(form in self.domains for form in _entries_for(host))
+
+    def may_send_from(self, domain: str) -> bool:
+        """Whether the domain is listed, or is the brand's own name under a country's suffix."""
+        label, _, suffix = domain.partition(".")
+        return self.has(domain) or (is_country(suffix) and self.domains[0].startswith(f"{label}."))
+
+
+def _entries_for(host: str) -> tuple[str, ...]:
+    """How a table may list this host. An entry may be a public suffix, such as service.gov.uk."""
+    domain = registered_domain(host)
+    return *listed_forms(domain), domain.partition(".")[2]
 
 
 class Directory:
@@ -31,27 +50,26 @@ class Directory:
         ]
         self._owners: dict[str, Identity] = {}
         self._names: dict[str, Identity] = {}
-        self._labels: dict[str, Identity] = {}
+        self.labels: dict[str, Identity] = {}  # by the skeleton of what an imitation would spell
         for names, domains in _brands(site):
-            self._add(names, domains)
+            brands = [Identity(name.rstrip("?"), domains, name.endswith("?")) for name in names]
+            named = {_spelling(brand.name): brand for brand in brands}
+            self._owners |= dict.fromkeys(domains, brands[0])
+            self._names |= named
+            self.labels |= {skeleton(domains[0].partition(".")[0]): brands[0]} | named
         for domain in own:
             identity = Identity(unicode_domain(domain), (domain, *own), is_site=True)
             label = skeleton(domain.partition(".")[0])
-            self._owners[domain] = self._names[label] = self._labels[label] = identity
+            self._owners[domain] = self._names[label] = self.labels[label] = identity
         self._starts = {name[:end] for name in self._names for end in range(1, len(name) + 1)}
-        self._guarded = Guarded(self._labels, self._owners)
-        self.owner = functools.lru_cache(_CACHED)(self._owner)
-        self.imitation = functools.lru_cache(_CACHED)(self._imitation)
+        self.dotted = {  # as each domain would stand inside another
+            f".{domain.replace('*', 'com').replace('-', '.')}.": identity
+            for domain, identity in self._owners.items()
+            if domain == identity.domains[0] or len(domain) >= _MIN_EMBEDDED
+        }
 
-    def _add(self, names: list[str], domains: tuple[str, ...]) -> None:
-        brands = [Identity(name.rstrip("?"), domains, name.endswith("?")) for name in names]
-        self._owners |= dict.fromkeys(domains, brands[0])
-        named = {_spelling(brand.name): brand for brand in brands}
-        self._names |= named
-        self._labels |= {skeleton(domains[0].partition(".")[0]): brands[0]} | named
-
-    def _owner(self, host: str) -> Identity | None:
-        return next(filter(None, map(self._owners.get, entries_for(host))), None)
+    def owner(self, host: str) -> Identity | None:
+        return next(filter(None, map(self._owners.get, _entries_for(host))), None)
 
     def is_protected(self, address: str) -> bool:
         return any(without_tag(address) in addresses for _, _, addresses in self.people)
@@ -67,18 +85,8 @@ class Directory:
                     break
                 run, last = run + words[last], last + 1
 
-    def _imitation(self, host: str) -> Imitation | None:
-        domain = registered_domain(host)
-        if domain in _INNOCENT or host.endswith(_PROXIES):
-            return None
-        if self.owner(domain) or is_free_mail(domain):
-            return None
-        return self._guarded.imitated_by(host, domain)
 
-
-@functools.lru_cache(maxsize=4)
-def directory_of(site: SiteSettings) -> Directory:
-    return Directory(site)
+directory_of = functools.lru_cache(maxsize=4)(Directory)
 
 
 def _spelling(name: str) -> str:

@@ -27,20 +27,17 @@ _MAX_COMPARED = 50
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
-    links = sender.links
-    owner, site = sender.directory.owner, sender.case.config.site
+    links, owner, site = sender.links, sender.directory.owner, sender.case.config.site
     for link in [link for link in links if "." in link.text or "@" in link.url][:_MAX_COMPARED]:
         if "@" in link.target and (decoy := re.match(_BEFORE_AT, link.target)):
             is_site = is_top_level_domain(decoy[1].rpartition(".")[2]) or owner(decoy[1])
             if is_site and registered_domain(decoy[1]) != registered_domain(link.host):
-                yield Sign(
-                    "site before an @", f"a link starts {decoy[1]}, but leads to {link.host}"
-                )
+                yield "site before an @", f"a link starts {decoy[1]}, but leads to {link.host}"
         if link.text != link.target and (shown := _shown(sender, link.text)):
             yield from _compared(sender, link, shown)
     for host in [host for host in sender.link_hosts if host[-1].isdigit() or ":" in host]:
         if parse_ip(host) and is_outside(host, site) and not sender.is_list_post:
-            yield Sign("link to a bare address", f"a link leads to the bare address {host}")
+            yield "link to a bare address", f"a link leads to the bare address {host}"
 
 
 def _shown(sender: Sender, text: str) -> re.Match[str] | None:
@@ -72,22 +69,18 @@ def _compared(sender: Sender, link: Link, shown: re.Match[str]) -> Iterator[Sign
     detail = f"a link shows {shown[2].lower()}, but leads to {link.host}"
     is_webmail = is_free_mail(seen) and shown[2].count(".") <= 2
     is_trusted = owner or is_webmail or sender.case.acquaintance.knows_domain(seen)
-    is_sign_in = re.search(_SIGN_IN, shown[0]) is not None
     if not is_trusted and real in _without_accents(shown[2]):
         return
     # Anyone can put the address shown into a query, so that excuses only a proven sender's reply.
     is_carried = registered_domain(link.carries) == seen
     is_quoted = is_carried and sender.case.authentication.passed and sender.field("in-reply-to")
     if is_quoted or _is_known_tracker(sender, real):
-        yield Sign("sign-in link, tracked" if is_trusted and is_sign_in else "tracked link", detail)
+        yield "tracked link", detail
     elif is_carried or _looks_tracked(sender, link, is_trusted=bool(is_trusted)):
-        kind = "sign-in link, seemingly tracked" if is_trusted and is_sign_in else "tracked link"
-        yield Sign(kind, detail)
-    elif is_trusted:
-        kind = "link shows a trusted sign-in" if is_sign_in else "link shows a trusted site"
-        yield Sign(kind, detail)
+        is_sign_in = is_trusted and re.search(_SIGN_IN, shown[0])
+        yield "sign-in link, seemingly tracked" if is_sign_in else "tracked link", detail
     else:
-        yield Sign("link shows another site", detail)
+        yield "link shows a trusted site" if is_trusted else "link shows another site", detail
 
 
 def _without_accents(host: str) -> tuple[str, str]:
@@ -115,6 +108,5 @@ def _looks_tracked(sender: Sender, link: Link, *, is_trusted: bool) -> bool:
     if unsubscribe and (looks_like_one or real == sender.domain or real in unsubscribe.lower()):
         return True
     # A tracker takes every link, each under an address of its own.
-    return len({other.url for other in sender.message.links if other.host == link.host}) >= (
-        2 if looks_like_one else 4
-    )
+    tracked = {other.url for other in sender.message.links if other.host == link.host}
+    return len(tracked) >= (2 if looks_like_one else 4)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS
-from mailfilter.checks.impersonation.likeness import Identity
-from mailfilter.checks.impersonation.sender import Sender, Sign
+from mailfilter.checks.impersonation.directory import Identity
+from mailfilter.checks.impersonation.domains import imitation
+from mailfilter.checks.impersonation.sender import ROBOT, Sender, Sign
 from mailfilter.checks.impersonation.words import MAX_NAME, is_official, words_of
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import canonical_address, domain_of, without_tag
@@ -20,9 +21,9 @@ _VIA = skeleton("via")
 def signs(sender: Sender) -> Iterator[Sign]:
     owner = sender.owner
     if owner and owner.is_site:
-        return  # own_domain.py judges that
+        return  # addresses.py judges that
     if owner and sender.failed and not sender.is_list_post:
-        yield Sign("brand's address, failed", f"claims to be from {owner.name}, but failed to pass")
+        yield "brand's address, failed", f"claims to be from {owner.name}, but failed to pass"
     name = sender.name[:MAX_NAME]
     words = words_of(_ADDRESS.sub(_without_provider, name) if "@" in name else name)
     found = [
@@ -36,12 +37,6 @@ def signs(sender: Sender) -> Iterator[Sign]:
         found += _addresses(sender)
     if found and not sender.is_known:
         yield from filter(None, found)
-
-
-def second_sender(sender: Sender) -> Iterator[Sign]:
-    """SECOND_SENDER. Mail programs show one address, and servers may have checked another."""
-    if len(set(addresses := sender.message.origin.addresses)) > 1:
-        yield Sign("several addresses", f"From holds {' and '.join(filter(None, addresses))}")
 
 
 def _without_provider(address: re.Match[str]) -> str:
@@ -64,9 +59,9 @@ def _people(sender: Sender, words: list[str]) -> Iterator[Sign]:
             continue
         detail = f"{name} is a protected name, and this came from {sender.address or 'nowhere'}"
         if sender.is_list_post or _is_notice(sender, addresses):
-            yield Sign("name, through a service", detail)
+            yield "name, through a service", detail
         else:
-            yield Sign("protected name" if is_exact else "nearly a protected name", detail)
+            yield "protected name" if is_exact else "nearly a protected name", detail
 
 
 def _is_notice(sender: Sender, addresses: frozenset[str]) -> bool:
@@ -82,7 +77,7 @@ def _is_notice(sender: Sender, addresses: frozenset[str]) -> bool:
         or sender.message.attachments
         or _VIA in words_of(sender.name)
         or without_tag(sender.reply_to) in addresses
-        or sender.takes_no_answer
+        or ROBOT.search((sender.reply_to or sender.address).partition("@")[0])
     )
 
 
@@ -118,12 +113,15 @@ def _nearly_spells(words: list[str], parts: list[str]) -> bool:
 def _claim(sender: Sender, identity: Identity, words: list[str], others: list[str]) -> Sign | None:
     """A name with nothing but official words claims to be that body. Others may just mention it."""
     detail = f"the name says {identity.name}, but this came from {sender.address or 'nowhere'}"
-    imitation = sender.directory.imitation(sender.host)
-    likeness = imitation.likeness if imitation and imitation.of.domains == identity.domains else ""
-    if likeness in ("with a role", "other suffix"):
+    alike = imitation(sender.directory, sender.host)
+    is_in_domain = alike and alike.likeness in ("with a role", "other suffix")
+    if alike and is_in_domain and alike.of.domains == identity.domains:
         return None  # a firm's name is in its domain too, and that is one sign, not two
     if identity.is_site:
-        return _claim_of_site(sender, identity, others, detail)
+        suffix = words_of(identity.name.partition(".")[2])
+        is_claim = is_official("".join([word for word in others if word not in suffix]))
+        kind = "name, through a service" if sender.is_service else "site's name"
+        return (kind, detail) if is_claim else None
     is_spelt_out = _letters(identity.name) in _letters(sender.name[:MAX_NAME])
     if len(identity.name) <= 4 and sender.name.isascii() and not is_spelt_out:
         return None  # short names are too easily alike: DHI is not DHL
@@ -131,15 +129,12 @@ def _claim(sender: Sender, identity: Identity, words: list[str], others: list[st
         others = others[others.index(_VIA) + 1 :] if words[-1] != others[-1] else others
     if not is_official("".join(others)):
         is_mention = identity.is_ordinary or sender.owner or sender.is_list_post
-        return None if is_mention else Sign("brand among other words", detail)
+        return None if is_mention else ("brand among other words", detail)
     if identity.is_ordinary and _is_own_name(sender, identity, others):
         return None
     if (sender.owner and sender.is_alone and not sender.failed) or _leads_only_to(identity, sender):
-        return Sign("brand among other words", detail)
-    label = _letters(sender.domain.partition(".")[0])
-    is_near = _letters(identity.name) in label
-    if identity.is_ordinary and (not others or is_near):
-        return Sign("brand that is also a word", detail)
+        return "brand among other words", detail
+    is_near = _letters(identity.name) in _letters(sender.domain.partition(".")[0])
     # No table of brands' domains is complete. And a service that sends for many firms gives each
     # an address, as in brand@reviews.example.
     is_served = sender.is_service and "".join(words) in skeleton(sender.mailbox)
@@ -147,16 +142,9 @@ def _claim(sender: Sender, identity: Identity, words: list[str], others: list[st
         registered_domain(host) == sender.domain or identity.has(host) for host in sender.link_hosts
     )
     is_own = sender.passed and (is_near or leads_home) and sender.domain not in FOR_CUSTOMERS
-    if is_spelt_out and (is_served or is_own):
-        return Sign("brand, possibly genuine", detail)
-    return Sign("brand", detail)
-
-
-def _claim_of_site(sender: Sender, site: Identity, others: list[str], detail: str) -> Sign | None:
-    suffix = words_of(site.name.partition(".")[2])
-    if not is_official("".join([word for word in others if word not in suffix])):
-        return None
-    return Sign("name, through a service" if sender.is_service else "site's name", detail)
+    is_word = identity.is_ordinary and (not others or is_near)
+    is_doubtful = is_word or (is_spelt_out and (is_served or is_own))
+    return "brand, possibly genuine" if is_doubtful else "brand", detail
 
 
 def _letters(name: str) -> str:
@@ -177,13 +165,12 @@ def _leads_only_to(brand: Identity, sender: Sender) -> bool:
 
 
 def _addresses(sender: Sender) -> Iterator[Sign]:
-    shown = [found[0].replace(" ", "") for found in _ADDRESS.finditer(sender.name[:MAX_NAME])]
-    for address in map(canonical_address, shown):
+    for found in _ADDRESS.finditer(sender.name[:MAX_NAME]):
+        address = canonical_address(found[0].replace(" ", ""))
         domain = registered_domain(domain_of(address))
-        if address == sender.address or (domain == sender.domain and not sender.is_free):
-            continue
         owner = sender.directory.owner(domain)
-        if owner and owner.has(sender.host):
+        is_own = (domain == sender.domain and not sender.is_free) or address == sender.address
+        if is_own or (owner and owner.has(sender.host)):
             continue
         detail = f"the name shows {address}, but this came from {sender.address}"
         # As a contact form or a calendar does, for someone who is to get the answers.
@@ -192,12 +179,11 @@ def _addresses(sender: Sender) -> Iterator[Sign]:
             is_relayed or sender.owner or sender.names_itself() or _VIA in words_of(sender.name)
         )
         if sender.is_list_post or is_open:
-            yield Sign("name, through a service", detail)
+            yield "name, through a service", detail
         elif (owner and owner.is_site) or sender.directory.is_protected(address):
-            yield Sign("site's address in the name", detail)
+            yield "site's address in the name", detail
         elif owner or sender.case.acquaintance.knows(address):
-            yield Sign("trusted address in the name", detail)
-        elif sender.is_service or is_relayed:
-            yield Sign("name, through a service", detail)
+            yield "trusted address in the name", detail
         else:
-            yield Sign("other address in the name", detail)
+            is_excused = sender.is_service or is_relayed
+            yield "name, through a service" if is_excused else "other address in the name", detail

@@ -4,26 +4,23 @@ List and robot fields are the sender's own word. They only ever lower the grade 
 """
 
 import re
-from typing import NamedTuple
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation.directory import directory_of
 from mailfilter.checks.impersonation.words import MAX_NAME, words_of
 from mailfilter.featurize.lazy import lazy
 from mailfilter.featurize.links import Link
+from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in, domain_of, without_tag
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.featurize.sender.lookalikes import skeleton
 
 _BULK_FIELDS = ("list-unsubscribe", "list-id", "feedback-id")
-_ROBOT = r"no.?reply|not.?reply|notif|mailer|bounce|invit|calendar"
+ROBOT = lazy_pattern(r"no.?reply|not.?reply|notif|mailer|bounce|invit|calendar")
 _ON_BEHALF = r"(?i)\b(?:via|through|from|in|on|at)\b|[(\[|]"
 
-
-class Sign(NamedTuple):
-    kind: str  # as in points.SIGNS
-    detail: str
+Sign = tuple[str, str]  # its name in points.SIGNS, and a detail
 
 
 class Sender:
@@ -36,20 +33,13 @@ class Sender:
         self.is_alone = len(origin.addresses) <= 1
         self.owner = self.directory.owner(self.domain)
         self.is_free = is_free_mail(self.domain)
+        self.field = self.message.field
+        self.failed = case.authentication.failed
+        # From is proven, at a domain where not just anyone can have an address.
+        self.passed = (case.authentication.passed or case.is_outgoing) and not self.is_free
+        self.is_bulk = any(map(self.field, _BULK_FIELDS))
         self.reply_to = address_in(self.field("reply-to"))
         self.reply_host = domain_of(self.reply_to)
-
-    def field(self, name: str) -> str:
-        return self.message.field(name)
-
-    @property
-    def failed(self) -> bool:
-        return self.case.authentication.failed
-
-    @property
-    def passed(self) -> bool:
-        """Whether From is proven, at a domain where not just anyone can have an address."""
-        return (self.case.authentication.passed or self.case.is_outgoing) and not self.is_free
 
     @lazy
     def is_known(self) -> bool:
@@ -101,16 +91,7 @@ class Sender:
     @property
     def is_automatic(self) -> bool:
         is_marked = self.is_bulk or self.field("auto-submitted").lower().startswith("auto")
-        return is_marked or re.search(_ROBOT, self.mailbox) is not None
-
-    @property
-    def is_bulk(self) -> bool:
-        return any(map(self.field, _BULK_FIELDS))
-
-    @property
-    def takes_no_answer(self) -> bool:
-        """Whether an answer would go to a mailbox such as noreply@."""
-        return re.search(_ROBOT, (self.reply_to or self.address).partition("@")[0]) is not None
+        return is_marked or ROBOT.search(self.mailbox) is not None
 
     def leads_outside(self) -> bool:
         """Whether a password that the reader gave could reach anyone but the site."""
@@ -120,10 +101,8 @@ class Sender:
 
     def replies_go_elsewhere(self, *expected: str) -> bool:
         """Whether Reply-To is a free mailbox other than From and the `expected` ones."""
-        return is_free_mail(self.reply_host) and without_tag(self.reply_to) not in (
-            without_tag(self.address),
-            *expected,
-        )
+        allowed = (without_tag(self.address), *expected)
+        return is_free_mail(self.reply_host) and without_tag(self.reply_to) not in allowed
 
     def names_itself(self) -> bool:
         """As in "Ada (via Boards)" from boards.example."""

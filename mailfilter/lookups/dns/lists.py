@@ -106,17 +106,12 @@ def probe(settings: DnsSettings) -> list[Probe]:
 
     async def try_all() -> list[Probe]:
         resolver = Resolver(settings)
-        of_lists = (_probe_list(resolver, source) for source in settings.lists)
-        return await asyncio.gather(_probe_resolver(resolver), *of_lists)
+        of_lists = asyncio.gather(*(_probe_list(resolver, source) for source in settings.lists))
+        works = await resolver.ask(("", "NS")) is not None
+        detail = "answers" if works else "does not answer, or will not resolve names for this host"
+        return [Probe(f"resolver {settings.resolver}", works, detail), *await of_lists]
 
     return asyncio.run(try_all()) if settings.resolver else []
-
-
-async def _probe_resolver(resolver: Resolver) -> Probe:
-    subject = f"resolver {resolver.settings.resolver}"
-    if await resolver.ask(("", "NS")) is None:
-        return Probe(subject, False, "does not answer, or will not resolve names for this host")
-    return Probe(subject, True, "answers")
 
 
 async def _probe_list(resolver: Resolver, source: DnsList) -> Probe:

@@ -10,7 +10,6 @@ import re
 import resource
 import time
 from collections import OrderedDict
-from typing import NamedTuple
 
 import dns.resolver
 
@@ -27,15 +26,10 @@ _WARNING_SECONDS = 3_600
 _NAME = re.compile(r"(?=.{0,253}\Z)(?:[ -\-/-~]{1,63}(?:\.|\Z))*+")
 
 
-class _Cached(NamedTuple):
-    records: Records
-    expires: float
-
-
 class Resolver:
     def __init__(self, settings: DnsSettings) -> None:
         self.settings = settings
-        self._cache: OrderedDict[Question, _Cached] = OrderedDict()
+        self._cache: OrderedDict[Question, tuple[Records, float]] = OrderedDict()
         self._pending: dict[Question, asyncio.Task[Records | None]] = {}
         self._warned: dict[str, float] = {}
         # A query takes a socket, and the mail itself must never run out of them.
@@ -45,10 +39,10 @@ class Resolver:
 
     def ask(self, question: Question) -> asyncio.Future[Records | None]:
         """Messages that ask the same thing share one query, so nobody may cancel the result."""
-        cached = self._cache.get(question)
-        if cached and cached.expires > time.monotonic():
+        records, expires = self._cache.get(question, ((), 0.0))
+        if expires > time.monotonic():
             self._cache.move_to_end(question)
-            return _settled(cached.records)
+            return _settled(records)
         if not _NAME.fullmatch(question[0]):
             return _settled(())
         if question not in self._pending:
@@ -78,7 +72,7 @@ class Resolver:
         ttl = min(answer.ttl, _MAX_TTL if answer.records else _MAX_NEGATIVE_TTL)
         size = sum(len(record) + _RECORD_BYTES for record in answer.records)
         if ttl and size <= _MAX_CACHED_BYTES:
-            self._cache[question] = _Cached(answer.records, time.monotonic() + ttl)
+            self._cache[question] = answer.records, time.monotonic() + ttl
             self._cache.move_to_end(question)
             if len(self._cache) > self.settings.cache_entries:
                 self._cache.popitem(last=False)

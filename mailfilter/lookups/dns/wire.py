@@ -3,7 +3,7 @@
 Each query has a port and an ID of its own, against forged replies (RFC 5452). It is sent again, to
 the next server if there are several, until the caller gives up; a late reply still counts.
 
-The six kinds of record that we ask for are read here, in linear time, because dnspython's message
+The six kinds of record that we ask for are read here, because dnspython's message
 classes would cost a server a third of its throughput (docs/performance.md).
 """
 
@@ -14,6 +14,9 @@ import socket
 import struct
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
+
+import dns.exception
+import dns.name
 
 Kind = Literal["A", "AAAA", "MX", "NS", "PTR", "TXT"]
 Server = tuple[str, int]
@@ -26,7 +29,7 @@ _HEADER, _RECORD = struct.Struct("!6H"), struct.Struct("!HHiH")
 _REPLY, _AUTHORITATIVE, _TRUNCATED, _RECURSE, _RECURSED = 0x8000, 0x400, 0x200, 0x100, 0x80
 _CODE, _NO_ERROR, _FORMAT_ERROR, _NAME_ERROR = 15, 0, 1, 3
 _EDNS = b"\0" + _RECORD.pack(41, 1_232, 0, 0)  # RFC 6891: the size of datagram that we take
-_POINTER, _MAX_NAME_STEPS = 0xC0, 255
+_POINTER = 0xC0
 _MAX_DATAGRAM = 65_535
 
 
@@ -134,7 +137,7 @@ def read_answer(reply: bytes, kind: Kind) -> Answer:
                 ttls += [ttl, int.from_bytes(reply[place + length - 4 : place + length])]
                 is_dated = True
             place += length
-    except (IndexError, struct.error) as error:
+    except (IndexError, struct.error, dns.exception.DNSException) as error:
         raise ValueError("a malformed reply") from error
     code = flags & _CODE
     is_referral = authorities and not (records or is_dated or flags & (_AUTHORITATIVE | _RECURSED))
@@ -153,7 +156,8 @@ def _as_text(reply: bytes, start: int, end: int, kind: Kind) -> str:
         family = socket.AF_INET if kind == "A" else socket.AF_INET6
         return socket.inet_ntop(family, reply[start:end])
     if kind != "TXT":
-        return _name(reply, start + 2 if kind == "MX" else start)
+        name, _ = dns.name.from_wire(reply, start + 2 if kind == "MX" else start)
+        return b".".join(name.labels[:-1]).decode("latin-1")
     strings = []
     while start < end:
         strings.append(reply[start + 1 : min(end, start + 1 + reply[start])])
@@ -165,17 +169,3 @@ def _past_name(reply: bytes, place: int) -> int:
     while 0 < reply[place] < _POINTER:
         place += 1 + reply[place]
     return place + (2 if reply[place] else 1)
-
-
-def _name(reply: bytes, place: int) -> str:
-    labels: list[bytes] = []
-    for _ in range(_MAX_NAME_STEPS):
-        length = reply[place]
-        if not length:
-            return b".".join(labels).decode("latin-1")
-        if length >= _POINTER:
-            place = (length - _POINTER) << 8 | reply[place + 1]
-        else:
-            labels.append(reply[place + 1 : place + 1 + length])
-            place += 1 + length
-    raise ValueError("a name loops")

@@ -80,6 +80,9 @@ GENUINE = {
     "country domain": mail("Amazon.de <versand@amazon.de>", VERIFY),
     "second-level country domain": mail("PayPal <service@mail.paypal.co.uk>"),
     "country that the table lacks": mail("Netflix <info@netflix.nl>"),
+    "country suffix that the list lacks": mail(
+        "Shop <a@shop.example>", links=[("Buy", "https://www.amazon.com.be/dp/1")]
+    ),
     "sister domain": mail("Microsoft <no-reply@microsoftonline.com>", VERIFY),
     "mailing domain": mail("Facebook <security@facebookmail.com>", VERIFY),
     "domain that the site added": mail("PayPal <news@paypal-offers.example>"),

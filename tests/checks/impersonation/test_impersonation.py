@@ -107,7 +107,7 @@ def test_the_manual_gives_every_finding_and_sign_its_points():
             name
         )
     for sign, grade in (sign for signs in SIGNS.values() for sign in signs.items()):
-        assert f"| {sign} | {grade} |" in manual
+        assert re.search(rf"\| {grade} \|.*\*{re.escape(sign)}\*", manual), sign
 
 
 @pytest.mark.parametrize(("spf", "points"), [("", 0), (f"spf=none smtp.mailfrom={OWN}; ", 1)])

@@ -1,4 +1,4 @@
-"""OWN_DOMAIN_SPOOF: the site's own domain in From, on mail from outside that does not prove it."""
+"""Addresses in From and Reply-To: the site's own unproven, a second one, or a free mailbox."""
 
 from collections.abc import Iterator
 
@@ -19,10 +19,25 @@ _PROGRAM = lazy_pattern(
 )
 
 
-def signs(sender: Sender) -> Iterator[Sign]:
+def second_sender(sender: Sender) -> Iterator[Sign]:
+    """SECOND_SENDER. Mail programs show one address, and servers may have checked another."""
+    if len(set(addresses := sender.message.origin.addresses)) > 1:
+        yield "several addresses", f"From holds {' and '.join(filter(None, addresses))}"
+
+
+def reply_to(sender: Sender) -> Iterator[Sign]:
+    """REPLY_TO_FREEMAIL. Small firms and contact forms all do this, so alone it adds nothing."""
+    address, known = sender.reply_to, sender.case.acquaintance
+    if sender.replies_go_elsewhere() and not (
+        known.knows(address) or sender.directory.is_protected(address)
+    ):
+        detail = f"replies go to {address}, not to {sender.address or 'the sender'}"
+        yield "through a service" if sender.is_service else "replies to free mail", detail
+
+
+def own_domain(sender: Sender) -> Iterator[Sign]:
+    """OWN_DOMAIN_SPOOF: the site's domain in From, on mail from outside that does not prove it."""
     case, site = sender.case, sender.case.config.site
-    if not site.domains:
-        return
     claimed = next(filter(site.owns, map(domain_of, case.message.origin.addresses)), None)
     if claimed is None or case.authentication.passed or _stayed_in_tenant(sender):
         return
@@ -38,19 +53,19 @@ def signs(sender: Sender) -> Iterator[Sign]:
     kind = "own domain, from a program" if is_program else "own domain, not authenticated"
     is_listed = sender.is_list_post and not site.owns(sender.bounce_host)
     if not (is_alone or _COMPLETED_NAME.match(sender.field("from"), 0, 500)):
-        yield Sign("own domain beside another address", f"{detail}, and names a second sender")
+        yield "own domain beside another address", f"{detail}, and names a second sender"
     elif agent := "a list" if is_listed else _proven_agent(sender):
-        yield Sign("own domain, through a list or service", f"{detail} through {agent}")
+        yield "own domain, through a list or service", f"{detail} through {agent}"
     elif authentication.known or case.config.senders.trusted_servers:
         if not _is_mailing(sender) and (person := protected_person(sender)):
-            yield Sign("own domain, with a protected name", f"{detail} in the name of {person}")
+            yield "own domain, with a protected name", f"{detail} in the name of {person}"
         if not sender.is_automatic and (host := _foreign_button(sender)):
-            yield Sign("own domain, leading elsewhere", f"{detail}, and leads only to {host}")
-        yield Sign(kind, f"{detail} without authentication")
+            yield "own domain, leading elsewhere", f"{detail}, and leads only to {host}"
+        yield kind, f"{detail} without authentication"
     elif sender.field("dkim-signature"):
-        yield Sign("own domain, signature unchecked", f"{detail}; nothing checked its signature")
+        yield "own domain, signature unchecked", f"{detail}; nothing checked its signature"
     else:
-        yield Sign(kind, f"{detail} unsigned")
+        yield kind, f"{detail} unsigned"
 
 
 def _is_mailing(sender: Sender) -> bool:

@@ -1,16 +1,35 @@
-"""The administrator's `[[rules]]`, each searched for in decoded text. A rule counts once."""
+"""What the message itself holds: the test string, odd writing, and the administrator's patterns."""
 
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
+from mailfilter.checks.points import found
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.decoding import decode_field, visible
 from mailfilter.verdict import Finding
 
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+_RAW_REACH = 1 << 20  # bytes of the raw message, besides its decoded text
+_SHOWN_WORDS = 3
 _MAX_FIELDS, _MAX_FIELD_CHARACTERS = 100, 24_000
 
 
-def check(case: Case) -> Iterator[Finding]:
+def gtube(case: Case) -> Iterator[Finding]:
+    if GTUBE in case.message.body or case.raw.find(GTUBE.encode(), 0, _RAW_REACH) >= 0:
+        yield found("GTUBE", "the GTUBE test string")
+
+
+def reading(case: Case) -> Iterator[Finding]:
+    message = case.message
+    if message.unread:
+        yield found("PARTLY_READ", f"too much work to read it all: {message.unread}")
+    if message.mixed_words:
+        words = ", ".join(message.mixed_words[:_SHOWN_WORDS])
+        yield found("MIXED_SCRIPTS", f"words that mix alphabets: {words}")
+
+
+def rules(case: Case) -> Iterator[Finding]:
+    """Each of `[[rules]]` is searched for in decoded text, and counts once."""
     texts: dict[tuple[str, str], list[bytes]] = {}
     for rule in case.config.rules:
         where = rule.place, rule.header.lower()
