@@ -122,7 +122,7 @@ def test_a_bad_setting_is_refused_by_name(checker, table, cause):
 def test_the_documented_settings_load(tmp_path):
     """They are only loaded, since they name real lists."""
     samples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/senders.md").read_text(), re.DOTALL)
-    for sample in samples:
+    for sample in [*samples, (ROOT / "examples/dns-lists.toml").read_text()]:
         (tmp_path / "config.toml").write_text(sample)
         config = load_config(tmp_path / "config.toml")
     assert config.dns.resolver is None
