@@ -20,7 +20,7 @@ from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
 from mailfilter.featurize.mime.fields import header_end, header_start
 from mailfilter.headers import splice
-from mailfilter.outgoing.limits import Sending, count
+from mailfilter.outgoing.limits import Sending, count, is_clear_spam
 from mailfilter.outgoing.signing import Key, new_key_file, signatures
 from mailfilter.verdict import Unscanned
 
@@ -32,7 +32,7 @@ _AUTHORS_FIELD = re.compile(
     rb"|content-[\w-]+|user-agent|x-mailer):.*\n(?:[ \t].*\n)*"
 )
 
-Run = list[str | None]  # for each message, its digest if it reached `hold_score`
+Run = list[str | None]  # for each message, its digest if it counts towards a hold
 
 
 def as_submitted(raw: bytes) -> bytes:
@@ -53,8 +53,7 @@ def runs_of(scratch: Path, corpus: str, label: str) -> dict[str, Run]:
             for path in groups.keys() & paths:
                 case = engine.assess(as_submitted(path.read_bytes()), LOGGED_IN)
                 sender = case.message.origin.address if label == "ham" else ""
-                counts = case.verdict.score >= engine.config.outgoing.hold_score
-                judged[path] = sender, case.identity.hex() if counts else None
+                judged[path] = sender, case.identity.hex() if is_clear_spam(case) else None
     runs = collections.defaultdict[str, Run](list)
     for path, group in groups.items():
         sender, spam = judged[path]

@@ -200,11 +200,11 @@ def _dns(config: Config) -> Iterator[Diagnosis]:
 def _outgoing(config: Config) -> Iterator[Diagnosis]:
     stopped = [one for one in usage(config, time.time()) if one.state != "near"]
     for one in stopped:
-        advice = "Change the password if it was stolen, or give the name an exception. Then run "
-        advice += f"`mailfilter outgoing release {shlex.quote(one.name)}`."
-        yield Diagnosis(
-            "failed" if one.state == "held" else "warning", "outgoing", str(one), advice
-        )
+        is_held = one.state == "held"
+        remedy = "correct the verdicts, or use `never_hold`" if is_held else "use `exceptions`"
+        advice = f"Change the password if it was stolen. If the mail is wanted, {remedy}. "
+        advice += f"Then run `mailfilter outgoing release {shlex.quote(one.name)}`."
+        yield Diagnosis("failed" if is_held else "warning", "outgoing", str(one), advice)
     if not stopped:
         yield Diagnosis("ok", "outgoing", "nobody is held, or at a limit")
 

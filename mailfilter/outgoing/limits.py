@@ -8,6 +8,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from mailfilter.checks.case import Case
+from mailfilter.checks.points import OF_MODEL
 from mailfilter.config.outgoing import LATEST_MESSAGES
 from mailfilter.config.settings import Config
 from mailfilter.errors import MissingInputError
@@ -18,6 +20,7 @@ from mailfilter.ledger.tables import Tables
 from mailfilter.state.folder import State, owner_of
 
 HOUR, DAY = 3_600, 86_400
+_TERSE_CHARACTERS, _TERSE_POINTS = 150, 5
 _SENT, _STOPS = "mailfilter_outgoing", "mailfilter_outgoing_stops"
 _FORMAT_1 = (
     f"""CREATE TABLE {_SENT} (name TEXT NOT NULL, time DOUBLE PRECISION NOT NULL,
@@ -42,6 +45,7 @@ class Sending(NamedTuple):
     time: float
     recipients: int
     spam: str | None  # for spam, a digest that is the same for each retry of the message
+    has_id: bool = True  # without a Message-ID, a retry cannot be told from a new message
 
 
 class Stop(NamedTuple):
@@ -62,6 +66,20 @@ class Usage(NamedTuple):
         how = "reached" if self.state == "limited" else "is near"
         used = f"{self.recipients:,} of {self.limit:,} recipients in the last hour"
         return f"{self.name} {how} the limit, with {used}"
+
+
+def is_clear_spam(case: Case) -> bool:
+    """Whether it counts towards a hold.
+
+    A few words are poor evidence: "Your invoice is attached." scores as spam, and a clerk sends it
+    all day. So unless more than its wording is at fault, a shorter message needs a higher score.
+    """
+    needed, message = case.config.outgoing.hold_score, case.message
+    leads_away = any(not case.config.site.owns(link.host) for link in message.links)
+    has_more = any(one.points > 0 and not OF_MODEL.fullmatch(one.name) for one in case.findings)
+    if not (leads_away or has_more):
+        needed += _TERSE_POINTS * max(0, 1 - len(message.own_text) / _TERSE_CHARACTERS)
+    return case.verdict.score >= needed
 
 
 def limit_of(config: Config, name: str) -> int:
@@ -86,6 +104,7 @@ def count(config: Config, sending: Sending) -> Stop | None:
             reason = "limit"
         spam = _latest_spam(ledger, name) if sending.spam else set()
         is_new_spam = sending.spam is not None and sending.spam not in spam
+        is_new_spam &= sending.has_id or not reason  # it may be a retry, at the limit
         if is_new_spam and 0 < _spam_to_hold(config, name) <= len(spam) + 1:
             reason = "spam"
         if is_new_spam or not reason:  # spam that waits at the limit still leads to a hold

@@ -16,7 +16,7 @@ from mailfilter.config.settings import Config
 from mailfilter.engine import Engine, Scan
 from mailfilter.envelope import Envelope, completed, header_of, is_outgoing
 from mailfilter.errors import describe
-from mailfilter.featurize.message import Message
+from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.headers import splice
 from mailfilter.outgoing import limits
@@ -54,25 +54,24 @@ class OutgoingGuard:
         self._config, self._keys = config, list(map(Key, config.signing))
 
     async def admit(
-        self, engine: Engine, scan: Scan, message: Spool, envelope: Envelope
+        self, engine: Engine, scan: Scan, raw: Bytes, envelope: Envelope
     ) -> Outgoing | None:
-        """None for mail that is not outgoing. Raises Deferred."""
+        """None for mail that is not outgoing. `raw` needs only its header. Raises Deferred."""
         config, case = self._config, scan.case
-        header = case.message if case else _header(message, envelope)
+        header = case.message if case else header_of(raw)
         envelope = case.envelope if case else completed(envelope, header, config.site)
         if not is_outgoing(envelope, header, config.site):
             return None
-        spam = None
+        spam, has_id = None, bool(header.field("message-id"))
         if case and case.verdict.is_spam and case.owner != SITE:
             case = engine.scan_for(scan, SITE).case  # one colleague's taste must hold nobody
-        if case and case.verdict.score >= config.outgoing.hold_score:
-            # Without a Message-ID, a retry cannot be recognised.
-            spam = (case.identity if header.field("message-id") else os.urandom(16)).hex()
+        if case and limits.is_clear_spam(case):
+            spam = (case.identity if has_id else os.urandom(16)).hex()
         sender = envelope.mail_from or envelope.auth_user or header.origin.address
         name, address = (
             owner_of(n, config.aliases) for n in (envelope.auth_user or sender, sender)
         )
-        sending = limits.Sending(name, address, time.time(), len(envelope.recipients), spam)
+        sending = limits.Sending(name, address, time.time(), len(envelope.recipients), spam, has_id)
         # The quarantine's own mail is not counted, unless a login sends it on.
         is_our_own = case and case.has("RELEASED", "DIGEST") and not envelope.auth_user
         if not is_our_own and (stop := await self._in_ledger(limits.count, sending)):
@@ -98,6 +97,7 @@ class OutgoingGuard:
         except Exception as error:
             log("cannot sign", name=outgoing.sending.name, cause=describe(error))
             self._metrics.count_deferral("signing")
+            await self.uncount(outgoing)
             raise Deferred(_UNSIGNED) from error
 
     async def uncount(self, outgoing: Outgoing | None) -> None:
@@ -132,10 +132,3 @@ def _alert(command: tuple[str, ...], facts: dict[str, str]) -> None:
         subprocess.run(command, input=b"", env=environment, timeout=_COMMAND_SECONDS, check=True)
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         log("`alert_command` failed", cause=describe(error))
-
-
-def _header(message: Spool, envelope: Envelope) -> Message:
-    """Of a message that was not scanned. If it was not even kept, the sender stands for From."""
-    if message.too_large or message.error:
-        return Message("", "", [("from", envelope.mail_from or "")])
-    return header_of(message.content())

@@ -7,9 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mailfilter.config.settings import load_config
+from mailfilter.engine import Engine
 from mailfilter.errors import ConfigError
-from mailfilter.outgoing.limits import DAY, HOUR, Sending, Stop, count, release, uncount, usage
+from mailfilter.outgoing.limits import (
+    DAY,
+    HOUR,
+    Sending,
+    Stop,
+    count,
+    is_clear_spam,
+    release,
+    uncount,
+    usage,
+)
+from mailfilter.verdict import Finding
 from tests.mail import command
+from tests.support import letter
 
 LIMITED, HELD = Stop("limit", is_new=True), Stop("spam", is_new=True)
 
@@ -68,6 +81,30 @@ def test_a_run_of_spam_holds_all_mail_until_it_is_released(configured, location)
 def test_spam_that_waits_at_the_limit_leads_to_a_hold(configured):
     config = configured("recipients_per_hour = 1")
     assert [send(config, n, spam=str(n)) for n in range(5)][::4] == [None, HELD]
+
+
+def test_retries_at_the_limit_without_a_message_id_hold_nobody(configured):
+    config = configured("recipients_per_hour = 1")
+    retries = [Sending("ada", "ada", n, 2, str(n), has_id=False) for n in range(9)]
+    assert {count(config, retry).reason for retry in retries} == {"limit"}
+
+
+@pytest.mark.parametrize(
+    ("text", "others", "counts"),
+    [
+        ("Your invoice is attached.", [], False),
+        ("Please find attached invoice 1002. Payment is due within 30 days.", [], False),
+        ("Your invoice is at https://pay.example.org/1", [], False),
+        ("Your invoice is at https://pay.example.net/1", [], True),
+        ("Your invoice is attached.", [Finding("DANGEROUS_ATTACHMENT", 2.5)], True),
+        ("Your invoice is attached. " * 6, [], True),
+    ],
+)
+def test_a_few_words_alone_do_not_count_towards_a_hold(configured, text, others, counts):
+    case = Engine(configured('[site]\ndomains = ["example.org"]')).assess(letter(text))
+    case.findings[:] = [Finding("TEXT_99", 7.6), *others]
+    vars(case).pop("verdict", None)
+    assert is_clear_spam(case) == counts
 
 
 @pytest.mark.parametrize(

@@ -216,8 +216,14 @@ def test_a_bad_key_stops_a_start_and_a_reload(proxy, hop, config):
     assert (refused.returncode, b"example.com: not an RSA" in refused.stderr) == (78, True)
 
 
-def test_the_milter_defers_what_it_cannot_sign(config, enter):
+def test_the_milter_defers_what_it_cannot_sign_and_does_not_count_it(config, enter):
     mta = enter(MailServer(enter(Server("milter", "--max-message-bytes", 100))))
-    mta.socket.sendall(packet(b"D", b"M{auth_authen}\0ada\0"))
-    mta.begin(letter())
-    assert mta.end()[2].startswith(b"y451 4.3.0 The message could not be signed")
+
+    def answer(sender):
+        mta.socket.sendall(packet(b"D", b"M{auth_authen}\0ada\0"))
+        mta.begin(letter(sender=sender))
+        return mta.end()[2]
+
+    for _ in range(13):
+        assert answer("ada@example.org").startswith(b"y451 4.3.0 The message could not be signed")
+    assert answer("ada@example.net") == b"c"  # From decides, and not the envelope

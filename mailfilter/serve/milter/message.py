@@ -5,8 +5,10 @@ fields are counted apart from the copy, so they are removed even if that is too 
 """
 
 import collections
+import contextlib
 
 from mailfilter import headers
+from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.policy import Action
 from mailfilter.serve.milter import wire
 from mailfilter.serve.spool import Spool
@@ -29,7 +31,7 @@ class Incoming:
         self.recipients: list[str] = []
         self.has_content = self.has_unkept_recipients = False
         self._prefix, self._results_name = prefix, results_name
-        self._of_interest = prefix.lower().encode(), _RESULTS, b"subject"
+        self._of_interest = prefix.lower().encode(), _RESULTS, b"subject", b"from"
         self._space = b"" if leading_space else b" "  # what the mail server took from a value
         self._in_body = False
         self._numbers: collections.Counter[bytes] = collections.Counter()
@@ -37,10 +39,17 @@ class Incoming:
         self._forged_count = self._forged_bytes = 0
         self._subject: tuple[bytes, bytes] | None = None
         self._note: headers.Note | None = None
+        self._from = b""
 
     @property
     def has_too_many_forged(self) -> bool:
         return self._forged_count > MAX_FORGED_FIELDS or self._forged_bytes > _MAX_FORGED_NAME_BYTES
+
+    def content_or_from(self) -> Bytes:
+        """Even if the copy could not be kept, From tells whether the message must be signed."""
+        with contextlib.suppress(OSError, ValueError):
+            return self.copy.content()
+        return self._from
 
     def add_recipient(self, address: str) -> None:
         if len(self.recipients) < _KEPT_RECIPIENTS:
@@ -62,6 +71,8 @@ class Incoming:
             self._count(_RESULTS, is_forged=headers.claims_our_results(value, self._results_name))
         elif self._subject is None and key.strip() == b"subject":
             self._subject = name.strip(), value
+        elif key.strip() == b"from":
+            self._from = line
 
     def add_body(self, chunk: bytes) -> None:
         self.copy.write(chunk if self._in_body else b"\r\n" + chunk)

@@ -158,7 +158,8 @@ class MilterSession(Session):
         fate, signatures, guard = None, [], self.service.outgoing
         if not self._is_probe:
             try:
-                outgoing = await guard.admit(self._engine, scans.shared, message.copy, envelope)
+                raw = message.content_or_from()
+                outgoing = await guard.admit(self._engine, scans.shared, raw, envelope)
                 signatures = await guard.sign(outgoing, scan, message.copy)
             except Deferred as deferred:
                 fate, refusal = "defer", f"451 {deferred}"

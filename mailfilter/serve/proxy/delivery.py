@@ -128,7 +128,7 @@ class Delivery:
         scans = await self.service.scan_each(self.engine, message, envelope)
         whole.scan = scans.shared  # for the record, if it is deferred
         self.outgoing = await self.service.outgoing.admit(
-            self.engine, scans.shared, message, envelope
+            self.engine, scans.shared, message.content(), envelope
         )
 
         def stands_apart(scan: Scan) -> bool:
