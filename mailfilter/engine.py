@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from mailfilter.checks import FACTS, RULINGS, checks_of
+from mailfilter.checks import FACTS, RULINGS, checks_of, classics
 from mailfilter.checks.case import Case, Check
 from mailfilter.checks.points import refuse_wrong_names
 from mailfilter.config.settings import Config
@@ -226,7 +226,10 @@ class Engine:
                 case.lookups = dns_check.conclude()
 
     def _judge(self, cases: list[Case]) -> None:
-        _apply(self._checks, [case for case in cases if not case.apply_ruling(RULINGS)])
+        cases = [case for case in cases if not case.apply_ruling(RULINGS)]
+        if classics.vote in self._checks:
+            classics.take_votes(cases)
+        _apply(self._checks, cases)
 
     def _decide(self, case: Case) -> Scan:
         verdict = self.verdict(case)

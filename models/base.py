@@ -156,7 +156,9 @@ class LinearClassifier(Classifier):
 
     def _log_odds(self, X: Any) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
-            log_odds: Floats = X @ self.coef_[0] + self.intercept_[0]
+            # Under BLAS, a row's last digits would depend on the rows asked with it.
+            sums = X @ self.coef_[0] if hasattr(X, "tocsr") else (X * self.coef_).sum(axis=1)
+            log_odds: Floats = sums + self.intercept_[0]
         return log_odds if np.isfinite(log_odds).all() else np.nan_to_num(log_odds)
 
     def weights(self) -> Floats:

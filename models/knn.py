@@ -4,11 +4,10 @@ A query costs training rows × features. Of rows at the same distance the earlie
 answer does not depend on the machine's BLAS or on the other rows asked with it.
 """
 
-from collections.abc import Iterator
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mailfilter.models.base import Bools, Classifier, Floats, Indices
 from mailfilter.models.transforms import Transform
@@ -18,8 +17,10 @@ WEIGHTS = ("uniform", "distance")
 
 EXTRA_VOTES = 0.5  # for each class, so that unanimous neighbours give finite log-odds
 _LARGEST = 1e150  # its square is still finite
-_BLOCK_CELLS = 1 << 20
-_ROUNDING = 1e-12
+_BLOCK_CELLS = 1 << 17
+_GROUPS_A_NEIGHBOUR = 8
+# float32's error for each feature, with a margin, and the squares for which that bound holds.
+_ROUNDING, _SMALLEST_SQUARE, _LARGEST_SQUARE = 2e-6, 1e-30, 1e30
 
 
 class KNearestNeighbors(Classifier):
@@ -52,7 +53,9 @@ class KNearestNeighbors(Classifier):
             raise ValueError(f"weights must be one of {', '.join(WEIGHTS)}, not {self.weights!r}")
         self._scale = Transform("standard").fit(X).scale_ if self.metric == "scaled" else None
         self.points_, self.is_spam_ = self._placed(X), is_spam
-        self._squares: Floats = np.einsum("ij,ij->i", self.points_, self.points_)
+        with np.errstate(over="ignore"):
+            self._columns = self.points_.T.astype(np.float32, order="C")
+            self._squares = np.einsum("ij,ij->j", self._columns, self._columns)
 
     def _placed(self, X: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -73,29 +76,34 @@ class KNearestNeighbors(Classifier):
     def _nearest(self, X: Floats) -> tuple[Floats, Indices]:
         count = min(self.n_neighbors, len(self.points_))
         distances, rows = np.empty((len(X), count)), np.empty((len(X), count), dtype=np.intp)
-        search = self._l1_candidates if self.metric == "l1" else self._euclidean_candidates
-        for index, (candidates, lengths) in enumerate(search(self._placed(X), count)):
-            nearest = lengths.argsort(kind="stable")[:count]
-            distances[index], rows[index] = lengths[nearest], candidates[nearest]
+        step = max(1, _BLOCK_CELLS // len(self.points_))
+        for start in range(0, len(X), step):
+            queries = self._placed(X[start : start + step])
+            asked, found = np.divmod(self._candidates(queries, count), len(self.points_))
+            gaps = np.abs(self.points_[found] - queries[asked])
+            lengths = gaps.sum(axis=1) if self.metric == "l1" else np.sqrt((gaps**2).sum(axis=1))
+            firsts = asked.searchsorted(np.arange(len(queries)))[:, np.newaxis]
+            best = np.lexsort((lengths, asked))[firsts + np.arange(count)]
+            distances[start : start + step], rows[start : start + step] = lengths[best], found[best]
         return distances, rows
 
-    def _l1_candidates(self, queries: Floats, count: int) -> Iterator[tuple[Indices, Floats]]:
-        gaps = np.empty_like(self.points_)
-        for query in queries:
-            lengths = np.abs(np.subtract(self.points_, query, out=gaps), out=gaps).sum(axis=1)
-            candidates = np.flatnonzero(lengths <= np.partition(lengths, count - 1)[count - 1])
-            yield candidates, lengths[candidates]
+    def _candidates(self, queries: Floats, count: int) -> Indices:
+        """The cells of a table of queries by training rows that are worth measuring exactly."""
+        if self.metric == "l1":
+            ranks = np.array([np.abs(self.points_ - query).sum(axis=1) for query in queries])
+            return np.flatnonzero(ranks <= _cutoffs(ranks, count))
+        with np.errstate(over="ignore", invalid="ignore"):
+            ranks = (-2 * queries).astype(np.float32) @ self._columns
+            ranks += self._squares
+            cutoffs, squares = _cutoffs(ranks, count), (queries**2).sum(axis=1, keepdims=True)
+            squares[squares > _LARGEST_SQUARE] = np.inf
+            slack = _ROUNDING * (queries.shape[1] + 3) * (abs(cutoffs) + squares) + _SMALLEST_SQUARE
+            # Negated, so that what overflowed to NaN is measured too.
+            return np.flatnonzero(~(ranks > (cutoffs + slack).astype(np.float32)))
 
-    def _euclidean_candidates(
-        self, queries: Floats, count: int
-    ) -> Iterator[tuple[Indices, Floats]]:
-        """A matrix product ranks all rows; those within its rounding error are measured exactly."""
-        block_rows = max(1, _BLOCK_CELLS // len(self.points_))
-        for start in range(0, len(queries), block_rows):
-            block = queries[start : start + block_rows]
-            ranks = self._squares - (2 * block) @ self.points_.T
-            cutoffs = np.partition(ranks, count - 1, axis=1)[:, count - 1]
-            for query, rank, cutoff in zip(block, ranks, cutoffs, strict=True):
-                slack = _ROUNDING * (abs(cutoff) + query @ query)
-                candidates = np.flatnonzero(rank <= cutoff + slack)
-                yield candidates, np.sqrt(np.square(self.points_[candidates] - query).sum(axis=1))
+
+def _cutoffs(ranks: NDArray[np.floating], count: int) -> Floats:
+    """For each row, a value that `count` of its ranks do not exceed, and seldom many more."""
+    size = max(1, ranks.shape[1] // (_GROUPS_A_NEIGHBOUR * count))
+    least = np.minimum.reduceat(ranks, np.arange(0, ranks.shape[1], size), axis=1)
+    return np.sort(least, axis=1)[:, count - 1 : count]

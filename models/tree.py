@@ -63,10 +63,7 @@ class DecisionTree(Classifier):
         self.nodes_ = _grow(X, is_spam)
 
     def _log_odds(self, X: Floats) -> Floats:
-        return np.array([self.leaf_of(row.tolist()).log_odds for row in X])
-
-    def leaf_of(self, row: list[float]) -> Node:
-        return self.nodes_[_walk(self.nodes_, row)[-1]]
+        return np.array([self.nodes_[_walk(self.nodes_, row.tolist())[-1]].log_odds for row in X])
 
     def node_array(self) -> NDArray[np.void]:
         check_fitted(self)

@@ -53,6 +53,7 @@ class Case:
         self.raw, self.message, self.envelope = raw, message, envelope
         self.config, self.owner = config, owner
         self.lookups = NO_LOOKUPS  # the engine sets this before any check that reads it
+        self.vote: float | None = None  # and this: the classic classifiers' log-odds
         self.peer = envelope.ip  # the client as the mail server named it, which may be a gateway
         self.findings: list[Finding] = []
         self.is_ruled = False

@@ -25,10 +25,16 @@ def check(case: Case) -> Iterator[Explained]:
     yield Explained(finding, parts)
 
 
+def take_votes(cases: list[Case]) -> None:
+    """All at once, which is much quicker. They vote until the user's own mail takes over."""
+    if cases and cases[0].models.text.manifest.has_vote:
+        texts = [case.message.readings()[0].text[:_VOTED_CHARACTERS] for case in cases]
+        votes = cases[0].models.classics.log_odds_of_texts("vote", texts)
+        for case, log_odds in zip(cases, votes.tolist(), strict=True):
+            case.vote = log_odds
+
+
 def vote(case: Case) -> Iterator[Finding]:
-    """It has a say until the user's own mail takes over."""
-    if case.models.text.manifest.has_vote:
-        text = case.message.readings()[0].text[:_VOTED_CHARACTERS]
-        log_odds = case.models.classics.log_odds("vote", text)
-        points = MAX_VOTE_POINTS * (2 * probability_of(log_odds) - 1)
-        yield Finding(finding_name("vote", log_odds), points, "the classic classifiers' vote")
+    if case.vote is not None:
+        points = MAX_VOTE_POINTS * (2 * probability_of(case.vote) - 1)
+        yield Finding(finding_name("vote", case.vote), points, "the classic classifiers' vote")

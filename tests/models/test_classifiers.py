@@ -177,6 +177,18 @@ def test_knn_is_exact_far_from_the_origin_and_prefers_earlier_rows():
     assert (distances.tolist(), rows.tolist()) == ([[0, 1, 1]], [[4, 1, 2]])
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e-21, 1, 1e14, 1e19, 1e100])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_knn_finds_what_a_plain_search_does_at_any_scale(unit, offset):
+    random = np.random.default_rng(0)
+    rows = (random.integers(0, 4, (2060, 6)) + random.choice([0, 1e-6], (2060, 6)) + offset) * unit
+    points, queries = rows[:1960], rows[1960:]
+    found = KNearestNeighbors().fit(points, np.arange(1960) % 2).kneighbors(queries)[1]
+    for query, neighbours in zip(queries, found, strict=True):
+        lengths = np.sqrt(((points - query) ** 2).sum(axis=1))
+        assert neighbours.tolist() == lengths.argsort(kind="stable")[:5].tolist()
+
+
 def test_tree_splits_where_scikit_learn_does():
     X, y = blobs(gap=1)
     theirs = DecisionTreeClassifier(criterion="entropy", max_depth=2).fit(X, y).tree_

@@ -52,7 +52,9 @@ def test_batch_scores_equal_single_scores(fitted):
     texts = [HAM[0], SPAM[0], "unheard of words", ""]
     batch = learning.log_odds_by_model(fitted, learning.Examples.of_texts(texts, [0, 1, 0, 0]))
     for name in CLASSIC_MODELS:
-        assert batch[name] == pytest.approx([fitted.log_odds(name, text) for text in texts])
+        singly = [fitted.log_odds(name, text) for text in texts]
+        assert batch[name] == pytest.approx(singly)
+        assert fitted.log_odds_of_texts(name, texts).tolist() == singly
 
 
 def test_comparison_is_held_out_and_the_result_has_seen_every_row(on_table):

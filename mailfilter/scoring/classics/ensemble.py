@@ -58,16 +58,18 @@ class Classics:
 
     def log_odds(self, name: str, text: str) -> float:
         """Above 0 where the named model calls `text` spam, below 0 otherwise."""
-        its_words = words(text)
-        features = None if name == "bayes" else spambase_features(text, its_words)[np.newaxis]
-        presence = self.presence(text, its_words) if name in ("bayes", "vote") else None
-        return float(self.log_odds_of_rows(name, features, presence)[0])
+        return float(self.log_odds_of_texts(name, [text])[0])
 
-    def presence(self, text: str, its_words: list[str] | None = None) -> Floats:
-        """The one row that Naive Bayes sees of `text`."""
-        row = np.zeros((1, len(self.vocabulary.stems)))
-        row[0, self.vocabulary.columns(text, its_words)] = 1
-        return row
+    def log_odds_of_texts(self, name: str, texts: Sequence[str]) -> Floats:
+        features = np.zeros((len(texts), _FEATURES))
+        presence = np.zeros((len(texts), len(self.vocabulary.stems)))
+        for row, text in enumerate(texts):
+            its_words = words(text)
+            if name != "bayes":
+                features[row] = spambase_features(text, its_words)
+            if name in ("bayes", "vote"):
+                presence[row, self.vocabulary.columns(text, its_words)] = 1
+        return self.log_odds_of_rows(name, features, presence)
 
     def log_odds_of_rows(self, name: str, features: Any, presence: Any) -> Floats:
         """`log_odds` for rows of raw Spambase features and of the vocabulary's stems."""

@@ -38,7 +38,9 @@ class Reading:
         return cls(classics, features, " ".join(WORDS[column] for column in present))
 
     def log_odds(self, name: str) -> float:
-        presence = self.classics.presence(self.text) if name in ("bayes", "vote") else None
+        presence = np.zeros((1, len(self.classics.vocabulary.stems)))
+        if name in ("bayes", "vote"):
+            presence[0, self.classics.vocabulary.columns(self.text)] = 1
         return float(self.classics.log_odds_of_rows(name, self.features[np.newaxis], presence)[0])
 
     def tree(self, name: str) -> DecisionTree:
