@@ -8,16 +8,19 @@ from mailfilter.featurize.patterns import lazy_pattern
 
 IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
 
-# Not ipaddress's `is_private`, which also covers the ranges that are kept for examples and tests.
-_PRIVATE = (
-    *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16"),
-    *("172.16.0.0/12", "192.168.0.0/16", "::/127", "fc00::/7", "fe80::/10"),
-    # Microsoft 365 passes mail between its own servers on these, one for each region.
-    *[f"2603:10{region}6::/32" for region in "89abcde"],
+# How their standard forms start. Not ipaddress's `is_private`, which is slow, and also covers the
+# ranges that are kept for examples and tests.
+_PRIVATE = lazy_pattern(
+    r"(?:0|10|127|169\.254|192\.168)\."
+    r"|172\.(?:1[6-9]|2\d|3[01])\.|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7])\."  # a /12 and a /10
+    r"|::1?\Z|f[cd]\w\w:|fe[89ab]\w:"  # ::/127, fc00::/7 and fe80::/10
+    r"|2603:10[89a-e]6:"  # Microsoft 365 passes mail between its own servers on these
 )
-_PRIVATE_IPV4_STARTS = tuple(f"{net.partition('.')[0]}." for net in _PRIVATE if "." in net)
-_OCTET = r"(?:25[0-5]|(?:2[0-4]|1[0-9]|[1-9])?[0-9])"
-_STANDARD_IPV4 = lazy_pattern(rf"(?:{_OCTET}\.){{3}}{_OCTET}")
+_OCTET, _GROUP = r"(?:25[0-5]|(?:2[0-4]|1[0-9]|[1-9])?[0-9])", r"[1-9a-f][0-9a-f]{0,3}+"
+_USUAL = lazy_pattern(
+    rf"(?:{_OCTET}\.){{3}}{_OCTET}|(?:{_GROUP}:){{1,4}}(?::{_GROUP}){{1,2}}"
+    rf"|(?:{_GROUP}:){{7}}{_GROUP}"
+)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -29,18 +32,15 @@ def parse_ip(text: str) -> IpAddress | None:
     return None
 
 
-@functools.lru_cache(maxsize=1024)
 def standard_ip(text: str) -> str | None:
     """As `parse_ip` and back, which is slow, and changes nothing in the usual case."""
-    if _STANDARD_IPV4.fullmatch(text):
+    if _USUAL.fullmatch(text):
         return text
     return None if (address := parse_ip(text)) is None else str(address)
 
 
 def is_private(ip: str) -> bool:
-    if not ip.startswith(_PRIVATE_IPV4_STARTS) and _STANDARD_IPV4.fullmatch(ip):
-        return False
-    return is_among(ip, _PRIVATE)
+    return _PRIVATE.match((standard_ip(ip) or "").partition("%")[0]) is not None
 
 
 @functools.lru_cache(maxsize=1024)

@@ -49,12 +49,15 @@ def read_route(fields: Sequence[tuple[str, str]]) -> list[Hop]:
                 route.append(Hop(ip, given[1], "", False, place))
             continue
         name, remarks, rest = parts.groups("")
-        remarks = _STATED_USER.sub("", remarks)
+        if "ident=" in remarks:
+            remarks = _STATED_USER.sub("", remarks)
         # A HELO or a certificate's name can hold a "by" and a "with" of its own.
         is_plain = " by " not in trace[parts.start(3) - 1 :].lower()
-        stated = _STATED_HELO.search(remarks)
+        stated = _STATED_HELO.search(remarks) if "lo=" in remarks or "LO " in remarks else None
+        if stated:
+            remarks = _STATED_HELO.sub("", remarks)
         # The name may be the client's own word, so an address in the remarks outranks it.
-        literal = _LITERAL.search(_STATED_HELO.sub("", remarks)) or _LITERAL.match(
+        literal = _LITERAL.search(remarks) or _LITERAL.match(
             f"[{name}]" if stated and name[0] != "[" else name  # Yahoo writes it bare
         )
         protocol = (_PROTOCOL.match(rest) or ("", ""))[1].upper() if is_plain else ""

@@ -18,7 +18,7 @@ _SENTENCE_END, _STOP = lazy_pattern(r"[.!?]\s|。|://"), "\x01"
 _UNSPACED = lazy_pattern("[\u1100-\u11ff\u3040-\u9fff]")  # Korean, Japanese and Chinese
 _SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 
-_Phrase = tuple[str, str, list[str]]  # its topic, how it starts, and what may end it
+_Phrase = tuple[str, str, str, list[str]]  # topic, longest word, how it starts, what may end it
 
 
 def topics_in(text: str) -> dict[str, str]:
@@ -26,13 +26,14 @@ def topics_in(text: str) -> dict[str, str]:
     text = _SENTENCE_END.sub(f" {_STOP} ", text)
     words = _folded(text).encode(errors="replace").translate(_SPACES).decode().split()
     text, phrases = f" {' '.join(words)} ", _phrases()
-    keys = {word[:_KEY] for word in words}
-    if not text.isascii() and _UNSPACED.search(text):
-        keys.add("")
+    by_key = {"": text} if not text.isascii() and _UNSPACED.search(text) else {}
+    for word in set(words):
+        if (key := word[:_KEY]) in phrases:
+            by_key[key] = by_key.get(key, "") + word
     found: dict[str, str] = {}
-    for key in sorted(keys & phrases.keys()):
-        for topic, start, endings in phrases[key]:
-            if start in text and topic not in found and (said := _match(text, start, endings)):
+    for key, alike in sorted(by_key.items()):
+        for topic, word, start, endings in phrases[key]:
+            if word in alike and topic not in found and (said := _match(text, start, endings)):
                 found[topic] = unicodedata.normalize("NFC", said.strip())
     return found
 
@@ -70,6 +71,7 @@ def _phrases() -> dict[str, list[_Phrase]]:
                 endings = [edge + ending for ending in rest.split("|")] if rest else [""]
                 for start in starts.split("|"):
                     *whole, last = start.split(" ")
-                    key = edge and max([last * (len(last) >= _KEY), *whole], key=len)[:_KEY]
-                    filed.setdefault(key, []).append((topic, edge + start, endings))
+                    word = max([last * (len(last) >= _KEY), *whole], key=len) if edge else start
+                    key = edge and word[:_KEY]
+                    filed.setdefault(key, []).append((topic, word, edge + start, endings))
     return filed
