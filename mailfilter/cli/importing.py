@@ -51,7 +51,8 @@ def import_mail(
             print(f"Discarded {plural(ledger.erase(owner), 'learned message')}.")
             reset = False
         if part.mailboxes:
-            _print_intake(intake, teach(config, itertools.chain(first, entries), whose, "import"))
+            entries = itertools.chain(first, entries)
+            _print_intake(intake, teach(config, entries, whose, "import", updates_record=False))
         if digests:
             remember(ledger, store.state, whose, digests)
         if whose != owner:

@@ -187,6 +187,7 @@ def signature(path: str) -> Signature | None:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
+@functools.cache
 def shipped(name: str) -> Path:
     # importlib.resources would cost each `filter` run 8 ms of imports.
     return Path(importlib.import_module("mailfilter.data").__path__[0], name)

@@ -26,12 +26,17 @@ Forgetting = Literal["forgotten", "absorbed", "uncovered", "unknown"]
 
 
 def teach(
-    config: Config, entries: Iterable[Entry], user: str | None = None, kind: Kind = "correction"
+    config: Config,
+    entries: Iterable[Entry],
+    user: str | None = None,
+    kind: Kind = "correction",
+    *,
+    updates_record: bool = True,
 ) -> collections.Counter[Change]:
     """Labels messages for one user, or for the site. Only a correction counts before `train`.
 
     `intake.entry_of` makes an entry from a message's bytes. The entry names its source, and the
-    ledger adds the time.
+    ledger adds the time. `train` updates the record of senders itself, once it has its models.
     """
     owner = owner_of(user, config.aliases)
     changes: collections.Counter[Change] = collections.Counter()
@@ -52,7 +57,7 @@ def teach(
             _current_store(config, ledger).refresh([owner])
         elif dropped:
             changes["dropped"] = dropped
-        if kind != "automatic":
+        if updates_record and kind != "automatic":
             refresh_record(ledger, State(config.state_folder))
     return changes
 
