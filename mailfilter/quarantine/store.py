@@ -29,6 +29,7 @@ _ID = re.compile("[0-9]{20}")
 _ROW_BYTES = 1_000  # what a recipient's row counts towards the cap
 _BATCH = 200  # messages that expire in one transaction
 _MAX_WORDS = 20
+_MAX_SEARCHED = 640  # characters: PostgreSQL's index takes 2,704 bytes a row
 _FORMAT_1 = (
     """CREATE TABLE mailfilter_held (id TEXT NOT NULL, recipient TEXT NOT NULL, owner TEXT NOT NULL,
         state TEXT NOT NULL, score DOUBLE PRECISION NOT NULL, may_be_forged INTEGER NOT NULL,
@@ -36,6 +37,7 @@ _FORMAT_1 = (
         subject TEXT NOT NULL, opening TEXT NOT NULL, searched TEXT NOT NULL,
         PRIMARY KEY (id, recipient))""",
     "CREATE INDEX mailfilter_held_by_owner ON mailfilter_held (owner, id)",
+    "CREATE INDEX mailfilter_held_searched ON mailfilter_held (id, state, searched)",
     """CREATE TABLE mailfilter_held_mail (id TEXT PRIMARY KEY, size BIGINT NOT NULL,
         content BYTEA NOT NULL)""",
     "CREATE TABLE mailfilter_held_total (one INTEGER PRIMARY KEY, size BIGINT NOT NULL)",
@@ -116,12 +118,12 @@ class Quarantine:
         opening = " ".join(message.body[:1000].split())
         texts = [message.origin.as_written, message.origin.name, message.subject, opening]
         texts = [one_line(text, 320) for text in texts]
-        searched = " ".join([mail_from, *texts[:3], one_line(message.field("message-id"))])
+        searched = " ".join([one_line(message.field("message-id")), *texts[:3], mail_from])
         about = case.score, int(is_borrowed(case.findings)), mail_from, *texts
         held_id, rows = _id_at(time.time(), secrets.randbelow(10**7)), []
         for recipient in dict.fromkeys(recipients):
             owner = owner_of(recipient, self.config.aliases)
-            words = fold(f"{searched} {recipient} {owner}")
+            words = fold(f"{recipient} {owner} {searched}")[:_MAX_SEARCHED]
             rows.append((held_id, recipient, owner, "new", *about, words))
         size = len(content) + _ROW_BYTES * len(rows)
         with self.ledger.writing():

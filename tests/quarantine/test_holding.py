@@ -177,6 +177,13 @@ def test_held_mail_expires_after_its_days_and_no_sooner(site, location, monkeypa
         assert quarantine.size() == size
 
 
+def test_the_longest_texts_fit(site, location):
+    site.configure()
+    wide = "".join(chr(0x20000 + 97 * number) for number in range(400))
+    site.hold(spam(wide, f"{wide} <{wide}@example.net>", wide), ADA, mail_from=f"{wide}@x.example")
+    assert len(site.held("--text", ADA)) == 1
+
+
 @pytest.mark.parametrize("relay", ["maildir:/tmp/x", "smtp://a:b@127.0.0.1", "smtp://[::1]:99999"])
 def test_a_relay_that_cannot_work_is_refused(site, relay):
     with pytest.raises(ConfigError, match="`relay` must be"):
