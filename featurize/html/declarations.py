@@ -19,8 +19,10 @@ FONT_PIXELS, SCREEN_PIXELS = 16.0, 1024.0
 
 Pairs = tuple[tuple[str, Any], ...]
 _MAX_DECLARATION = 200
-_OPAQUE = lazy_pattern(
-    r"""/\*.*?(?:\*/|\Z)|"[^"]*+"?|'[^']*+'?|[uU]([rR][lL]\()[^)]*+""", re.DOTALL
+OPAQUE = lazy_pattern(  # a comment, a string, or the inside of a url() without quotes
+    r"""/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?"""
+    r"""|\((?<=[uU][rR][lL]\()(?!\s*+["'])[^)]*+""",
+    re.DOTALL,
 )
 _ESCAPE = lazy_pattern(r"\\(?:([0-9a-fA-F]{1,6})\s?|(.))", re.DOTALL)
 _LENGTH = lazy_pattern(r"([+-]?(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d{1,2})?)([a-z%]*+)", re.ASCII)
@@ -83,11 +85,11 @@ def pixels(value: str) -> float | None:
 def emptied(css: str) -> str:
     """Without what is inside its comments, strings and addresses."""
     is_plain = "'" not in css and '"' not in css and "/" not in css and "(" not in css
-    return css if is_plain else _OPAQUE.sub(_blanked, css)
+    return css if is_plain else OPAQUE.sub(_blanked, css)
 
 
 def _blanked(found: re.Match[str]) -> str:
-    return "url(" if found[1] else " " if found[0][0] == "/" else " _ "
+    return {"(": "(", "/": " "}.get(found[0][0], " _ ")
 
 
 def _escaped_character(found: re.Match[str]) -> str:
@@ -200,5 +202,6 @@ _MARGINS = ("margin", "margin-left", "margin-top")  # only a negative one moves 
 _SIZES = "bottom clip float inset left padding padding-bottom padding-left right top white-space"
 _OTHERS = sorted({*_READERS, *_BOX} - {*_EXTENTS, *_MARGINS, *_SIZES.split()})
 _NOT_SIZE = lazy_pattern(
-    rf";\s*+((?:-webkit-)?+(?:{'|'.join(_OTHERS)})\s*+:[^;]*+|margin[^;:]*+:[^;-]*+-[^;]*+)"
+    rf";\s*+((?:-webkit-)?+(?:{'|'.join(_OTHERS)})\s*+:[^;]*+|margin[^;:]*+:[^;-]*+-[^;]*+)",
+    re.ASCII,
 )

@@ -52,10 +52,11 @@ def render(html: str, budget: Budget) -> Rendered:
         html = html[: -len(rest)]
     budget.spend(tags * TAG_STEPS, "HTML tags")
     document = parse(html, tags, budget.half())
-    size, sheet = steps - budget.left + len(html) // 100, read_sheet(document, budget.half())
+    size, is_quirky = steps - budget.left + len(html) // 100, not _DOCTYPE.match(html)
+    sheet = read_sheet(document, is_quirky, budget.half())
     styling = Budget(budget.left)
     rules = Rules(sheet, document, size, styling)
-    page = _Page(document, Cascade(document, rules, styling, not _DOCTYPE.match(html)))
+    page = _Page(document, Cascade(document, rules, styling, is_quirky))
     is_unstyled = page.read_text(styling)
     text, hidden = page.text(), " ".join(" ".join(page.hidden).split())
     unlinked = visible("".join(page.unlinked)) if page.anchors else text

@@ -15,6 +15,7 @@ from turbohtml.convert import css_specificity
 
 from mailfilter.featurize.budget import Budget
 from mailfilter.featurize.html.declarations import (
+    OPAQUE,
     SCREEN_PIXELS,
     emptied,
     pixels,
@@ -29,8 +30,9 @@ _Named = tuple[list[_Rule], str, list[tuple[str, bool]]]
 
 _MAX_SELECTOR, _MAX_REMEMBERED = 500, 50_000  # characters
 _ANY = "*"
-_COMMENT = lazy_pattern(r"/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?")
-_STRING, _STRUCTURE = lazy_pattern(r""""[^"\n]*+"|'[^'\n]*+'"""), str.maketrans("{};", "   ")
+_ESCAPED = str.maketrans({mark: f"\\{ord(mark):06x}" for mark in "{};"})
+_SPACES = " \t\r\n"  # to HTML and CSS, a no-break space is part of a name
+_CLASS = lazy_pattern(f"[^{_SPACES}]++")
 _CONDITION = lazy_pattern(r"\(\s*+([\w-]++)\s*+(?:(:|[<>]=?)\s*+([^)\s]*+)\s*+)?\)|([\w-]++)")
 _TRUE_OF_SCREEN = ("all", "and", "only", "screen", "color", "light", "landscape", "hover", "fine")
 _SELECTOR = lazy_pattern(r"(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?)++")
@@ -44,15 +46,16 @@ _LINK = lazy_pattern(r":(?:any-)?link\b")
 class Sheet:
     """All of a page's <style> elements together."""
 
-    def __init__(self, sources: tuple[str, ...]) -> None:
+    def __init__(self, sources: tuple[str, ...], is_quirky: bool) -> None:
+        self._is_quirky = is_quirky
         self.written: dict[str, list[tuple[int, str, str, str]]] = {}
         blocks = (block for css in sources for block in _blocks(css))
         for order, (selectors, block) in enumerate(blocks):
             is_nested = "(" in selectors or "[" in selectors
             for selector in _SELECTOR.findall(selectors) if is_nested else selectors.split(","):
-                if len(selector := selector.strip()) <= _MAX_SELECTOR:
+                if len(selector := selector.strip(_SPACES)) <= _MAX_SELECTOR:
                     rule = order, selector, selectors, block
-                    self.written.setdefault(_last_name(selector), []).append(rule)
+                    self.written.setdefault(self._key(_last_name(selector)), []).append(rule)
         self.has_ids = any(key[0] == "#" for key in self.written)
         self._read: dict[tuple[str, bool], tuple[list[_Rule], list[tuple[str, _Rule]]]] = {}
         self._declared: dict[int, tuple[str, str]] = {}  # without and with sizes
@@ -64,9 +67,9 @@ class Sheet:
         if known := self._named.get((names, with_sizes)):
             return known
         name, classes, identifier = names
-        keys = [_ANY, name.lower(), identifier and f"#{identifier}".lower()]
+        keys = [_ANY, name.lower(), identifier and self._key(f"#{identifier}")]
         if classes:
-            keys += dict.fromkeys(map(".".__add__, classes.lower().split()))
+            keys += dict.fromkeys([self._key(f".{one}") for one in _CLASS.findall(classes)])
         rules, untested = [], []
         for key in filter(self.written.__contains__, keys):
             named, others = self.rules(key, with_sizes)
@@ -90,18 +93,22 @@ class Sheet:
                 self._declared[order] = without_sizes(css), css
             css = self._declared[order][with_sizes]
             if css and (specificity := _specificity(selector := _at_rest(written))):
-                if written.lower() == key:
+                if self._key(written) == key:
                     read[0].append((specificity, order, css))
                 else:
                     read[1].append((selector, (specificity, order, css)))
         self._read[key, with_sizes] = read
         return read
 
+    def _key(self, name: str) -> str:
+        """Letter case counts in a class or an id, except in quirks mode."""
+        return name if name.startswith((".", "#")) and not self._is_quirky else name.lower()
+
 
 _remembered_sheet = functools.lru_cache(maxsize=128)(Sheet)  # mail is made from templates
 
 
-def read_sheet(document: Document, budget: Budget) -> Sheet:
+def read_sheet(document: Document, is_quirky: bool, budget: Budget) -> Sheet:
     sources = []
     for style in document.iter_elements("style"):
         css, media = style.text, (style.attr("media") or "").lower()[:_MAX_SELECTOR]
@@ -110,7 +117,7 @@ def read_sheet(document: Document, budget: Budget) -> Sheet:
         if is_css and budget.spend(steps, "style rules") and _is_for_screen(media):
             sources.append(css)
     is_short = sum(map(len, sources)) <= _MAX_REMEMBERED
-    return (_remembered_sheet if is_short else Sheet)(tuple(sources))
+    return (_remembered_sheet if is_short else Sheet)(tuple(sources), is_quirky)
 
 
 class Rules:
@@ -161,9 +168,9 @@ def _specificity(selector: str) -> tuple[int, ...]:
 
 @functools.lru_cache(maxsize=2048)
 def _last_name(selector: str) -> str:
-    """A name, .class or #id that an element must have to match, in lower case."""
+    """A name, .class or #id that an element must have to match."""
     last = _LAST_NAME.fullmatch(_BRACKETS.sub(":", selector))
-    return last[1].lower() if last and "\\" not in selector else _ANY
+    return last[1] if last and "\\" not in selector else _ANY
 
 
 def _at_rest(selector: str) -> str:
@@ -175,8 +182,7 @@ def _at_rest(selector: str) -> str:
 
 def _blocks(css: str) -> Iterator[tuple[str, str]]:
     """The selectors and the declarations of each rule in force."""
-    css = _COMMENT.sub("", css.replace("<!--", " ").replace("-->", " "))
-    css = _STRING.sub(lambda string: string[0].translate(_STRUCTURE), css)
+    css = OPAQUE.sub(_without_structure, css.replace("<!--", " ").replace("-->", " "))
     skipped = 0  # the depth inside a group of rules that is not in force
     for closed in css.split("}"):
         *preludes, block = closed.split("{")
@@ -187,6 +193,14 @@ def _blocks(css: str) -> Iterator[tuple[str, str]]:
             skipped += bool(skipped) or not _is_in_force(prelude.rpartition(";")[2])
         if not skipped and "@" not in (selectors := preludes[-1].rpartition(";")[2]):
             yield selectors, block
+
+
+def _without_structure(found: re.Match[str]) -> str:
+    if found[0][0] != "/":
+        return found[0].translate(_ESCAPED)
+    # A comment is no space in a selector, but neither does it join two halves of a word.
+    start, end = found.span()
+    return " " * (found.string[start - 1 : start] + found.string[end : end + 1]).isalnum()
 
 
 def _is_in_force(prelude: str) -> bool:

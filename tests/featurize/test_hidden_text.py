@@ -29,6 +29,8 @@ HIDING = (
     *("--a:var(--b);--b:0px;font-size:VAR( --a )", "color:var(--a,var(--b,rgb(255,255,255)))"),
     *("--v:255;color:rgb(var(--v),var(--v),var(--v))", "--d:none!important;--d:a;display:var(--d)"),
     *("--h:0;height:var(--h);overflow:hidden", "--c:#000;background:var(--c)"),
+    *("content:'/*';display:none", r"content:'\'/*';display:none", "a:url(//b/*c);display:none"),
+    *("a:url(b;}c);display:none", "a:url('b)c');display:none"),
     f"{'border:0;' * 500}display:{' ' * 500}none",
 )
 SHOWING = (
@@ -51,6 +53,7 @@ SHOWING = (
     *("--c:#fff", "--c:#000;--C:#fff;color:var(--c)", "--c:#000;color:var(--c,#fff)"),
     *("color:#fff;color:var(--none)", "--d:x;display:none;display:var(--d)", "color:lab(50 80 60)"),
     "--a:var(--b);--b:var(--a);color:var(--a)",
+    *("\xa0display:none", "disp/**/lay:none", r"font-family:'a\';display:none;'"),
 )
 
 
@@ -65,6 +68,7 @@ def test_a_style_that_hides(style):
 @pytest.mark.parametrize("style", SHOWING)
 def test_a_style_that_does_not(style):
     assert text_of(page(f'<div style="{style}"><b>a</b></div>')) == "a"
+    assert text_of(page(f"<style>p{{{style}}}</style><p>a")) == "a"
 
 
 @pytest.mark.parametrize(
@@ -138,6 +142,9 @@ def test_inheritance(html):
         ("p:has(b),:is(h1,h2){display:none}", "<p><b>x</b><p>a<h2>x"),
         (":where(#i){display:none}p{display:block}", "<p id=i>a"),
         ("a:link{color:#fff}", "<a href=b>x</a><a>a</a>"),
+        ("[title='a;b']{display:none}", "<p title=a;b>x<p title='a b'>a"),
+        (".k,.j\xa0{display:none}", "<p class='i\xa0k j'>a"),
+        ("@media/**/screen{p/**/.k{display:none}}", "<p class=K>x<p><b class=k>a"),
         ("@keyframes k{from{opacity:0}p{opacity:0}}", "<p>a"),
     ],
 )
@@ -151,6 +158,7 @@ def test_style_sheets(css, html):
     [
         "<style media=print>p{display:none}</style><p>a",
         "<style type=text/plain>p{display:none}</style><p>a",
+        "<!doctype html><style>.K,#i,Q{display:none}</style><p class=K>x<p class=k id=I>a<q>x",
         "<template><style>p{display:none}</style></template><p>a",
         "<svg><title/><style type='text/css'/></svg>a",
         "<!--<style>p{display:none}</style>--><p>a",
