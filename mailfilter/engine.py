@@ -148,9 +148,8 @@ class Engine:
     ) -> list[Case]:
         """Taking many messages through one stage at a time keeps its code in the CPU's caches."""
         raws = list(map(self._untagged, raws))
-        cases: list[Case] = []
-        for raw, message in zip(raws, list(map(read_message, raws)), strict=True):
-            cases.append(self._open(raw, message, envelope, user, cases[0] if cases else None))
+        read = zip(raws, list(map(read_message, raws)), strict=True)
+        cases = [self._open(raw, message, envelope, user) for raw, message in read]
         self._look_up(cases)
         self._judge(cases)
         return cases
@@ -192,18 +191,11 @@ class Engine:
         tag = self.config.actions.subject_tag
         return without_subject_tag(raw, tag) if tag else raw
 
-    def _open(
-        self,
-        raw: Bytes,
-        message: Message,
-        given: Envelope,
-        user: str | None,
-        first: Case | None = None,
-    ) -> Case:
+    def _open(self, raw: Bytes, message: Message, given: Envelope, user: str | None) -> Case:
         envelope = completed(given, message, self.config.site)
         owner = owner_of(user or given.sole_recipient, self.config.aliases)
         delivered = as_delivered(message, given)
-        case = Case(raw, delivered, envelope, self.config, self.models, owner, first)
+        case = Case(raw, delivered, envelope, self.config, self.models, owner)
         case.peer = given.ip
         return case
 

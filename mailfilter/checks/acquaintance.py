@@ -12,6 +12,8 @@ from mailfilter.checks.points import found
 from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.verdict import Finding
 
+_SHARED = FOR_CUSTOMERS | WITH_TENANTS  # as at free mail, their addresses are unrelated people's
+
 
 def check(case: Case) -> Iterator[Finding]:
     known, message, origin = case.acquaintance, case.message, case.message.origin
@@ -31,13 +33,8 @@ def check(case: Case) -> Iterator[Finding]:
     if is_correspondent or case.standing:
         how = "the site has written to" if is_correspondent else "earlier mail was kept from"
         yield found("GOOD_RECORD", f"{how} {origin.address}")
-    elif not _is_shared(domain := origin.organisation):
+    elif not (is_free_mail(domain := origin.organisation) or domain in _SHARED):
         standing = case.record.standing("domain", domain, case.owner)
         if standing or (standing is None and known.knows_domain(domain)):
             how = "earlier mail was kept from" if standing else "the site has written to"
             yield found("GOOD_RECORD", f"{how} others at {domain}")
-
-
-def _is_shared(domain: str) -> bool:
-    """Whether its addresses belong to unrelated people."""
-    return is_free_mail(domain) or domain in FOR_CUSTOMERS or domain in WITH_TENANTS

@@ -47,9 +47,7 @@ class Case:
         config: Config,
         load_models: Callable[[], Models],
         owner: str = SITE,
-        first: "Case | None" = None,
     ) -> None:
-        """The `first` of one user's batch looks at the state folder for all the others."""
         self.raw, self.message, self.envelope = raw, message, envelope
         self.config, self.owner = config, owner
         self.lookups = NO_LOOKUPS  # the engine sets this before any check that reads it
@@ -57,16 +55,16 @@ class Case:
         self.peer = envelope.ip  # the client as the mail server named it, which may be a gateway
         self.findings: list[Finding] = []
         self.is_ruled = False
-        self._load_models, self._first = load_models, first
+        self._load_models = load_models
         self._parts: dict[str, Callable[[], Parts]] = {}
 
     @lazy
     def models(self) -> Models:
-        return self._first.models if self._first else self._load_models()
+        return self._load_models()
 
     @lazy
     def overlays(self) -> list[Overlay]:
-        return self._first.overlays if self._first else self.models.overlays(self.owner)
+        return self.models.overlays(self.owner)
 
     @lazy
     def identity(self) -> bytes:
@@ -84,13 +82,11 @@ class Case:
 
     @lazy
     def acquaintance(self) -> Acquaintance:
-        if self._first:
-            return self._first.acquaintance
         return load_acquaintance(state_at(self.config.state))
 
     @lazy
     def record(self) -> SenderRecord:
-        return self._first.record if self._first else load_record(state_at(self.config.state))
+        return load_record(state_at(self.config.state))
 
     @lazy
     def standing(self) -> bool | None:

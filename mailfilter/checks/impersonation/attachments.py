@@ -54,7 +54,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
             if file.shown != file.name:
                 yield "disguised file", f"{file.name} is shown as {file.shown}"
             elif not (kind == "disk image" and file.media_type.startswith(_HARMLESS_TYPES)):
-                yield kind, f"{file.name} is {_described(kind)}"
+                yield kind, f"{file.name}: {kind}"
         yield from _by_members(file)
 
 
@@ -63,7 +63,7 @@ def _by_members(file: Attachment) -> Iterator[Sign]:
     is_web_site = is_project or not _OF_WEB_SITES.isdisjoint(map(extension, file.members))
     for member in file.members:
         if kind := _by_name(member):
-            ending, detail = extension(member), f"{member}, in {file.name}, is {_described(kind)}"
+            ending, detail = extension(member), f"{member}, in {file.name}: {kind}"
             is_double = extension(member.rpartition(".")[0].rstrip(" ._")) in _DOCUMENTS
             if ending == "js" and is_web_site and not is_double:
                 continue
@@ -118,11 +118,3 @@ def _login_form(file: Attachment, sender: Sender) -> str:
         return "login form"
     is_vouched = sender.is_known or sender.owner or sender.domain not in targets
     return "secure message" if is_vouched else "sender's own login form"
-
-
-def _described(kind: str) -> str:
-    return {
-        "disguised file": "a program that poses as a document",
-        "two extensions": "not the document that it seems",
-        "script or macros": "a script, or holds macros",
-    }.get(kind, f"a {kind}")
