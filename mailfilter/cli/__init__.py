@@ -1,7 +1,7 @@
 """The `mailfilter` command.
 
-Each subcommand is a module with `add_arguments(parser)` and `run(arguments) -> int`. Only the
-chosen one is imported, which keeps the start-up of `filter` short.
+Each subcommand is a module with `add_arguments(parser)` and `run(arguments)`, which may give an
+exit code. Only the chosen one is imported, which keeps the start-up of `filter` short.
 """
 
 import argparse
@@ -89,25 +89,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        _discard_output()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python's flush at exit would fail again
         return 128 + signal.SIGPIPE
     except Exception as error:
         if os.environ.get("MAILFILTER_DEBUG"):
             raise
         warn(describe(error))
-        # Nothing has come out of `filter`, so its caller must keep the message and try again.
-        return (
-            os.EX_TEMPFAIL
-            if words[:1] == ["filter"] and not isinstance(error, UsageError)
-            else _exit_code(error)
-        )
+        return _exit_code(error, words)
     gc.freeze()  # spares the interpreter a full collection on its way out
     return status
-
-
-def _discard_output() -> None:
-    """After a failed write, keep Python's own flush at exit from failing again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(words: list[str]) -> int:
@@ -118,10 +108,12 @@ def _dispatch(words: list[str]) -> int:
         if named != ["filter"] or sys.stdin.isatty():
             raise
         return int(_module("filter").pass_unscanned(error, words))
-    return int(arguments.run(arguments))
+    return int(arguments.run(arguments) or os.EX_OK)
 
 
-def _exit_code(error: Exception) -> int:
+def _exit_code(error: Exception, words: list[str]) -> int:
+    if words[:1] == ["filter"] and not isinstance(error, UsageError):
+        return os.EX_TEMPFAIL  # nothing has come out, so the caller must keep the message
     if isinstance(error, MailfilterError):
         return error.exit_code
     if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 from functools import partial
 
 from mailfilter.cli.options import add_state_options, add_user_option, config_from
@@ -21,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_state_options(parser)
 
 
-def run_on(name: ListName, arguments: argparse.Namespace) -> int:
+def run_on(name: ListName, arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
     owner = owner_of(arguments.user, config.aliases)
     if arguments.entries:
@@ -37,7 +36,6 @@ def run_on(name: ListName, arguments: argparse.Namespace) -> int:
             fields = {"entry": entry, "list": name, "user": owner or None, "source": source}
             note = "  (in the config file)" if source == "config" else ""
             print(json.dumps(fields) if arguments.json else entry + note)
-    return os.EX_OK
 
 
 run = partial(run_on, "allow")

@@ -1,7 +1,6 @@
 """Print a script that completes mailfilter's commands and flags in your shell."""
 
 import argparse
-import os
 
 import shtab
 
@@ -14,11 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shell", choices=("bash", "zsh"))
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     parser = build_parser()
     _complete_paths(parser, shtab.FILE)
     print(shtab.complete(parser, arguments.shell))
-    return os.EX_OK
 
 
 def _complete_paths(parser: argparse.ArgumentParser, files: object) -> None:

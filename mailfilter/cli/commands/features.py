@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 
 import msgspec
 
@@ -20,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_state_options(parser)  # unused, but lets a script pass the same flags to every command
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     message = read_message(read_one(arguments.file))
     text = message.text
     spambase = dict(zip(FEATURE_NAMES, spambase_features(text).tolist(), strict=True))
@@ -35,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         documents = list(map(msgspec.structs.asdict, message.documents))
         read = {"text": text, "links": links, "attachments": attachments, "documents": documents}
         print(json.dumps(read | {"spambase": spambase, "stems": found}))
-        return os.EX_OK
+        return
     lines = f"{message.subject}\n{message.own_text}".strip("\n").splitlines()
     for document in message.documents:
         lines += ["", f"In {document.name} ({document.note or document.format}):"]
@@ -56,4 +55,3 @@ def run(arguments: argparse.Namespace) -> int:
         if value:
             print(f"  {name:<28}{value:>10.3f}")
     print("\nStems:", *found)
-    return os.EX_OK

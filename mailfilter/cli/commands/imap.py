@@ -2,7 +2,6 @@
 of Junk. The accounts are [imap] and [[imap.accounts]] in the config file."""
 
 import argparse
-import os
 
 from mailfilter.cli.options import add_state_options, config_from
 from mailfilter.config.imap import AccountSettings
@@ -29,17 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_state_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     if arguments.login:
         _log_in(arguments)
-        return os.EX_OK
+        return
     with Signals() as signals:  # before the slow import, so that an early signal is handled too
         from mailfilter.imap.watcher import Supervisor
 
         Supervisor(
             lambda: _chosen(arguments), signals, once=arguments.once, dry_run=arguments.dry_run
         ).run()
-    return os.EX_OK
 
 
 def _log_in(arguments: argparse.Namespace) -> None:

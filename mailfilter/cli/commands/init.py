@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--state", metavar="DIR", help="where learned state is to live")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     interview = _Interview(arguments)
     kind = interview.answer("kind", f"Set up which: {', '.join(KINDS)}?").lower()
     if kind not in KINDS:
@@ -64,7 +64,6 @@ def run(arguments: argparse.Namespace) -> int:
     with path.open("xb") as file:
         file.write(content)
     print(f"Wrote {path}.\n\n{next_steps(answers, path)}")
-    return os.EX_OK
 
 
 class _Interview:

@@ -3,7 +3,6 @@ lets that login send again, and starts its counts afresh."""
 
 import argparse
 import json
-import os
 import time
 
 from mailfilter.cli.options import add_state_options, config_from
@@ -22,16 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_state_options(releasing)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
     if "name" in arguments:
         if not release(config, arguments.name):
             raise MissingInputError(f"{arguments.name} is not held, and has not sent in a day")
         print(f"Released {one_line(arguments.name)}.")
-        return os.EX_OK
+        return
     listed = usage(config, time.time())
     for one in listed:
         print(json.dumps(one._asdict()) if arguments.json else one_line(str(one), 500))
     if not (listed or arguments.json):
         print("Nobody is held, or near a limit.")
-    return os.EX_OK

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="the config file, which is not changed")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     config_file = config_path(arguments.config) or default_config_path()
     usual = config_file.parent / f"{arguments.domain}.{arguments.selector}.key"
     path = Path(arguments.key_file or usual).expanduser().absolute()
@@ -48,4 +48,3 @@ def run(arguments: argparse.Namespace) -> int:
 domain = "{settings.domain}"
 selector = "{settings.selector}"
 key_file = {json.dumps(settings.key_file, ensure_ascii=False)}""")
-    return os.EX_OK

@@ -3,7 +3,6 @@ start prints a link at which to choose its password."""
 
 import argparse
 import getpass
-import os
 import sys
 
 from mailfilter.cli.server_options import add_server_options, server_config
@@ -22,16 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_server_options(parser, "web", shared=False)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     config = server_config(arguments, "web", shared=False)
     if arguments.set_password:
         password = Password(config.state_folder)
         password.set(_new_password())
         print(f"The console's password is set, in {password.path}.")
-        return os.EX_OK
+        return
 
     serve(Console(config, arguments.config))
-    return os.EX_OK
 
 
 def _new_password() -> str:

@@ -5,13 +5,13 @@ that is left midway is closed, which is the only sure way to abandon a message.
 """
 
 import asyncio
+import contextlib
 import time
 from collections.abc import AsyncIterator, Iterable
 
 from mailfilter.serve.proxy.client import Dialer, SmtpClient
-from mailfilter.serve.proxy.commands import Path, Refusal, Reply
+from mailfilter.serve.proxy.commands import Extensions, HopError, Path, Refusal, Reply
 from mailfilter.serve.proxy.framing import encode_data
-from mailfilter.serve.proxy.hop import Extensions, HopError
 
 _PARK_SECONDS = 2.0  # a kept connection ties up one of the server's processes
 _KEEP_ALIVE_SECONDS = 30.0
@@ -19,19 +19,19 @@ _MAX_COMMAND_LENGTH = 510  # RFC 5321 4.5.3.1.4
 
 
 class Relay:
-    has_mailboxes = True
+    has_mailboxes = True  # it keeps one recipient's mail apart from another's
 
     def __init__(self, dialer: Dialer) -> None:
         self.answers_each_recipient = dialer.is_lmtp
         self._dialer = dialer
         self._parked: list[SmtpClient] = []
 
-    async def extensions(self) -> Extensions:
+    async def offers(self) -> Extensions:
         client = self._unpark() or await self._dialer.connect()
         self.park(client)
         return client.extensions
 
-    async def begin(self, sender: Path, forwarded: dict[str, str]) -> "_Transaction":
+    async def begin(self, sender: Path, forwarded: dict[str, str]) -> "Transaction":
         if client := self._unpark():
             try:
                 return await self._begin_on(client, sender, forwarded)
@@ -58,7 +58,7 @@ class Relay:
 
     async def _begin_on(
         self, client: SmtpClient, sender: Path, forwarded: dict[str, str]
-    ) -> "_Transaction":
+    ) -> "Transaction":
         try:
             for command in _xforward_commands(forwarded, client.extensions.get("XFORWARD", "")):
                 await client.ask(command)  # XFORWARD only informs a log, so ignore a refusal
@@ -69,10 +69,12 @@ class Relay:
         except BaseException:
             client.quit()
             raise
-        return _Transaction(self, client)
+        return Transaction(self, client)
 
 
-class _Transaction:
+class Transaction:
+    """One message, from an accepted MAIL on."""
+
     def __init__(self, relay: Relay, client: SmtpClient) -> None:
         self.extensions = client.extensions
         self._relay = relay
@@ -87,31 +89,26 @@ class _Transaction:
         return reply
 
     async def keep_alive(self) -> None:
+        """Called again and again while the client sends the message."""
         if self._client.in_step and time.monotonic() - self._client.last_sent > _KEEP_ALIVE_SECONDS:
-            try:
+            with contextlib.suppress(HopError):  # `deliver` will fail too, and tell the sender
                 await self._client.ask("NOOP")
-            except HopError:
-                return  # `deliver` will fail too, and the sender is told then
 
     async def deliver(self, message: Iterable[bytes], is_spam: bool) -> AsyncIterator[Reply]:
+        """Sends CRLF lines. Gives one reply for all or, in LMTP, one for each recipient in turn."""
         client = self._client
-        reply = await client.ask("DATA")
-        if reply.code == 354:
-            await self._send(message)
-            reply = _final(client, await client.reply())
-            for _ in range(self._recipients - 1):
-                yield reply
-                if self._relay.answers_each_recipient:
-                    reply = _final(client, await client.reply())
-            self._finished = True
+        if (reply := await client.ask("DATA")).code >= 400:
             yield reply
-        elif reply.code >= 400:
-            for _ in range(self._recipients):
-                yield reply
-        else:
+            return
+        if reply.code != 354:
             client.fail(f"answered DATA with {reply}")
+        await self._send(message)
+        for _ in range(self._recipients if self._relay.answers_each_recipient else 1):
+            yield _final(client, await client.reply())
+        self._finished = True
 
     def close(self) -> None:
+        """Abandons the message, unless it has been delivered."""
         if self._closed:  # the connection may be carrying another message by now
             return
         self._closed = True

@@ -10,9 +10,8 @@ import json
 import os
 import re
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import msgspec
 
@@ -49,10 +48,6 @@ def malformed(what: str) -> Refusal:
     return Refusal(os.EX_PROTOCOL, f"Bad header line: ({what})")
 
 
-class Read(Protocol):
-    async def __call__(self, seconds: float | None = None) -> bytes: ...
-
-
 @dataclass
 class Request:
     verb: str
@@ -78,7 +73,8 @@ class Request:
 
 
 class RequestReader:
-    def __init__(self, read: Read) -> None:
+    def __init__(self, read: Callable[..., Awaitable[bytes]]) -> None:
+        """`read` is as `Session.read`."""
         self._read = read
         self._buffer = b""
         self._room = MAX_HEAD_BYTES

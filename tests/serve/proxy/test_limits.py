@@ -162,3 +162,15 @@ def test_a_bug_is_a_temporary_failure_that_tells_the_client_nothing(start, hop, 
         assert client.send(letter()) == "451 4.3.0 Local error; try again later"
         assert client.ask("NOOP").startswith("250")
     assert "ZeroDivisionError" in proxy.log
+
+
+def test_after_a_bug_in_data_the_message_is_not_read_as_commands(start, hop):
+    buggy = patched("from mailfilter.serve.spool import Spool\nSpool.write = lambda *_: 1 / 0")
+    with Client(start(hop.url, launcher=buggy).port) as client:
+        client.begin()
+        assert [client.reply()[:3], client.reply()] == ["421", ""]
+
+
+def test_a_client_that_speaks_another_protocol_is_dropped(client):
+    assert [client.ask("GET /")[:3] for _ in range(5)] == ["500"] * 4 + ["421"]
+    assert client.reply() == ""
