@@ -60,7 +60,7 @@ def file_cost(content):
 
 def score_cost(folder, state):
     """The calls to the decoder are replayed alone: two runs of `score` differ by more."""
-    with mock.patch.object(decoder, "decode", return_value=decoder.Decoded()) as decode:
+    with mock.patch.object(decoder, "decode", return_value=[]) as decode:
         for path in filter(Path.is_file, sorted(folder.rglob("*"))):
             read_message(path.read_bytes())
 

@@ -41,6 +41,7 @@ _MAX_PASTED = 20  # of those, in one part, that are searched for QR codes
 MAX_FILE_BYTES = 20 << 20  # as it is encoded
 MAX_DECODING_SECONDS = 10.0  # for all of one message's files
 _TEXT_STEPS, _HTML_STEPS, _FILE_STEPS = 15, 80, 30  # however short the part
+_RESERVED_STEPS = 100_000  # documents leave these for the body's links and the list of files
 
 _SIGNED = ("application/pkcs7-mime", "application/x-pkcs7-mime")
 _CALENDARS = ("text/calendar", "text/x-vcalendar", "application/ics")
@@ -165,7 +166,7 @@ class Contents:
         if not (kind := format_of(start, name, part.media_type)):
             return
         # A long document is no fault of the message's, so running out is only noted.
-        whole, share = self._budget, self._budget.left // 2
+        whole, share = self._budget, max(self._budget.left - _RESERVED_STEPS, 0) // 2
         self._budget = budget = Budget(share)
         self._source = " ".join(visible(name).split())[-MAX_NAME:] or f"unnamed {kind}"
         note, links = "", len(self._targets)
@@ -200,18 +201,18 @@ class Contents:
         from mailfilter.featurize.documents.decoder import decode  # which most mail does without
 
         started, content = time.monotonic(), part.content(MAX_FILE_BYTES)
-        decoded = decode(kind, content, part.encoding, self._seconds_left)
+        found = decode(kind, decode_transfer(content, part.encoding), self._seconds_left)
         self._seconds_left -= time.monotonic() - started
-        texts = [decoded.text]
-        for code in map(str.strip, decoded.codes):
-            if _CODE_LINK.fullmatch(code):
-                self._add_link(code, "qr")
-            else:  # such as a ticket or a payment order
-                texts.append(code)
-        for target in decoded.links:
-            self._add_link(target, "anchor")
+        texts, note = [], ""
+        for what, value in found:
+            if what == "link" or (what == "code" and _CODE_LINK.fullmatch(value.strip())):
+                self._add_link(value, "qr" if what == "code" else "anchor")
+            elif what == "note":
+                note = value
+            else:  # a code too, if it is a ticket or a payment order
+                texts.append(value)
         self._find_links(text := visible("\n".join(texts)), self._budget)
-        return text, decoded.note
+        return text, note
 
     def _enclosed(self, part: Part, depth: int) -> str:
         source, start, end, is_whole = part.source, part.start, part.end, True
@@ -308,7 +309,9 @@ class Contents:
     def _read_links(self, budget: Budget) -> None:
         links: dict[Link, None] = {}
         for target, text, kind, base, source in self._targets:
-            if not budget.spend(8 + len(target) // 12 + len(text) // 8, "links"):
+            steps = 8 + len(target) // 12 + len(text) // 8
+            # A document's many links are no fault of the message's.
+            if (source and steps > budget.left) or not budget.spend(steps, "links"):
                 break
             text = text and _anchor_text(text, budget)
             for link in read_links(target, text, kind, base, source, budget):

@@ -24,7 +24,7 @@ MAX_MEMBERS = 50
 _MAX_WRITTEN_NAME = 8_000
 _START_BYTES = 256
 _END_BYTES = 1 << 20  # of a zip, as it is encoded
-_PAGE_BYTES = 2 << 20
+_PAGE_BYTES, _MIN_PAGE_BYTES = 2 << 20, 32 << 10  # to read less than the second is to give up
 _MAX_OPENED, _MEMBER_BYTES = 3, 256 << 10  # pages and zips inside a zip
 
 _OVERRIDDEN = lazy_pattern("\u202e([^\u202c]*+)")
@@ -91,7 +91,7 @@ def read_attachment(part: Part, written: str, budget: Budget) -> Attachment:
             _read_zip(end, members, traits, budget, is_outer=True)
     elif ending in PAGE_EXTENSIONS or part.media_type in PAGE_TYPES:
         content = part.content(min(_PAGE_BYTES, budget.left * BYTES_A_STEP))
-        if len(content) < min(_PAGE_BYTES, part.end - part.start):
+        if len(content) < min(_MIN_PAGE_BYTES, part.end - part.start):
             budget.give_up("attachments")
         traits += _page_traits(decode_transfer(content, part.encoding), budget)
     members, kind = varied(members, MAX_MEMBERS, extension), part.media_type[:MAX_NAME]

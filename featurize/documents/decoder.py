@@ -1,7 +1,7 @@
 """Has PDFs, pictures and Office files read by `decoder_process`, and keeps it for the next file.
 
 Each thread that is reading has a process to itself, so a slow file holds up no other. A crash or a
-time-out costs that file's reading, and the next file gets a new process. Nothing here raises.
+time-out costs the rest of that file, and the next gets a new process. Nothing here raises.
 """
 
 import atexit
@@ -14,22 +14,11 @@ import sys
 import time
 from pathlib import Path
 
-import msgspec
-
-from mailfilter.featurize.mime.decoding import decode_transfer
-
 MAX_FILE_SECONDS = 6.0  # on the clock; the process limits its own CPU time
 _IDLE_SECONDS = 60  # after which a process ends, to give its memory back
-_MAX_ANSWER_BYTES = 4 << 20
+_MAX_ANSWER_BYTES = 8 << 20
 _MAX_REMEMBERED = 1_000
 _PROGRAM = Path(__file__).with_name("decoder_process.py")
-
-
-class Decoded(msgspec.Struct, frozen=True):
-    text: str = ""
-    links: list[str] = []
-    codes: list[str] = []  # what its QR codes hold
-    note: str = ""  # why it was not read, or not all of it
 
 
 class _Process:
@@ -52,18 +41,19 @@ class _Process:
     def is_usable(self) -> bool:
         return time.monotonic() - self._used_at < _IDLE_SECONDS - 5 and self._child.poll() is None
 
-    def ask(self, kind: str, content: bytes, deadline: float) -> Decoded:
-        self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
-        self._socket.sendall(f"{len(content)} {kind}\n".encode())
-        self._socket.sendall(content)
-        answer = b""
-        while not answer.endswith(b"\n"):
+    def ask(self, kind: str, content: bytes, deadline: float) -> tuple[bytes, bool]:
+        """The answer, as far as it came in time, and whether that is all of it."""
+        answer = bytearray(b"\0")
+        with contextlib.suppress(OSError):
             self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
-            answer += (received := self._socket.recv(1 << 20))
-            if not received or len(answer) > _MAX_ANSWER_BYTES:
-                raise ConnectionError
-        self._used_at = time.monotonic()
-        return msgspec.json.decode(answer, type=Decoded)
+            self._socket.sendall(f"{len(content)} {kind}\n".encode() + content)
+            while len(answer) < _MAX_ANSWER_BYTES and (received := self._socket.recv(1 << 20)):
+                answer += received
+                if answer.endswith(b"\0\0"):
+                    self._used_at = time.monotonic()
+                    return bytes(answer), True
+                self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
+        return bytes(answer), False
 
     def end(self) -> None:
         self._socket.close()
@@ -76,26 +66,27 @@ os.register_at_fork(after_in_child=_idle.clear)  # they answer to the parent
 _blank: set[bytes] = set()  # digests of files that held nothing: the same logos come all day
 
 
-def decode(kind: str, content: bytes, encoding: str, seconds: float) -> Decoded:
-    """`kind` is from `format_of`, and `content` is still in its transfer encoding."""
-    if (digest := hashlib.sha256(content).digest() + f"{kind} {encoding}".encode()) in _blank:
-        return Decoded()
+def decode(kind: str, content: bytes, seconds: float) -> list[tuple[str, str]]:
+    """What a file of this format holds: each is "text", "link", "code" or "note", and a value."""
+    if (digest := hashlib.sha256(content).digest() + kind.encode()) in _blank:
+        return []
     deadline = time.monotonic() + min(seconds, MAX_FILE_SECONDS)
     try:
         process = _take()
     except OSError as error:
-        return Decoded(note=f"not read: no process could be started ({error.strerror})")
-    try:
-        decoded = process.ask(kind, decode_transfer(content, encoding), deadline)
-    except (OSError, ValueError):
+        return [("note", f"not read: no process could be started ({error.strerror})")]
+    answer, is_whole = process.ask(kind, content, deadline)
+    items = [item.partition(" ") for item in answer.decode(errors="replace").split("\0")[:-1]]
+    found = [(what, value) for what, _, value in items if value]
+    if not is_whole:
         process.end()
-        return Decoded(note="not read: it took too long, or crashed the decoder")
+        return [*found, ("note", "not all read: it took too long, or crashed the decoder")]
     _idle.append(process)
-    if decoded == Decoded():
-        if len(_blank) >= _MAX_REMEMBERED:
-            _blank.clear()
+    if len(_blank) >= _MAX_REMEMBERED:
+        _blank.clear()
+    if not found:
         _blank.add(digest)
-    return decoded
+    return found
 
 
 def _take() -> _Process:

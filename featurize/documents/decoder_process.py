@@ -1,14 +1,13 @@
 """The program that runs native decoders on strangers' files. `decoder` starts it.
 
-Its standard input is a socket. A request is a line with a length and a format, then the file; the
-answer is a line of JSON. It imports nothing of mailfilter, and each library only when a file needs
-it, because `filter` waits for it to start.
+Its standard input is a socket. A request is a line with a length and a format, then the file. Each
+find is sent at once, so that a crash does not lose it, and ends in a NUL; an empty one is the last.
+It imports nothing of mailfilter, and each library only when a file needs it: `filter` waits for it.
 """
 
 import contextlib
 import ctypes
 import io
-import json
 import re
 import resource
 import select
@@ -35,16 +34,17 @@ _OFFICE_LINK = (
     r'|<(?:text|draw):a\b[^<>]*xlink:href="([^"]+)"'
     r'|HYPERLINK[ (]+(?:"|&quot;)([^"<]+?)(?:"|&quot;)'
 )
+_HAS_TEXT = r"<(?:(?:\w+:)?t[ >]|text:)"  # a sheet of numbers has none, and is slow to strip
 _NOT_SHOWN = r"<(w:instrText|w:delText|wp:\w+|f|v)\b[^<>]*>[^<]*"
 
-Found = Iterator[tuple[str, str]]  # each is a field of `Decoded`, and a value for it
+Found = Iterator[tuple[str, str]]  # each is "text", "link", "code" or "note", and a value
 
 
 def read_pdf(content: bytes) -> Found:
     import pypdfium2_raw as pdf  # PDFium's own interface; the helper classes double the import
 
     for target in re.findall(rb"/URI\s*+\((http[^()\\]++)\)", content):  # buttons, and broken files
-        yield "links", target.decode(errors="replace")
+        yield "link", target.decode(errors="replace")
     pdf.FPDF_InitLibrary()  # only the first call does anything
     if not (document := pdf.FPDF_LoadMemDocument(content, len(content), None)):
         is_locked = pdf.FPDF_GetLastError() in (pdf.FPDF_ERR_PASSWORD, pdf.FPDF_ERR_SECURITY)
@@ -64,7 +64,7 @@ def read_pdf(content: bytes) -> Found:
         while pdf.FPDFLink_Enumerate(page, position, link):
             target = ctypes.create_string_buffer(1 << 16)
             pdf.FPDFAction_GetURIPath(document, pdf.FPDFLink_GetAction(link), target, len(target))
-            yield "links", target.value.decode(errors="replace")
+            yield "link", target.value.decode(errors="replace")
         if number < MAX_SEARCHED_PAGES:
             yield from _codes_on_page(pdf, page, is_drawn_in_letters="█" in text)
         pdf.FPDF_ClosePage(page)
@@ -126,7 +126,7 @@ def _codes(grey: bytes, width: int, height: int) -> Found:
     pixels = memoryview(grey).cast("B", (height, width))
     formats = zxingcpp.BarcodeFormats(zxingcpp.BarcodeFormat.QRCode)
     for code in zxingcpp.read_barcodes(pixels, formats, try_rotate=False):
-        yield "codes", code.text
+        yield "code", code.text
 
 
 def read_office(content: bytes) -> Found:
@@ -143,8 +143,8 @@ def read_office(content: bytes) -> Found:
         if is_text or name.endswith(".rels"):
             markup = archive.open(name).read(MAX_MEMBER_BYTES).decode(errors="replace")
             for targets in re.findall(_OFFICE_LINK, markup):
-                yield "links", html.unescape("".join(targets))
-            if is_text:
+                yield "link", html.unescape("".join(targets))
+            if is_text and re.search(_HAS_TEXT, markup):
                 markup = re.sub(_BLOCK_END, "\n", re.sub(_NOT_SHOWN, "", markup))
                 yield "text", html.unescape(re.sub(r"<[^<>]*>?", "", markup))
     pictures = [name for name in names if re.search(r"(media|Pictures)/.", name)]
@@ -164,7 +164,7 @@ def read_old_office(content: bytes) -> Found:
     runs += [run.decode("latin-1") for run in re.findall(rb"[ -~\xc0-\xfe]{12,}", content)]
     for run in runs:
         if link := re.search(r'(?:^|HYPERLINK +")(https?://[^\s"]+)', run):
-            yield "links", link[1]
+            yield "link", link[1]
         elif len(re.findall(r"\b[^\W\d_]{2,} ", run)) > 2 and "<" not in run:  # prose, not a name
             yield "text", run
 
@@ -173,7 +173,7 @@ def read_rtf(content: bytes) -> Found:
     from striprtf.striprtf import rtf_to_text
 
     markup = content[:MAX_MEMBER_BYTES].decode("latin-1")
-    yield from (("links", "".join(targets)) for targets in re.findall(_OFFICE_LINK, markup))
+    yield from (("link", "".join(targets)) for targets in re.findall(_OFFICE_LINK, markup))
     yield "text", rtf_to_text(markup, errors="replace")  # type: ignore[no-untyped-call]
 
 
@@ -186,25 +186,28 @@ _READERS = {
 }
 
 
-def answer(kind: str, content: bytes) -> bytes:
-    found: dict[str, list[str]] = {"text": [], "links": [], "codes": [], "note": []}
+def read(kind: str, content: bytes) -> Found:
     try:
-        for field, value in _READERS[kind](content):
-            found[field].append(value)
+        yield from _READERS[kind](content)
     except ImportError as error:
-        found["note"] = [f"not read: {error}"]
+        yield "note", f"not read: {error}"
     except MemoryError:
-        found["note"] = ["not read: it needs too much memory"]
-    except Exception:  # each library has its own; what was found before it still counts
-        found["note"] = ["broken"]
-    lines = (" ".join(line.split()) for text in found["text"] for line in text.splitlines())
-    fields: dict[str, object] = {
-        field: [one[:MAX_LINK_CHARACTERS] for one in dict.fromkeys(found[field]) if one][:MAX_LINKS]
-        for field in ("links", "codes")
-    }
-    fields["text"] = "\n".join(filter(None, lines))[:MAX_CHARACTERS]
-    fields["note"] = "".join(found["note"][:1])
-    return json.dumps(fields, ensure_ascii=False).encode(errors="replace") + b"\n"
+        yield "note", "not read: it needs too much memory"
+    except Exception:  # each library has its own
+        yield "note", "broken"
+
+
+def within_limits(found: Found) -> Found:
+    room, seen = {"text": MAX_CHARACTERS, "link": MAX_LINKS, "code": MAX_LINKS, "note": 1}, set()
+    for what, value in found:
+        if what == "text":
+            lines = (" ".join(line.split()) for line in value.splitlines())
+            value = "\n".join(filter(None, lines))
+        value = value.replace("\0", "")[: room[what] if what == "text" else MAX_LINK_CHARACTERS]
+        if value and room[what] and (what, value) not in seen:
+            seen.add((what, value))
+            room[what] -= len(value) if what == "text" else 1
+            yield what, value
 
 
 def serve(idle_seconds: int) -> None:
@@ -217,7 +220,10 @@ def serve(idle_seconds: int) -> None:
         while select.select([requests], [], [], idle_seconds)[0] and (line := requests.readline()):
             length, kind = line.decode().strip().split(" ", 1)
             signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # its signal ends the process
-            answers.write(answer(kind, requests.read(int(length))))
+            for what, value in within_limits(read(kind, requests.read(int(length)))):
+                answers.write(f"{what} {value}\0".encode(errors="replace"))
+                answers.flush()
+            answers.write(b"\0")
             answers.flush()
 
 

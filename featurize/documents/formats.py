@@ -13,6 +13,7 @@ _PICTURE = lazy_pattern(rb"(?s)\x89PNG|\xff\xd8\xff|GIF8|RIFF....WEBP|BM....\0\0
 _OFFICE_EXTENSION = lazy_pattern(r"(?:do[ct]|xl[st]|p[op][st])[xm]?|od[tspg]")
 _OFFICE_START = lazy_pattern(rb"\[Content_Types\]\.xml|_rels/|mimetypeapplication/vnd\.oasis")
 _MARKUP = lazy_pattern(rb"(?is)\W{0,9}(?:<\?xml.*?|<!--.*?)?<(?:!doctype html|html|svg)[\s>]")
+_TAG = lazy_pattern(rb"(?i)<(?:html|svg|head|body|script|meta|form|div|a href)")
 _MAIL_FIELD = lazy_pattern(rb"(?im)^(?:from|to|subject|received|message-id|mime-version):")
 _MIN_SIDE, _MIN_SQUARE_SIDE = 64, 21  # pixels; the smallest QR code has 21 dots a side
 
@@ -20,6 +21,11 @@ _MIN_SIDE, _MIN_SQUARE_SIDE = 64, 21  # pixels; the smallest QR code has 21 dots
 def format_of(start: bytes, name: str, media_type: str) -> str:
     """ "mail", "page", a format that the decoder process reads, or "" for none of them."""
     ending = extension(name)
+    # A browser or a PDF reader gets a file by its name, and skips a start that poses as another.
+    if ending in PAGE_EXTENSIONS and _TAG.search(start):
+        return "page"
+    if start.startswith(b"%PDF-") or (ending == "pdf" and b"%PDF-" in start):
+        return "pdf"
     if _PICTURE.match(start):
         return "" if _is_too_small_for_a_code(start) else "picture"
     if start.startswith(b"PK\x03\x04"):

@@ -60,15 +60,15 @@ def _of_links(sender: Sender, links: list[Link], is_to_scan: bool) -> Iterator[t
     owns, reader = sender.case.config.site.owns, address_in(sender.field("to")) or "\0"
     # A bare name, as in a signature or a bounce, is no call to click.
     links = [link for link in links if link.kind != "plain" or "/" in link.url]
-    links = [
-        link for link in links if not (link.carries or owns(link.host) or is_private(link.host))
-    ]
+    links = [link for link in links if not (owns(link.host) or is_private(link.host))]
+    # Any page can carry a harmless address, so only a known redirector stands for what it carries.
+    links = [link for link in links if not link.carries or _is_unknown(sender, link.host)]
     shown = {link.host for link in links if not link.source}
     if not links:
         yield "no link", "no link"
     elif shown:
         yield "link", ""
-        if all(_is_foreign(sender, host) and not _COUNTS_CLICKS.match(host) for host in shown):
+        if all(_is_unknown(sender, host) for host in shown):
             yield "link elsewhere", f"a link to {min(shown)}"
     if any(reader in unquote(link.url) for link in links):
         yield "made out to the reader", "the reader's address in a link"
@@ -92,6 +92,10 @@ def _of_links(sender: Sender, links: list[Link], is_to_scan: bool) -> Iterator[t
             "click here",
         }:
             yield "file leads on", "little else in the file"
+
+
+def _is_unknown(sender: Sender, host: str) -> bool:
+    return _is_foreign(sender, host) and not _COUNTS_CLICKS.match(host)
 
 
 def _is_foreign(sender: Sender, host: str) -> bool:

@@ -44,6 +44,13 @@ def test_a_link_in_a_code_is_checked_like_any_other(engine):
     assert "LOOKALIKE_DOMAIN" in points(engine, raw)
 
 
+@pytest.mark.parametrize("carried", ["fernhill.example", "www.microsoft.com"])
+def test_a_lure_cannot_hide_behind_the_address_that_it_carries(engine, carried):
+    link = f"https://portal.elsewhere.example/login?next=https://{carried}/"
+    raw = carrying(attached("a.pdf", pdf("Sign in to view the document", link)))
+    assert points(engine, raw)["LINK_IN_FILE"] == GRADES["likely lure"]
+
+
 def test_a_document_adds_to_the_text_models_points_and_never_takes_any_away(engine):
     def wording(body, attached_text):
         raw = carrying(attached("a.pdf", pdf(attached_text)), text=body)

@@ -102,9 +102,9 @@ def locked_pdf():
     return pdf("Payslip", trailer=f"/ID[<01><01>]/Encrypt<</Filter/Standard/V 1/R 2/P -4{keys}>>")
 
 
-def endless_pdf():
+def endless_pdf(text="", link=""):
     """Takes minutes to draw, and is a few kilobytes."""
-    return pdf(drawing=b"0 0 m 595 842 l 0 842 l 595 0 l f " * 100_000)
+    return pdf(text, link, drawing=b"0 0 m 595 842 l 0 842 l 595 0 l f " * 100_000)
 
 
 def zipped(members):

@@ -77,6 +77,12 @@ def test_a_file_that_never_ends_costs_only_its_own_reading():
     assert message.documents[1].text == WORDS
 
 
+def test_what_was_found_before_a_time_out_counts():
+    message = read_message(carrying(attached("x.pdf", files.endless_pdf(WORDS, URL))))
+    assert "took too long" in message.documents[0].note
+    assert WORDS in message.text and message.links[0].host == HOST
+
+
 def test_a_process_that_hangs_is_given_up_and_so_is_a_slow_message(monkeypatch):
     read_message(carrying(LURE))
     os.kill(decoders()[0], signal.SIGSTOP)

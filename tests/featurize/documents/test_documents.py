@@ -27,6 +27,9 @@ DOCUMENTS = {
     "late start.pdf": b"\n" * 900 + pdf(WORDS, URL),
     "button.pdf": pdf(WORDS, trailer=f"/A<</S/URI/URI({URL})>>"),
     "pdf.jpg": pdf(WORDS, URL),
+    "poses as a picture.pdf": b"GIF89a\n" + pdf(WORDS, URL),
+    "poses as a picture.html": f'GIF89a<p>{WORDS}</p><a href="{ESCAPED}">Open</a>',
+    "pdf.html": pdf(WORDS, URL),
     "a.docx": docx(WORDS, URL),
     "docx.bin": docx(WORDS, URL),
     "field.docx": zipped(
@@ -158,6 +161,20 @@ def test_what_cannot_be_read_is_noted_and_costs_nothing_else(content, note):
 def test_a_long_attached_page_is_no_fault_of_the_message():
     message = read_message(carrying(attached("report.html", "<p>A row of figures" * 200_000)))
     assert not message.unread and message.documents[0].note == "only partly read"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "".join(f'<p><a href="https://x.example/{row}">Row</a>' for row in range(9_000)),
+        "<svg>" + '<path d="M0 0L1 1 2 2 3 3 4 4 5 5"/>' * 20_000,
+    ],
+    ids=["reports", "drawings"],
+)
+def test_several_long_pages_add_no_finding_and_leave_room_for_the_bodys_links(content):
+    pages = [attached(f"{number}.html", content) for number in range(5)]
+    message = read_message(carrying(*pages, text=URL))
+    assert not message.unread and message.links[0].host == HOST
 
 
 @pytest.mark.parametrize(
