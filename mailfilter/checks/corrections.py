@@ -19,7 +19,7 @@ def resemblance(case: Case) -> Iterator[Finding]:
     for overlay in reversed(case.overlays):
         if (original := overlay.original_of(case.features, sender)) is not None:
             is_spam = bool(original["is_spam"])
-            if original["author"] == sender.author:
+            if (original["author"], original["is_borrowed"]) == (sender.author, sender.is_borrowed):
                 wording += max(min(facts, float(original["fact_points"])), 0.0)
             points = max(LEARNED_SPAM_SCORE - case.score, 0.0) if is_spam else -wording
             yield Finding("LEARNED_TEXT", points, f"resembles mail learned as {_label(is_spam)}")

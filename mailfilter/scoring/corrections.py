@@ -24,8 +24,9 @@ from mailfilter.state.folder import Stored, damaged, read_stored
 
 _TEXT_GROUPS = 3  # body, headline and links
 _SAMPLED = 48  # features of each message: enough to tell a share within about a tenth
-_FORM_CHARACTERS = 2_000
+_FORM_CHARACTERS, _FIELD_CHARACTERS = 2_000, 500  # a scam gives its address further down
 _ADDRESS = lazy_pattern(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
+_FIELD = lazy_pattern(r"(?m)(?:^|[<:：]\s?)([\w.+-]++@[\w-]++(?:\.[\w-]++)++)")
 
 RECORD = np.dtype(
     [
@@ -50,7 +51,7 @@ class OverlayFile(Stored, frozen=True):
 
 
 class Sender(NamedTuple):
-    """Checksums. A forger, and each visitor to a contact form, is an author apart."""
+    """Checksums. Each visitor to a contact form is an author apart."""
 
     address: int
     author: int  # 0 if it has no address
@@ -59,24 +60,23 @@ class Sender(NamedTuple):
     @classmethod
     def of(cls, message: Message, is_borrowed: bool) -> Self:
         address = message.origin.address
-        author = f"{address} {relayed_for(message)} {is_borrowed}" if address else ""
+        author = f"{address} {relayed_for(message)}" if address else ""
         return cls(zlib.crc32(address.encode()), zlib.crc32(author.encode()), is_borrowed)
 
 
 def relayed_for(message: Message) -> str | None:
     """Whose words a form or a service passes on; None if they are the sender's own.
 
-    Reply-To names them. A form at the recipient's own site may name them only in its text, or not
-    at all, which gives "".
+    Reply-To names them, or a field in the text. A form at the recipient's own site may name them
+    anywhere, or not at all, which gives "".
     """
-    home = message.origin.organisation
-    if is_free_mail(message.origin.domain):
-        return None
-    named = [address_in(message.field("reply-to"))]
-    is_inside = bool(home) and _owner_of(address_in(message.field("to"))) == home
-    if is_inside:
-        named += _ADDRESS.findall(message.body[:_FORM_CHARACTERS].lower())
-    others = (owner for owner in map(_owner_of, named) if owner not in ("", home))
+    home, ours = _owner_of(message.origin.address), _owner_of(address_in(message.field("to")))
+    is_inside = bool(home) and home == ours
+    pattern, reach = (_ADDRESS, _FORM_CHARACTERS) if is_inside else (_FIELD, _FIELD_CHARACTERS)
+    named = pattern.findall(message.body[:reach].lower())
+    if not is_free_mail(message.origin.domain):  # there, it is a scammer's habit
+        named.insert(0, address_in(message.field("reply-to")))
+    others = (owner for owner in map(_owner_of, named) if owner not in ("", home, ours))
     return next(others, "" if is_inside else None)
 
 
@@ -96,10 +96,8 @@ class Overlay:
 
     def label_of(self, identity: bytes) -> bool | None:
         """Whether this very message was corrected to spam; None if it was not corrected."""
-        records = self.records
-        found = records["is_spam"][
-            (records["identity"] == np.void(identity)) & records["is_correction"]
-        ]
+        same = self.records[self.records["identity"] == np.void(identity)]
+        found = same["is_spam"][same["is_correction"]]
         return bool(found[-1]) if len(found) else None
 
     def original_of(self, features: Features, sender: Sender) -> np.void | None:
@@ -115,7 +113,8 @@ class Overlay:
 
     def tally(self, sender: Sender) -> int | None:
         """Of the author's latest mail, the spam less the wanted; None if none is known."""
-        labels = self.records["is_spam"][self.records["author"] == sender.author][-SENDER_MEMORY:]
+        own = self.records[self.records["author"] == sender.author]
+        labels = own["is_spam"][own["is_borrowed"] == sender.is_borrowed][-SENDER_MEMORY:]
         return 2 * int(labels.sum()) - len(labels) if sender.author and len(labels) else None
 
 
@@ -130,11 +129,13 @@ def load_overlay(path: str) -> Overlay:
 
 def _reaches(record: np.void, sender: Sender) -> bool:
     """Junking a forgery says nothing of the mail that it copied, and wanted mail does nothing for
-    a forgery of it. Two visitors to one form share its boilerplate, and nothing else."""
+    a forgery of it. Two visitors to one form share its boilerplate, and nothing else. Any inbox
+    holds a little spam, so its mail excuses no other sender's copy."""
     if record["is_spam"] == record["is_borrowed"] != sender.is_borrowed:
         return False
-    is_other_visitor = record["address"] == sender.address and record["author"] != sender.author
-    return not (record["is_spam"] and is_other_visitor)
+    if record["address"] == sender.address:
+        return bool(record["author"] == sender.author)
+    return bool(record["is_spam"] or record["is_correction"])
 
 
 def _owner_of(address: str) -> str:

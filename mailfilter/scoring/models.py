@@ -38,17 +38,15 @@ class Models:
     @functools.cached_property
     def text(self) -> TextModel:
         """The starter stands in for a model that is yet to be rebuilt."""
-        folder = self.state.text_folder(self.selection)
-        return (
-            load_text_model(folder)
-            if self.selection.text and not is_outdated(folder)
-            else starter()
-        )
+        if self.selection.text and not self.has_outdated_text():
+            return load_text_model(self.state.text_folder(self.selection))
+        return starter()
+
+    def has_outdated_text(self) -> bool:
+        return bool(self.selection.text) and is_outdated(self.state.text_folder(self.selection))
 
     def is_outdated(self) -> bool:
-        if self.selection.text and is_outdated(self.state.text_folder(self.selection)):
-            return True
-        return bool(self.state.earlier_overlays())
+        return self.has_outdated_text() or bool(self.state.earlier_overlays())
 
     @functools.cached_property
     def classics(self) -> "Classics":

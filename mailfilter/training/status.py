@@ -3,7 +3,6 @@
 `status`, `train` and the console all print these sentences.
 """
 
-import contextlib
 import time
 
 import msgspec
@@ -60,12 +59,8 @@ def model_status(config: Config) -> Status:
     engine = Engine(config)
     engine.load()
     state, models, active = engine.state, engine.models(), engine.state.active()
-    text, refusal, rollback_to = models.text.manifest, last_refusal(state), None
+    text, refusal = models.text.manifest, last_refusal(state)
     classics = read_stored(state.classics_folder(models.selection) / MANIFEST, ClassicsManifest)
-    if active.previous:
-        rollback_to = "a damaged model"
-        with contextlib.suppress(DataError):
-            rollback_to = dated_summary(Models(state, active.previous).text.manifest)
     if models.is_outdated():
         advice = f"An earlier release wrote this state, and {rebuild_status(state)}."
     elif refusal:
@@ -83,7 +78,7 @@ def model_status(config: Config) -> Status:
         validation=text.validation,
         judgement=judgement(text),
         can_roll_back=active.previous is not None,
-        rollback_to=rollback_to,
+        rollback_to=_described(Models(state, active.previous)) if active.previous else None,
         is_rolled_back=active.is_held,
         refusal=refusal,
         advice=advice,
@@ -124,7 +119,13 @@ def model_summary(manifest: TextManifest) -> str:
     return summary
 
 
-def dated_summary(manifest: TextManifest) -> str:
+def _described(models: Models) -> str:
+    if models.has_outdated_text():
+        return "an earlier release's model"
+    try:
+        manifest = models.text.manifest
+    except DataError:
+        return "a damaged model"
     date = time.strftime(" (%Y-%m-%d %H:%M)", time.localtime(manifest.trained_at))
     return model_summary(manifest) + (date if manifest.validation else "")
 
@@ -152,7 +153,7 @@ def next_step(manifest: TextManifest) -> str:
         return "Run `mailfilter train --maildir ~/Maildir`, or `train --ham PATH --spam PATH`."
     if manifest.set_aside or _exceeds_budget(manifest.validation):
         return (
-            "Look through the mail that `mailfilter train` sets aside as misfiled, "
+            "Look through the misfiled mail, which `mailfilter train --force` lists again, "
             "and settle it with `mailfilter learn --spam` or `--ham`."
         )
     for count, words, flag in (

@@ -86,10 +86,8 @@ class Store:
                 pass
 
     def _is_behind(self) -> bool:
-        return self.ledger.database.is_shared and published(self.ledger) not in (
-            None,
-            self.active(),
-        )
+        is_shared = self.ledger.database.is_shared
+        return is_shared and published(self.ledger) not in (None, self.active())
 
     def active(self) -> Active:
         """A damaged pointer counts as none, so that training can replace it."""

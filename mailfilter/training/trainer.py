@@ -73,7 +73,9 @@ def train_on_ledger(
             return Outcome("rolled back")
     progress("reading the ledger")
     rows = site_rows(ledger)
-    if not (force or compare or active.is_held) and _is_up_to_date(store, rows, budget):
+    is_same = _is_up_to_date(store, rows, budget)
+    previous = active.previous if is_same else active.current  # a refit is nothing to return to
+    if is_same and not (force or is_reset or compare):
         store.refresh_all()
         refresh_copy(ledger, store.state)
         store.note_refusal(None)
@@ -81,21 +83,20 @@ def train_on_ledger(
     if not rows:
         classics, comparison = fit_on_table(bundled_table(), progress)
         selection = Selection(_save_classics(store, classics, "Spambase"))
-        store.activate(Active(selection, active.current, False))
+        store.activate(Active(selection, previous, False))
         return Outcome("trained", classics=comparison, table="Spambase")
     progress("fitting")
     rows, text = fit_rows(ledger, rows, budget, workers, revision)
-    doubts = np.argsort(-np.abs(text.margins), kind="stable")
-    set_aside = [rows[place] for place in doubts if text.set_aside[place]]
-    manifest = text.model.manifest
     if not force and (refusal := _refusal(rows, text, old.revision if old else 0)):
         store.note_refusal(refusal)
-        return Outcome("refused", manifest, set_aside=set_aside, cause=refusal.cause)
-    text_name = store.save("text", manifest, text.model.to_arrays())
+        return Outcome("refused", cause=refusal.cause)
+    doubts = np.argsort(-np.abs(text.margins), kind="stable")
+    set_aside = [rows[place] for place in doubts if text.set_aside[place]]
+    text_name = store.save("text", text.model.manifest, text.model.to_arrays())
     trusted = list(itertools.compress(rows, ~text.set_aside))
     classics_name, comparison = _train_classics(store, trusted, progress, compare=compare)
-    store.activate(Active(Selection(classics_name, text_name), active.current, False))
-    return Outcome("trained", manifest, comparison, set_aside)
+    store.activate(Active(Selection(classics_name, text_name), previous, False))
+    return Outcome("trained", text.model.manifest, comparison, set_aside)
 
 
 def fit_rows(
@@ -116,12 +117,13 @@ def fit_rows(
     return read, replace(text, model=replace(text.model, manifest=manifest))
 
 
-def roll_back(store: Store) -> None:
-    """Swaps the current and previous models, so a second rollback undoes the first."""
+def roll_back(store: Store) -> bool:
+    """Swaps the current and previous models. Returns False if that undid an earlier rollback."""
     active = store.state.active()
     if active.previous is None:
         raise DataError("there is no previous model to return to")
     store.activate(Active(active.previous, active.current, not active.is_held))
+    return not active.is_held
 
 
 def digest_of(rows: list[Row], budget: float) -> str:

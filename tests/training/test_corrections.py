@@ -120,7 +120,13 @@ def enquiry(number, sender, replies):
 
 @pytest.mark.parametrize(
     ("sender", "replies"),
-    [("www@example.org", True), ("www@example.org", False), ("noreply@forms.example.net", True)],
+    [
+        ("www@example.org", True),
+        ("www@example.org", False),
+        ("noreply@forms.example.net", True),
+        ("noreply@forms.example.net", False),
+        ("quillfeather@gmail.com", True),
+    ],
 )
 def test_a_contact_form_is_not_blamed_for_its_visitors(sender, replies, trained):
     genuine = enquiry(9, sender, replies)
@@ -131,6 +137,21 @@ def test_a_contact_form_is_not_blamed_for_its_visitors(sender, replies, trained)
     assert Filter().check(enquiry(0, sender, replies) + b"Sent again.").is_spam
     command("train")
     assert Filter().check(genuine).score == pytest.approx(before, abs=0.2)
+
+
+def test_a_wanted_enquiry_does_not_excuse_the_forms_other_visitors():
+    genuine, spam = (enquiry(number, "www@example.org", True) for number in (9, 0))
+    genuine += b"From the boilerplate: " + SPAM_WORDS.encode()  # so that the two are near copies
+    before = Filter().check(spam).score
+    command("learn", "--ham", stdin=genuine)
+    assert Filter().check(spam).score == before > 0
+
+
+def test_spam_left_in_a_users_inbox_does_not_excuse_its_campaign(tmp_path):
+    left, later = (invented(900, True, sender=f"{name}@example.net") for name in "ab")
+    command("train", "--user", "ann", "--ham", folder_of(tmp_path / "inbox", [left]))
+    assert not Filter().check(near_copy(left), user="ann").is_spam
+    assert Filter().check(later, user="ann").is_spam
 
 
 def test_a_copy_of_wanted_mail_is_excused_its_wording_and_nothing_new():

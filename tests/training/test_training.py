@@ -158,8 +158,15 @@ def test_training_with_nothing_new_changes_nothing(trained, state, tmp_path):
     active = (state / "active.json").read_bytes()
     assert b"Nothing new" in command("train", "--ham", trained / "ham0").stdout
     assert (state / "active.json").read_bytes() == active
+    command("train", "--force")  # the same model again must not push out the previous one
     command("train", "--rollback")
     assert scored(stdin=SPAM) == first
+    assert command("train", "--rollback").stdout == b"The rollback is undone.\n"
+
+
+def test_a_reset_with_the_same_mail_leaves_nothing_pending(trained):
+    command("train", "--reset", "--ham", trained / "ham0", "--spam", trained / "spam0")
+    assert json.loads(command("status", "--json").stdout)["pending"] == 0
 
 
 def test_the_classics_errors_are_printed_only_on_request(trained, tmp_path):

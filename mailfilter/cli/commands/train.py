@@ -83,22 +83,20 @@ def run(arguments: argparse.Namespace) -> int:
 
     with open_ledger(config) as ledger:
         store = Store(State(config.state_folder), ledger)
-        if given.sent and not (given.mailboxes or arguments.reset):  # no model depends on it
+        is_only_sent = given.sent and not (given.mailboxes or arguments.reset)
+        if owner or is_only_sent:  # the site's models are left as they are
             import_mail(store, config, owner, given, arguments.workers, reset=arguments.reset)
-            return os.EX_OK
-        if owner:
-            import_mail(store, config, owner, given, arguments.workers, reset=arguments.reset)
-            store.refresh([owner])
-            refresh_copy(ledger, store.state)
-            print(
-                "Personal model updated: {:,} wanted and {:,} spam.".format(*ledger.counts(owner))
-            )
+            if not is_only_sent:
+                store.refresh([owner])
+                refresh_copy(ledger, store.state)
+                ham, spam = ledger.counts(owner)
+                print(f"Personal model updated: {ham:,} wanted and {spam:,} spam.")
             return os.EX_OK
         wait_for_rebuild(store.state)
         with store.training():
             if arguments.rollback:
-                trainer.roll_back(store)
-                print("Returned to the previous models. They stay in use until `train --force`.")
+                held = "Returned to the previous models. They stay in use until `train --force`."
+                print(held if trainer.roll_back(store) else "The rollback is undone.")
                 return os.EX_OK
             if arguments.spambase is None:
                 import_mail(store, config, owner, given, arguments.workers, reset=arguments.reset)
