@@ -57,10 +57,10 @@ def _supported(ledger: Ledger) -> Iterator[Row]:
     # Of someone who mostly junks newsletters, even the label that is borne out is likely one.
     reliable = {key for key, lead in balance.items() if lead >= 0}
     reliable_users = collections.Counter(is_spam for _, is_spam in reliable)
-    for row, sender, is_borne_out in labels:
+    for row, author, is_borne_out in labels:
         is_plain = is_borne_out and (row.owner, row.is_spam) in reliable
-        is_agreed = len(voters[sender, row.is_spam]) >= _AGREEING_USERS
-        if not voters[sender, not row.is_spam] and (
+        is_agreed = len(voters[author, row.is_spam]) >= _AGREEING_USERS
+        if not voters[author, not row.is_spam] and (
             is_agreed or (is_plain and reliable_users[row.is_spam] > 1)
         ):
             yield row

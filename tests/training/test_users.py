@@ -66,12 +66,16 @@ def status():
 
 
 def test_several_users_moves_replace_the_starter():
+    def missed(number, sender):  # there is nothing to learn from spam that the starter is sure of
+        return invented(number, False, sender=sender, words="regatta mooring keel tide harbour")
+
     for number in range(12):
-        command("learn", "--spam", "--user", f"user{number % 4}", stdin=invented(number, True))
-    before = Filter().check(invented(99, True)).score
+        message = missed(number, "offers@example.net")
+        command("learn", "--spam", "--user", f"user{number % 4}", stdin=message)
+    before = Filter().check(missed(99, "other@example.com")).score
     command("train")
     assert not status()["is_starter"]
-    assert Filter().check(invented(99, True)).score > before
+    assert Filter().check(missed(99, "other@example.com")).score > before + 1
 
 
 def newsletter(number):
