@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from mailfilter.cli.output.progress import stage
-from mailfilter.evaluate.plots import png, regularization_figure
+from mailfilter.evaluate.plots import regularization_figure
 from mailfilter.evaluate.spambase_study import study_spambase
 
 
@@ -14,7 +14,8 @@ def main() -> None:
     parser.add_argument("--test-rows", type=Path, help="as for `mailfilter evaluate`")
     arguments = parser.parse_args()
     study = study_spambase(arguments.test_rows, stage, curve=False)
-    arguments.image.write_bytes(png(regularization_figure(study.logistic), dpi=85))
+    figure = regularization_figure(study.fields["logistic"])
+    figure.savefig(arguments.image, dpi=85, metadata={"Software": None})
 
 
 if __name__ == "__main__":

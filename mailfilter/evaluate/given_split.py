@@ -43,7 +43,7 @@ def read_test_rows(path: Path, labels: Bools) -> Bools:
         spam = int(labels[rows].sum())
         if min(spam, ham := int(rows.sum()) - spam) < MIN_OF_EACH_CLASS:
             raise DataError(
-                f"{path}: leaves {ham:,} ham and {spam:,} spam as {side} rows; "
+                f"{path}: leaves {ham:,} wanted and {spam:,} spam as {side} rows; "
                 f"each side needs at least {MIN_OF_EACH_CLASS} of each"
             )
     return tested

@@ -2,118 +2,67 @@
 learned, and docs/evaluate.md gives both procedures in full.
 """
 
-import collections
 import itertools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from mailfilter.checks.case import Case
 from mailfilter.config.settings import Config
-from mailfilter.evaluate.earlier_filter import judged_by_it
-from mailfilter.evaluate.letters import MIN_OF_EACH_CLASS, History
-from mailfilter.evaluate.results import (
-    STRICT_RATE,
-    WORST_MISTAKES,
-    Errors,
-    Evaluation,
-    Mistake,
-    errors,
-    figures,
-    halvings,
-)
+from mailfilter.evaluate.letters import MIN_OF_EACH_CLASS, Mail, amounts
+from mailfilter.evaluate.results import STRICT_RATE, errors, errors_table
+from mailfilter.evaluate.run import Evaluation, halvings
 from mailfilter.evaluate.simulation import Simulation
-from mailfilter.models.base import Bools, Floats
-from mailfilter.models.metrics import error_rate
-from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
-from mailfilter.scoring.models import TEXT_MODELS
+from mailfilter.models.base import Bools
 from mailfilter.training.classics.fit import LATEST_SHARE, Progress, latest_of_each_class
+from mailfilter.training.text.public import public_mail, short_identity
 from mailfilter.verdict import SPAM_SCORE
 
-EARLIER_FILTER = "earlier filter"
 FIRST_RETRAINING, RETRAINING_GROWTH = 20, 1.5
 
-Curve = dict[str, list[tuple[int, float]]]
+_CAUTION = "auto and text would rather miss spam than flag wanted mail; the rest weigh both alike."
+_SPLIT_APART = (
+    "Your wanted mail and spam cover different periods, so each was split at its own date. "
+    "A model can then tell them apart by their age, and may look better than it is."
+)
 
 
-class MailStudy(Evaluation, frozen=True):
-    is_replay: bool
-    comparison: list[Errors]  # the earlier filter, then ours, on the mail that it judged
+def study_split(mail: Mail, config: Config, progress: Progress, *, curve: bool) -> Evaluation:
+    """Trains once, on the earlier mail, and scores the later.
 
-
-class _Run:
-    """A simulation, with the scores that it gave. A message not yet scored has NaN."""
-
-    def __init__(self, history: History, config: Config) -> None:
-        self.history, self.labels = history, history.labels
-        self.filter = Simulation(history, config)
-        names = (*TEXT_MODELS, *CLASSIC_MODELS)
-        self.scores = {name: np.full(len(self.labels), np.nan) for name in names}
-        self.worst: dict[bool, list[Mistake]] = {False: [], True: []}
-
-    def score(self, chosen: Bools, *, correcting: bool = False) -> None:
-        for name, scores in self.filter.classic_scores(chosen).items():
-            self.scores[name][chosen] = scores
-        for index in np.flatnonzero(chosen).tolist():
-            self.scores["text"][index] = self.filter.assess(index, "text").verdict.score
-            case = self.filter.assess(index, "auto")
-            self.scores["auto"][index] = case.verdict.score
-            if case.verdict.is_spam != self.labels[index]:
-                self._note_mistake(index, case)
-                if correcting:
-                    self.filter.correct(index)
-
-    def counted(self) -> tuple[Bools, dict[str, Floats]]:
-        """The messages that were scored, and each model's scores."""
-        scored = ~np.isnan(self.scores["auto"])
-        return scored, {name: scores[scored] for name, scores in self.scores.items()}
-
-    def _note_mistake(self, index: int, case: Case) -> None:
-        """Its clues are found at once, since the model that made it will change."""
-        worst = self.worst[bool(self.labels[index])]
-        if len(worst) < WORST_MISTAKES or _distance(case.score) > _distance(worst[-1].score):
-            worst.append(self.filter.mistake(index, case))
-            worst.sort(key=lambda mistake: -_distance(mistake.score))
-            del worst[WORST_MISTAKES:]
-
-
-def study_split(history: History, config: Config, progress: Progress, *, curve: bool) -> MailStudy:
-    """Trains once, on the earlier mail, and scores the later."""
-    labels, notes = history.labels, []
+    The curve trains on ever more of the mail just before the split, and tests on the same.
+    """
+    labels = mail.examples.labels
     later = np.arange(len(labels)) >= len(labels) - int(LATEST_SHARE * len(labels))
     if not _is_balanced(labels, later):
         later = latest_of_each_class(labels, np.ones_like(labels))
-        notes.append(
-            "Your ham and spam cover different periods, so each was split at its own date. "
-            "A model can then tell them apart by their age, and may look better than it is."
-        )
-    progress(f"training on the earlier {int((~later).sum()):,} messages")
-    run = _trained_run(history, config, ~later, later)
-    points = _split_curve(run, config, later, progress) if curve else {}
-    summary = f"Trained on your earlier {_amounts(labels[~later])}; tested on the later"
-    return _study(run, summary, notes, points, is_replay=False)
+        mail = mail._replace(notes=[*mail.notes, _SPLIT_APART])
+    count, points = int((~later).sum()), {}
+    for size in [*halvings(count, 2 * MIN_OF_EACH_CLASS), count] if curve else [count]:
+        progress(f"training on {size:,} of the earlier {count:,} messages")
+        run, known = Simulation(mail, config), latest_of_each_class(labels, ~later, size / count)
+        run.train(known)
+        run.score(later)
+        points[int(known.sum())] = run.error_rates(later)
+    summary = f"Trained on your earlier {amounts(labels[~later])}; tested on the later"
+    study = _study(mail, run, later, summary)
+    study.curve = points
+    return study
 
 
-def study_replay(history: History, config: Config, progress: Progress) -> MailStudy:
+def study_replay(mail: Mail, config: Config, progress: Progress) -> Evaluation:
     """Scores each message before learning it, starting from the shipped models."""
-    run, count = _Run(history, config), len(history.letters)
+    run, count = Simulation(mail, config, corrects=True), len(mail.letters)
     positions, bounds = np.arange(count), [0, *retraining_points(count), count]
     for start, end in itertools.pairwise(bounds):
         progress(f"replaying messages {start + 1:,} to {end:,} of {count:,}")
         if start:
-            run.filter.train(positions < start)
-        run.score((start <= positions) & (positions < end), correcting=True)
-    counted, scores = run.counted()
-    labels, curve = run.labels[counted], collections.defaultdict(list)
-    for end in bounds[1:]:
-        if so_far := int(counted[:end].sum()):
-            for name, values in scores.items():
-                curve[name].append(
-                    (end, error_rate(labels[:so_far], values[:so_far] >= SPAM_SCORE))
-                )
+            run.train(positions < start)
+        run.score((start <= positions) & (positions < end))
     summary = "Replayed your mail in order of arrival, from an untrained filter; tested on"
-    return _study(run, summary, [], dict(curve), is_replay=True)
+    study = _study(mail, run, positions < count, summary)
+    study.curve = {end: run.error_rates(positions < end) for end in bounds[1:]}
+    return study
 
 
 def retraining_points(count: int) -> Iterator[int]:
@@ -124,13 +73,6 @@ def retraining_points(count: int) -> Iterator[int]:
         point = math.ceil(point * RETRAINING_GROWTH)
 
 
-def _trained_run(history: History, config: Config, known: Bools, tested: Bools) -> _Run:
-    run = _Run(history, config)
-    run.filter.train(known)
-    run.score(tested)
-    return run
-
-
 def _is_balanced(labels: Bools, later: Bools) -> bool:
     """Whether one date leaves each class at least a third of its due on both sides."""
     return all(
@@ -139,77 +81,42 @@ def _is_balanced(labels: Bools, later: Bools) -> bool:
     )
 
 
-def _split_curve(final: _Run, config: Config, later: Bools, progress: Progress) -> Curve:
-    """Trains on ever more of the mail just before the split, and tests on the same later mail."""
-    (counted, measured), labels = final.counted(), final.labels
-    count, curve = int((~later).sum()), collections.defaultdict(list)
-    for size in [*halvings(count, 2 * MIN_OF_EACH_CLASS), count]:
-        known, run = latest_of_each_class(labels, ~later, size / count), final
-        if size < count:
-            progress(f"learning curve: {size:,} messages")
-            run = _trained_run(final.history, config, known, counted)
-        for name in measured:
-            error = error_rate(labels[counted], run.scores[name][counted] >= SPAM_SCORE)
-            curve[name].append((int(known.sum()), error))
-    return dict(curve)
-
-
-def _study(
-    run: _Run, summary: str, notes: list[str], curve: Curve, *, is_replay: bool
-) -> MailStudy:
-    counted, scores = run.counted()
-    labels, notes = run.labels[counted], run.history.notes + notes
-    if public := run.filter.public:
-        notes.append(
+def _study(mail: Mail, run: Simulation, tested: Bools, summary: str) -> Evaluation:
+    study = Evaluation(run, tested, f"{summary} {amounts(run.labels[tested])}.", _CAUTION)
+    study.notes += mail.notes
+    identities = {short_identity(letter.identity) for letter in mail.letters}
+    if public := len(identities.intersection(public_mail().about["identity"].tolist())):
+        study.notes.append(
             f"The starter was fitted on {public:,} or more of these: that flatters auto and text."
         )
-    if (ham := int((~labels).sum())) < 1 / STRICT_RATE:
-        notes.append(
-            f"With only {ham:,} ham tested, {STRICT_RATE:.1%} FP allows no false positive."
+    if (wanted := study.fields["ham"]) < 1 / STRICT_RATE:
+        study.notes.append(
+            f"With {wanted:,} wanted messages tested, {STRICT_RATE:.1%} FP allows none flagged."
         )
-    comparison = _comparison(run.history, counted, scores, notes)
-    return MailStudy(
-        f"{summary} {_amounts(labels)}.",
-        notes,
-        labels,
-        scores,
-        [figures(name, labels, scores[name], run.filter.cost(name)) for name in scores],
-        "auto",
-        run.worst[False] + run.worst[True],
-        curve,
-        run.filter.models.classics.pruned_tree.nodes_,
-        is_replay,
-        comparison,
-    )
+    _compare_with_earlier_filter(study, mail, tested)
+    return study
 
 
-def _comparison(
-    history: History, counted: Bools, scores: dict[str, Floats], notes: list[str]
-) -> list[Errors]:
-    """Adds to `notes` whatever the reader needs to weigh it."""
-    marks, labels = [letter.mark for letter in history.letters], history.labels
-    judged, marks_only_spam = judged_by_it(marks, labels)
-    judged &= counted
-    if not _has_both(labels[judged]):
+def _compare_with_earlier_filter(study: Evaluation, mail: Mail, tested: Bools) -> None:
+    """A filter that marks nothing but spam, as rspamd does by default, shows by having marked most
+    of the spam and never having said no. It is then taken to have passed the unmarked mail."""
+    marks, labels = np.array([letter.mark for letter in mail.letters]), mail.examples.labels
+    flagged, passed, not_ours = marks == "spam", marks == "ham", marks != "ours"
+    marks_only_spam = not passed.any() and 2 * (flagged & labels).sum() > (not_ours & labels).sum()
+    judged = tested & (not_ours if marks_only_spam else flagged | passed)
+    truth, study.fields["comparison"] = labels[judged], []
+    if truth.all() or not truth.any():
         if judged.any():
-            notes.append(f"Too few X-Spam verdicts to compare with: {_amounts(labels[judged])}.")
-        return []
+            study.notes.append(f"Too few X-Spam verdicts to compare with: {amounts(truth)}.")
+        return
     if marks_only_spam:
-        notes.append("The earlier filter marks only spam, so unmarked mail counts as passed by it.")
-    ours, flagged = next(iter(scores)), np.array(marks) == "spam"
-    return [
-        errors(EARLIER_FILTER, labels[judged], flagged[judged]),
-        errors(ours, labels[judged], scores[ours][judged[counted]] >= SPAM_SCORE),
+        study.notes.append("The earlier filter marks only spam, so it passed the unmarked mail.")
+    study.fields["comparison"] = rows = [
+        errors("earlier filter", truth, flagged[judged]),
+        errors("auto", truth, study.run.scores["auto"][judged] >= SPAM_SCORE),
     ]
-
-
-def _has_both(labels: Bools) -> bool:
-    return bool(labels.any() and not labels.all())
-
-
-def _amounts(labels: Bools) -> str:
-    return f"{int((~labels).sum()):,} ham and {int(labels.sum()):,} spam"
-
-
-def _distance(score: float) -> float:
-    return abs(score - SPAM_SCORE)
+    remark = (
+        f"On the {amounts(truth)} that it judged. "
+        "Where you never refiled its mistake, it counts as right."
+    )
+    study.tables.append(errors_table("Beside your earlier filter", rows, remark))

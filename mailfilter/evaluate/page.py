@@ -3,19 +3,15 @@
 Jinja escapes every value, and the page's own policy forbids scripts and remote content too.
 """
 
-import base64
-
 import jinja2
 
 from mailfilter.config.version import VERSION
 from mailfilter.evaluate.plots import plots
-from mailfilter.evaluate.results import Evaluation
-from mailfilter.evaluate.spambase_study import SpambaseStudy
-from mailfilter.evaluate.tables import tables
+from mailfilter.evaluate.run import Evaluation
 from mailfilter.verdict import rounded_down
 
 
-def render(evaluation: Evaluation) -> str:
+def render(study: Evaluation, *, is_replay: bool) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mailfilter.evaluate", "."),
         autoescape=True,
@@ -23,12 +19,10 @@ def render(evaluation: Evaluation) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    environment.filters["rounded_down"] = rounded_down
     return environment.get_template("page.html").render(
-        evaluation=evaluation,
-        is_spambase=isinstance(evaluation, SpambaseStudy),
-        tables=tables(evaluation),
-        plots=plots(evaluation),
+        evaluation=study,
+        is_spambase="auto" not in study.scores,
+        plots=plots(study, is_replay),
+        rounded_down=rounded_down,
         version=VERSION,
     )

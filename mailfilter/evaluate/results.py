@@ -1,30 +1,25 @@
 """What an evaluation finds. Rates are fractions; every interval is two-sided, at 95%."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
+from mailfilter.models import metrics
 from mailfilter.models.base import Bools, Floats
-from mailfilter.models.metrics import (
-    auc,
-    auc_interval,
-    clopper_pearson,
-    missed_spam_at,
-    mistakes,
-)
-from mailfilter.models.tree import Node
 from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.verdict import SPAM_SCORE
 
 STRICT_RATE = 0.001  # of false positives, as in the TREC spam track
-WORST_MISTAKES = 5  # of each kind
 
 
 class Estimate(msgspec.Struct, frozen=True):
     rate: float
     low: float
     high: float
+
+    def __str__(self) -> str:
+        return f"{_percent(self.rate)}% ({_percent(self.low)}-{_percent(self.high)})"
 
 
 class Rate(Estimate, frozen=True):
@@ -41,12 +36,6 @@ class Errors(msgspec.Struct, frozen=True):
     missed_spam: Rate
 
 
-class Cost(NamedTuple):
-    train_seconds: float
-    score_seconds: float
-    size_bytes: int
-
-
 class Figures(Errors, frozen=True):
     one_minus_auc: Estimate
     missed_at_strict: Rate
@@ -55,68 +44,69 @@ class Figures(Errors, frozen=True):
     size_bytes: int
 
 
-class Mistake(msgspec.Struct, frozen=True):
+class Mistake(NamedTuple):
     is_spam: bool
     score: float
+    break_down: Callable[[], Breakdown]  # slow, so it waits until the mistake is shown
     source: str
-    sender: str
-    subject: str
-    breakdown: Breakdown
+    sender: str = ""
+    subject: str = ""
 
 
-class Evaluation(msgspec.Struct, frozen=True):
-    """What both kinds have. `labels` and each model's `scores` are those of the tested mail."""
+class Table(NamedTuple):
+    """For the terminal and the page alike. The first column names the row."""
 
-    summary: str
-    notes: list[str]
-    labels: Bools
-    scores: dict[str, Floats]
-    figures: list[Figures]
-    mistakes_of: str
-    mistakes: list[Mistake]
-    learning_curve: dict[str, list[tuple[int, float]]]  # messages learned, and error
-    pruned_tree: list[Node]
-
-
-def rate(count: int, total: int) -> Rate:
-    return Rate(count / total, *clopper_pearson(count, total), count, total)
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    remark: str = ""
 
 
 def errors(model: str, labels: Bools, flagged: Bools) -> Errors:
     """Needs both classes."""
-    false_positives, missed = mistakes(labels, flagged)
+    false_positives, missed = metrics.mistakes(labels, flagged)
     spam = int(labels.sum())
     return Errors(
         model,
-        rate(false_positives + missed, len(labels)),
-        rate(false_positives, len(labels) - spam),
-        rate(missed, spam),
+        _rate(false_positives + missed, len(labels)),
+        _rate(false_positives, len(labels) - spam),
+        _rate(missed, spam),
     )
 
 
-def figures(model: str, labels: Bools, scores: Floats, cost: Cost) -> Figures:
-    low, high = auc_interval(labels, scores)
-    spam = int(labels.sum())
+def figures(model: str, labels: Bools, scores: Floats, cost: tuple[float, float, int]) -> Figures:
+    """The cost is the seconds of training and of scoring, and the size in bytes."""
+    (low, high), spam = metrics.auc_interval(labels, scores), int(labels.sum())
     made = errors(model, labels, scores >= SPAM_SCORE)
-    return Figures(
-        model,
-        made.error,
-        made.false_positives,
-        made.missed_spam,
-        Estimate(1 - auc(labels, scores), 1 - high, 1 - low),
-        rate(round(spam * missed_spam_at(labels, scores, STRICT_RATE)), spam),
-        *cost,
-    )
+    area = Estimate(1 - metrics.auc(labels, scores), 1 - high, 1 - low)
+    strict = _rate(round(spam * metrics.missed_spam_at(labels, scores, STRICT_RATE)), spam)
+    return Figures(model, made.error, made.false_positives, made.missed_spam, area, strict, *cost)
 
 
-def worst_mistakes(labels: Bools, scores: Floats) -> list[int]:
-    """The positions of the highest-scoring false positives, then of the lowest missed spam."""
-    order, is_wrong = np.argsort(scores, kind="stable"), (scores >= SPAM_SCORE) != labels
-    wrong = order[is_wrong[order]]
-    flagged, missed = wrong[~labels[wrong]][::-1], wrong[labels[wrong]]
-    return [*flagged[:WORST_MISTAKES].tolist(), *missed[:WORST_MISTAKES].tolist()]
+def errors_table(title: str, results: Sequence[Errors], remark: str) -> Table:
+    rows = [
+        [row.model, str(row.error)]
+        + [f"{rate.count:,} = {rate}" for rate in (row.false_positives, row.missed_spam)]
+        for row in results
+    ]
+    return Table(title, ["model", "error", "false positives", "missed spam"], rows, remark)
 
 
-def halvings(count: int, least: int) -> list[int]:
-    """The sizes that a learning curve tries below `count`, smallest first."""
-    return [count >> shift for shift in range(5, 0, -1) if count >> shift >= least]
+def ranking_table(results: Sequence[Figures]) -> Table:
+    header = ["model", "1-AUC", f"missed at {STRICT_RATE:.1%} FP", "training", "scoring", "size"]
+    rows = [
+        [row.model, str(row.one_minus_auc), str(row.missed_at_strict)]
+        + [f"{1000 * seconds:,.0f} ms" for seconds in (row.train_seconds, row.score_seconds)]
+        + [f"{row.size_bytes / 1000:,.1f} kB"]
+        for row in results
+    ]
+    remark = "1-AUC is the chance that wanted mail outscores spam. Times are CPU, after parsing."
+    return Table("At any threshold, and cost", header, rows, remark)
+
+
+def _rate(count: int, total: int) -> Rate:
+    return Rate(count / total, *metrics.clopper_pearson(count, total), count, total)
+
+
+def _percent(rate: float) -> str:
+    return f"{100 * rate:.{3 if 0 < rate < 0.001 else 2 if rate < 0.1 else 1}f}"

@@ -10,16 +10,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from mailfilter.checks.case import Case
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import one_line
-from mailfilter.evaluate.letters import History
-from mailfilter.evaluate.results import Cost, Mistake
-from mailfilter.evaluate.timed import TimedClassics
+from mailfilter.evaluate.letters import Mail
+from mailfilter.evaluate.results import Mistake
+from mailfilter.evaluate.run import Run
 from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.ledger.extract import unpack
-from mailfilter.models.base import Bools, Floats
+from mailfilter.models.base import Bools
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
 from mailfilter.scoring.corrections import RECORD, Overlay
 from mailfilter.scoring.models import TEXT_MODELS, Models
 from mailfilter.scoring.tuning import MIN_OF_EACH_CLASS
@@ -27,10 +27,9 @@ from mailfilter.state.folder import Selection, State
 from mailfilter.training.classics.fit import drawn_for_classics
 from mailfilter.training.corrections import described
 from mailfilter.training.text.fit import example_of, fit_text
-from mailfilter.training.text.public import public_mail, short_identity
 
 _MAX_SHOWN = 120
-_NOWHERE = f"{os.devnull}.d"
+NOWHERE = f"{os.devnull}.d"  # a state folder that holds nothing
 
 
 class _ModelsInMemory(Models):
@@ -42,7 +41,7 @@ class _ModelsInMemory(Models):
 
 class _EngineInMemory(Engine):
     def __init__(self, config: Config, model: str, models: Models) -> None:
-        settings = msgspec.structs.replace(config, state=_NOWHERE, ledger=None, model=model)
+        settings = msgspec.structs.replace(config, state=NOWHERE, ledger=None, model=model)
         super().__init__(settings, offline=True)
         self._models = models
 
@@ -50,66 +49,62 @@ class _EngineInMemory(Engine):
         return self._models
 
 
-class Simulation:
-    """Messages are named by their position in the history."""
+class Simulation(Run):
+    """With `corrects`, each mistake of `auto` is corrected at once."""
 
-    def __init__(self, history: History, config: Config) -> None:
-        self._history, self._budget = history, config.learning.false_positive_percent / 100
-        self.models = _ModelsInMemory(State(Path(_NOWHERE)), Selection())
-        self._engines = {name: _EngineInMemory(config, name, self.models) for name in TEXT_MODELS}
-        self._corrected: set[int] = set()
-        self._timed = TimedClassics()
-        self._train_seconds, self._score_seconds = 0.0, dict.fromkeys(TEXT_MODELS, 0.0)
-        identities = {short_identity(letter.identity) for letter in history.letters}
-        self.public = len(identities.intersection(public_mail().about["identity"].tolist()))
+    def __init__(self, mail: Mail, config: Config, *, corrects: bool = False) -> None:
+        super().__init__(mail.examples, (*TEXT_MODELS, *CLASSIC_MODELS))
+        self._letters, self._corrects, self._corrected = mail.letters, corrects, set[int]()
+        self._budget = config.learning.false_positive_percent / 100
+        self._models = _ModelsInMemory(State(Path(NOWHERE)), Selection())
+        self._engines = {name: _EngineInMemory(config, name, self._models) for name in TEXT_MODELS}
+        self.classics = self._models.classics
 
     def train(self, known: Bools) -> None:
         """As `mailfilter train` would, with these messages in the ledger."""
-        letters, labels, start = self._history.letters, self._history.labels, time.process_time()
-        with_headers = np.bincount(labels[known], minlength=2).min() >= MIN_OF_EACH_CLASS
+        start = time.process_time()
+        with_headers = np.bincount(self.labels[known], minlength=2).min() >= MIN_OF_EACH_CLASS
         examples = (
             example_of(
-                unpack(letters[index].extract),
-                letters[index].is_spam,
+                unpack(self._letters[index].extract),
+                self._letters[index].is_spam,
                 "correction" if index in self._corrected else "import",
                 with_headers=with_headers,
             )
             for index in np.flatnonzero(known).tolist()
         )
-        self.models.text = fit_text(examples, self._budget).model
-        self._train_seconds += time.process_time() - start
-        if (
-            drawn := self._history.examples.take(drawn_for_classics(labels, known))
-        ).has_both_classes:
-            self.models.classics = self._timed.fit(drawn)
+        self._models.text = fit_text(examples, self._budget).model
+        self.training["text"] += time.process_time() - start
+        if self.examples.take(drawn := drawn_for_classics(self.labels, known)).has_both_classes:
+            super().train(drawn)
+            self._models.classics = self.classics
 
-    def correct(self, index: int) -> None:
-        """As `mailfilter learn` would."""
-        letter = self._history.letters[index]
-        record = letter.identity, index, letter.is_spam, True, *described(unpack(letter.extract))
-        records = np.append(self.models.overlay.records, np.array([record], RECORD))
-        self.models.overlay = Overlay(records)
-        self._corrected.add(index)
+    def score(self, chosen: Bools) -> None:
+        super().score(chosen)
+        for index in np.flatnonzero(chosen).tolist():
+            letter = self._letters[index]
+            for name in ("text", "auto"):
+                start, extract = time.process_time(), unpack(letter.extract)
+                case = self._engines[name].assess_read(extract.message, extract.envelope)
+                self.scores[name][index] = case.score
+                self.scoring[name] += time.process_time() - start
+            if case.verdict.is_spam != letter.is_spam:
+                texts = decode_field(case.message.field("from")), case.message.subject
+                shown = letter.source, *(one_line(text, _MAX_SHOWN) for text in texts)
+                self.note(Mistake(letter.is_spam, case.score, case.break_down, *shown))
+                if self._corrects:
+                    self._correct(index)
 
-    def assess(self, index: int, model: str) -> Case:
-        start, extract = time.process_time(), unpack(self._history.letters[index].extract)
-        case = self._engines[model].assess_read(extract.message, extract.envelope)
-        self._score_seconds[model] += time.process_time() - start
-        return case
-
-    def classic_scores(self, chosen: Bools) -> dict[str, Floats]:
-        return self._timed.scores(self.models.classics, self._history.examples.take(chosen))
-
-    def mistake(self, index: int, case: Case) -> Mistake:
-        letter = self._history.letters[index]
-        sender = one_line(decode_field(case.message.field("from")), _MAX_SHOWN)
-        subject = one_line(case.message.subject, _MAX_SHOWN)
-        return Mistake(
-            letter.is_spam, case.score, letter.source, sender, subject, case.break_down()
-        )
-
-    def cost(self, name: str) -> Cost:
+    def cost(self, name: str) -> tuple[float, float, int]:
         if name not in TEXT_MODELS:
-            return self._timed.cost(self.models.classics, name)
-        size = sum(array.nbytes for array in self.models.text.to_arrays().values())
-        return Cost(self._train_seconds, self._score_seconds[name], size)
+            return super().cost(name)
+        size = sum(array.nbytes for array in self._models.text.to_arrays().values())
+        return self.training["text"], self.scoring[name], size
+
+    def _correct(self, index: int) -> None:
+        """As `mailfilter learn` would."""
+        letter = self._letters[index]
+        record = letter.identity, index, letter.is_spam, True, *described(unpack(letter.extract))
+        records = np.append(self._models.overlay.records, np.array([record], RECORD))
+        self._models.overlay = Overlay(records)
+        self._corrected.add(index)

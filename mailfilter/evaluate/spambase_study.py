@@ -4,39 +4,29 @@ Every seed is fixed, so only the times differ between runs. The sweeps show test
 setting, to compare them; the models in the main table chose theirs from training rows alone.
 """
 
-import collections
-from collections.abc import Iterator
+import functools
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from mailfilter.evaluate.given_split import read_test_rows
-from mailfilter.evaluate.results import Evaluation, Mistake, figures, halvings, worst_mistakes
-from mailfilter.evaluate.timed import TimedClassics
+from mailfilter.evaluate.results import Mistake, Table
+from mailfilter.evaluate.run import Evaluation, Run, halvings
 from mailfilter.models import DecisionTree, KNearestNeighbors, LogisticRegression, Transform
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.knn import METRICS
 from mailfilter.models.metrics import error_rate, stratified_split
 from mailfilter.models.transforms import TRANSFORMS
-from mailfilter.scoring.classics.ensemble import Classics
-from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, summarise
+from mailfilter.scoring.clues.breakdown import Breakdown, summarise
 from mailfilter.scoring.clues.classics import Reading, classic_points
-from mailfilter.training.classics.fit import (
-    HELD_OUT_SHARE,
-    Examples,
-    Progress,
-    fit,
-    log_odds_by_model,
-)
+from mailfilter.training.classics.fit import HELD_OUT_SHARE, Examples, Progress
 from mailfilter.training.classics.table import bundled_table
 from mailfilter.verdict import SPAM_SCORE
 
 REGULARIZATIONS = tuple(step / 2 for step in range(41))
 NEIGHBOURS = (1, 3, 5, 9, 15, 25)  # odd, so that no vote is tied
 
-_KNN_TRANSFORMS = ("raw", "log")
-_EXPLAINED_MODEL = "vote"
 _LEAST_TRAINING_ROWS = 50
 
 
@@ -47,52 +37,28 @@ class LogisticTrial(msgspec.Struct, frozen=True):
     test_error: float
 
 
-class KnnTrial(msgspec.Struct, frozen=True):
-    transform: str
-    metric: str
-    k: int
-    test_error: float
-
-
-class TreeTrial(msgspec.Struct, frozen=True):
-    tree: str
-    nodes: int
-    training_error: float
-    test_error: float
-
-
-class SpambaseStudy(Evaluation, frozen=True):
-    logistic: list[LogisticTrial]
-    knn: list[KnnTrial]
-    trees: list[TreeTrial]
-
-
-def study_spambase(test_rows: Path | None, progress: Progress, *, curve: bool) -> SpambaseStudy:
-    table = bundled_table()
+def study_spambase(test_rows: Path | None, progress: Progress, *, curve: bool) -> Evaluation:
+    run = Run(Examples.of_table(bundled_table()))
     if test_rows is None:
-        tested, split = stratified_split(table.labels, HELD_OUT_SHARE), "a seeded, stratified third"
+        tested, split = stratified_split(run.labels, HELD_OUT_SHARE), "a seeded, stratified third"
     else:
-        tested, split = read_test_rows(test_rows, table.labels), "the rows given"
+        tested, split = read_test_rows(test_rows, run.labels), "the rows given"
     progress("fitting the classifiers")
-    examples, timed = Examples.of_table(table), TimedClassics()
-    training, test = examples.take(~tested), examples.take(tested)
-    classics = timed.fit(training)
-    scores = timed.scores(classics, test)
-    return SpambaseStudy(
-        f"Spambase: trained on {len(training.labels):,} rows and tested on "
-        f"{len(test.labels):,}, {split}.",
-        [],
-        test.labels,
-        scores,
-        [figures(name, test.labels, scores[name], timed.cost(classics, name)) for name in scores],
-        _EXPLAINED_MODEL,
-        list(_mistakes(classics, test, scores[_EXPLAINED_MODEL], tested)),
-        _learning_curve(training, test, scores, progress) if curve else {},
-        classics.pruned_tree.nodes_,
-        list(logistic_trials(training, test, progress)),
-        list(knn_trials(training, test, progress)),
-        list(_tree_trials(classics, training, test)),
-    )
+    run.train(~tested)
+    run.score(tested)
+    votes = run.scores["vote"]
+    for row in np.flatnonzero(tested & ((votes >= SPAM_SCORE) != run.labels)).tolist():
+        clues = functools.partial(_clues_of_vote, run, row)
+        run.note(Mistake(bool(run.labels[row]), votes[row], clues, f"row {row + 1}"))
+    summary = f"Spambase: trained on {sum(~tested):,} rows and tested on {sum(tested):,}, {split}."
+    study = Evaluation(run, tested, summary)
+    if curve:
+        _add_curve(study, tested, progress)
+    training, test = run.examples.take(~tested), run.examples.take(tested)
+    _add_logistic(study, training, test, progress)
+    _add_knn(study, training, test, progress)
+    _add_trees(study, training, test)
+    return study
 
 
 def best_trial(trials: list[LogisticTrial]) -> LogisticTrial:
@@ -100,71 +66,85 @@ def best_trial(trials: list[LogisticTrial]) -> LogisticTrial:
     return min(trials, key=lambda trial: (trial.test_error, -trial.regularization))
 
 
-def logistic_trials(
-    training: Examples, test: Examples, progress: Progress
-) -> Iterator[LogisticTrial]:
+def _clues_of_vote(run: Run, row: int) -> Breakdown:
+    base, points = classic_points(Reading.of_row(run.classics, run.examples.features[row]), "vote")
+    return summarise(run.scores["vote"][row], SPAM_SCORE + base, points)
+
+
+def _add_curve(study: Evaluation, tested: Bools, progress: Progress) -> None:
+    run, count = Run(study.run.examples), int((~tested).sum())
+    for size in halvings(count, _LEAST_TRAINING_ROWS):
+        progress(f"learning curve: {size:,} rows")
+        known = ~tested
+        known[~tested] = stratified_split(run.labels[~tested], size / count)
+        if run.examples.take(known).has_both_classes:
+            run.train(known)
+            run.score(tested)
+            study.curve[int(known.sum())] = run.error_rates(tested)
+    study.curve[count] = study.run.error_rates(tested)
+
+
+def _add_logistic(study: Evaluation, training: Examples, test: Examples, say: Progress) -> None:
+    trials, bests = [], []
     for kind in TRANSFORMS:
-        progress(f"logistic regression on {kind} features, for each penalty")
+        say(f"logistic regression on {kind} features, for each penalty")
         seen, unseen = _transformed(kind, training, test)
-        for regularization in REGULARIZATIONS:
-            model = LogisticRegression(regularization).fit(seen, training.labels)
-            yield LogisticTrial(
-                kind,
-                regularization,
-                error_rate(training.labels, model.predict(seen)),
-                error_rate(test.labels, model.predict(unseen)),
-            )
+        for penalty in REGULARIZATIONS:
+            model = LogisticRegression(penalty).fit(seen, training.labels)
+            on_seen = error_rate(training.labels, model.predict(seen))
+            on_unseen = error_rate(test.labels, model.predict(unseen))
+            trials.append(LogisticTrial(kind, penalty, on_seen, on_unseen))
+        bests.append(best_trial(trials[-len(REGULARIZATIONS) :]))
+    rows = []
+    for penalty in sorted({0, 1, 2, 4, 8, 12, 16, 20} | {best.regularization for best in bests}):
+        across = (trial for trial in trials if trial.regularization == penalty)
+        cells = [f"{trial.training_error:.2%} / {trial.test_error:.2%}" for trial in across]
+        rows.append([f"{penalty:g}", *cells])
+    best = best_trial(bests)
+    remark = (
+        f"Best: the {best.transform} transform, with {best.test_error:.1%} test error at "
+        f"λ = {best.regularization:g}. Picking by test error flatters it a little."
+    )
+    title = "Logistic regression: training / test error"
+    study.tables.append(Table(title, ["λ", *TRANSFORMS], rows, remark))
+    study.fields["logistic"] = trials
 
 
-def knn_trials(training: Examples, test: Examples, progress: Progress) -> Iterator[KnnTrial]:
-    for kind in _KNN_TRANSFORMS:
-        progress(f"kNN on {kind} features, for each distance")
+def _add_knn(study: Evaluation, training: Examples, test: Examples, say: Progress) -> None:
+    trials, rows = [], []
+    for kind in ("raw", "log"):
+        say(f"kNN on {kind} features, for each distance")
         seen, unseen = _transformed(kind, training, test)
         for metric in METRICS:
             # One search serves every k, since neighbours come nearest first.
             model = KNearestNeighbors(max(NEIGHBOURS), metric).fit(seen, training.labels)
             votes = training.labels[model.kneighbors(unseen)[1]]
+            rows.append([f"{kind}, {metric}"])
             for k in NEIGHBOURS:
-                flagged = votes[:, :k].mean(axis=1) > 0.5
-                yield KnnTrial(kind, metric, k, error_rate(test.labels, flagged))
+                error = error_rate(test.labels, votes[:, :k].mean(axis=1) > 0.5)
+                trials.append({"transform": kind, "metric": metric, "k": k, "test_error": error})
+                rows[-1].append(f"{error:.2%}")
+    header = ["features, distance", *(f"k = {k}" for k in NEIGHBOURS)]
+    study.tables.append(Table("kNN: test error", header, rows))
+    study.fields["knn"] = trials
+
+
+def _add_trees(study: Evaluation, training: Examples, test: Examples) -> None:
+    whole, pruned = study.run.classics.tree, study.run.classics.pruned_tree
+    judges = stratified_split(training.labels, pruned.validation_fraction, pruned.random_state)
+    grown = DecisionTree().fit(training.features[~judges], training.labels[~judges])
+    trials, rows = [], []
+    for name, tree in (("whole", whole), ("before pruning", grown), ("pruned", pruned)):
+        seen, unseen = (error_rate(e.labels, tree.predict(e.features)) for e in (training, test))
+        nodes = tree.node_count_
+        trials.append({"tree": name, "nodes": nodes, "training_error": seen, "test_error": unseen})
+        rows.append([name, f"{nodes:,}", f"{seen:.2%}", f"{unseen:.2%}"])
+    header = ["tree", "nodes", "training error", "test error"]
+    remark = "The pruned tree grows on two thirds of the training rows; the rest judge its cuts."
+    study.tables.append(Table("Decision tree", header, rows, remark))
+    study.fields["trees"] = trials
 
 
 def _transformed(kind: str, training: Examples, test: Examples) -> tuple[Floats, Floats]:
     transform = Transform(kind).fit(training.features)
     return transform.transform(training.features), transform.transform(test.features)
-
-
-def _tree_trials(classics: Classics, training: Examples, test: Examples) -> Iterator[TreeTrial]:
-    pruned = classics.pruned_tree
-    judges = stratified_split(training.labels, pruned.validation_fraction, pruned.random_state)
-    grown = DecisionTree().fit(training.features[~judges], training.labels[~judges])
-    for name, tree in (("whole", classics.tree), ("before pruning", grown), ("pruned", pruned)):
-        seen, unseen = (error_rate(e.labels, tree.predict(e.features)) for e in (training, test))
-        yield TreeTrial(name, tree.node_count_, seen, unseen)
-
-
-def _mistakes(
-    classics: Classics, test: Examples, scores: Floats, tested: Bools
-) -> Iterator[Mistake]:
-    row_numbers = np.flatnonzero(tested) + 1
-    for index in worst_mistakes(test.labels, scores):
-        reading, score = Reading.of_row(classics, test.features[index]), float(scores[index])
-        base, points = classic_points(reading, _EXPLAINED_MODEL)
-        breakdown = summarise(score, SPAM_SCORE + base, points, SHOWN_CLUES)
-        source = f"row {row_numbers[index]}"
-        yield Mistake(bool(test.labels[index]), score, source, "", "", breakdown)
-
-
-def _learning_curve(
-    training: Examples, test: Examples, final: dict[str, Floats], progress: Progress
-) -> dict[str, list[tuple[int, float]]]:
-    curve, count = collections.defaultdict(list), len(training.labels)
-    for size in halvings(count, _LEAST_TRAINING_ROWS):
-        progress(f"learning curve: {size:,} rows")
-        some = training.take(stratified_split(training.labels, size / count))
-        if some.has_both_classes:
-            for name, log_odds in log_odds_by_model(fit(some), test).items():
-                curve[name].append((len(some.labels), error_rate(test.labels, log_odds > 0)))
-    for name, scores in final.items():
-        curve[name].append((count, error_rate(test.labels, scores >= SPAM_SCORE)))
-    return dict(curve)

@@ -5,15 +5,18 @@ brackets, and no character that LIKE or FTS5 would read as anything but itself. 
 mark where an address or an identifier begins and ends.
 """
 
+import datetime
 import functools
 import hashlib
 import re
+import time
 import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
+from mailfilter.errors import UsageError
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.featurize.sender.domains import ascii_domain, unicode_domain
 from mailfilter.featurize.subject_tags import untagged
@@ -23,6 +26,7 @@ from mailfilter.history.stats import UNPROVEN
 COLUMNS = ("senders", "recipients", "about", "tags")
 
 _MAX_WORDS, _MAX_CHARACTERS, _MAX_REMEMBERED = 32, 2_000, 20_000
+_UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _SHORTEST_PART = 3  # the index holds runs of three characters
 _MARKS = frozenset(".@+-<>[]|%")
 # Thai to Myanmar, Khmer, kana, Han and Hangul: scripts whose words spaces do not set apart.
@@ -30,8 +34,11 @@ _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]"
 )
 _UNACCENTED = dict(zip("øłđðħı‐", "olddhi-", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th"}
-# What comes along when a line of a header or of Postfix's log is pasted.
-_LABEL = re.compile(r"(?<!\S)(message-id|(reply-)?to|from|cc|subject|re|fwd?)[:=]", re.IGNORECASE)
+# What comes along when a line of a header, of a quoted reply or of Postfix's log is pasted.
+_LABEL = re.compile(
+    r"(?<!\S)(message-id|(reply-)?to|from|cc|subject|re|fwd?|aw|wg)[:=]|\bmailto:|(?=<)",
+    re.IGNORECASE,
+)
 
 
 class Query(msgspec.Struct, frozen=True):
@@ -81,6 +88,18 @@ _FOLDING = _Folding()
 
 def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).translate(_FOLDING).split())
+
+
+def time_of(text: str, *, is_end: bool = False) -> float | None:
+    """A local date or time, or an age. A date alone, as the end of a span, includes that day."""
+    if ago := re.fullmatch(r"(\d{1,6})([mhdw])", text):
+        return time.time() - int(ago[1]) * _UNITS[ago[2]]
+    later = datetime.timedelta(is_end and bool(re.fullmatch(r"\d{4}-?\d\d-?\d\d", text)))
+    try:
+        return (datetime.datetime.fromisoformat(text) + later).timestamp() if text else None
+    except (ValueError, OverflowError):
+        examples = "year-month-day, such as 2026-03-03 or '2026-03-03 14:00', or an age such as 6h"
+        raise UsageError(f"{text!r} is no time; give {examples}") from None
 
 
 def texts_of(record: Record) -> tuple[str, str, str, str]:

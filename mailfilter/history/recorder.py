@@ -36,6 +36,7 @@ class Recorder:
         self._has_work, self._closing = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
         self._opened: tuple[Config, History] | None = None
+        self._connection = contextlib.ExitStack()
         self._failure: str | None = None
         self._next_expiry = 0.0
 
@@ -98,7 +99,8 @@ class Recorder:
         if batch:
             if self._opened is None or self._opened[0] is not config:
                 self._disconnect()
-                self._opened = config, open_history(config, create=True)
+                opening = open_history(config, create=True)
+                self._opened = config, self._connection.enter_context(opening)
             try:
                 self._opened[1].add(batch)
             except Exception as error:
@@ -124,10 +126,9 @@ class Recorder:
             self._dropped += dropped
 
     def _disconnect(self) -> None:
-        opened, self._opened = self._opened, None
-        if opened:
-            with contextlib.suppress(Exception):
-                opened[1].close()
+        self._opened = None
+        with contextlib.suppress(Exception):
+            self._connection.close()
 
 
 def _weight(kept: Kept) -> int:

@@ -10,13 +10,13 @@ from mailfilter.history.query import Part, Query, conditions_of
 from mailfilter.history.writing import WAITING, among
 from mailfilter.ledger.database import Database
 
-_MAX_ID = 2**63 - 1
+MAX_ID = 2**63 - 1
 
 
 class Search:
     def __init__(self, database: Database, query: Query, corrected: Collection[int] = ()) -> None:
         """`corrected` are the scans that a query for corrections takes, and a review leaves out."""
-        self._database, self._first, self._last = database, 0, _MAX_ID
+        self._database, self._first, self._last = database, 0, MAX_ID
         conditions = list(conditions_of(query))
         clauses, self._values = ["TRUE"], list[object]()
         for parts in conditions:

@@ -8,10 +8,9 @@ damaged or of a later format raises DataError.
 import collections
 import contextlib
 import datetime
-import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,7 +19,7 @@ from mailfilter.errors import MissingInputError
 from mailfilter.history import writing
 from mailfilter.history.query import Query
 from mailfilter.history.records import DECODER, Kept, Record
-from mailfilter.history.searching import Search
+from mailfilter.history.searching import MAX_ID, Search
 from mailfilter.history.stats import UNPROVEN, Stats, UnprovenSender, stats_of
 from mailfilter.history.tables import prepare
 from mailfilter.history.writing import DISMISSED, META, WAITING, among, day_of
@@ -35,7 +34,6 @@ EVERYTHING = Query()
 MOST_COUNTED = 10_000
 
 _DAY = 86_400
-_MAX_ID = 2**63 - 1
 _BATCH = 500
 
 
@@ -45,19 +43,18 @@ class Page(NamedTuple):
     matches: int = 0  # on all pages together; counting stops just past MOST_COUNTED
 
 
-def open_history(config: Config, *, create: bool = False) -> "History":
-    """Use it in a `with` block. Without `create`, a history that does not exist reads as empty."""
+@contextlib.contextmanager
+def open_history(config: Config, *, create: bool = False) -> Iterator["History"]:
+    """Without `create`, a history that does not exist reads as empty."""
     path = config.state_folder / HISTORY_FILE
     if not (create or config.has_shared_ledger or path.exists()):
-        return History(None, config)
-    database = database_at(str(config.ledger if config.has_shared_ledger else path))
-    with contextlib.ExitStack() as unless_kept:
-        unless_kept.callback(database.close)
-        if not (create or database.has_table(META)):
-            return History(None, config)
-        prepare(database)
-        unless_kept.pop_all()
-    return History(database, config)
+        yield History(None, config)
+        return
+    place = str(config.ledger if config.has_shared_ledger else path)
+    with contextlib.closing(database_at(place)) as database:
+        if is_there := create or database.has_table(META):
+            prepare(database)
+        yield History(database if is_there else None, config)
 
 
 def start_of(days: int | None) -> float:
@@ -70,16 +67,6 @@ def start_of(days: int | None) -> float:
 class History:
     def __init__(self, database: Database | None, config: Config) -> None:
         self._database, self._config = database, config
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        if self._database:
-            self._database.close()
 
     def add(self, scans: Sequence[Kept]) -> range:
         """Returns their ids. The oldest scans make room. It must have been opened with `create`."""
@@ -101,16 +88,16 @@ class History:
                     return
                 writing.remove(database, [row[0] for row in rows])
 
-    def records(self, query: Query = EVERYTHING, before: int | None = None) -> Iterator[Record]:
+    def records(self, query: Query = EVERYTHING) -> Iterator[Record]:
         """Newest first, read as they are taken."""
-        for batch in self._batches(query, before):
-            yield from self._with_corrections(batch)
+        for batch in self._batches(query):
+            yield from self._with_corrections(self._read(batch))
 
     def search(self, query: Query = EVERYTHING, before: int | None = None, limit: int = 50) -> Page:
         if (search := self._search(query)) is None:
             return Page([])
         counted = search.ids(MOST_COUNTED + 1)
-        ids = [number for number in counted if number < (before or _MAX_ID)]
+        ids = [number for number in counted if number < (before or MAX_ID)]
         if len(ids) <= limit and len(counted) > MOST_COUNTED:
             ids = search.ids(limit + 1, before)
         older = ids[limit - 1] if len(ids) > limit else None
@@ -118,9 +105,8 @@ class History:
 
     def get(self, scan_id: int) -> Kept:
         """Raises MissingInputError if there is no such scan."""
-        if self._database and 0 < scan_id <= _MAX_ID:
-            for record in self._with_corrections(self._read([scan_id])):
-                return Kept(record, self.packed(scan_id))
+        for record in self._with_corrections(self._read([scan_id])):
+            return Kept(record, self.packed(scan_id))
         raise MissingInputError(f"the history holds no scan {scan_id}; it may have expired")
 
     def packed(self, scan_id: int) -> bytes:
@@ -152,9 +138,8 @@ class History:
     def unproven_senders(self, days: int | None = None) -> list[UnprovenSender]:
         """The commonest, among the latest MOST_COUNTED such scans."""
         query = Query(findings=(UNPROVEN,), since=start_of(days), direction="incoming")
-        records = itertools.islice(
-            itertools.chain.from_iterable(self._batches(query)), MOST_COUNTED
-        )
+        search = self._search(query)
+        records = self._read(search.ids(MOST_COUNTED)) if search else []
         seen = collections.Counter((one.sender.lower(), one.envelope.ip or "") for one in records)
         return [UnprovenSender(*sender, scans) for sender, scans in seen.most_common(20)]
 
@@ -182,17 +167,14 @@ class History:
         erased = 0
         for batch in self._batches(Query(person=owner)):
             with database.writing():
-                records = self._read(
-                    [one.id for one in batch if owner in one.people]
-                )  # if still there
+                records = [one for one in self._read(batch) if owner in one.people]
                 writing.remove(database, [record.id for record in records])
                 writing.count(database, records, -1)
             erased += len(records)
         if erased and not database.is_shared:
             # The index holds deleted words until it is rewritten, and the log holds old pages.
-            database.query(
-                "INSERT INTO mailfilter_scan_search (mailfilter_scan_search) VALUES ('optimize')"
-            )
+            sql = "INSERT INTO mailfilter_scan_search (mailfilter_scan_search) VALUES ('optimize')"
+            database.query(sql)
             database.query("PRAGMA wal_checkpoint(TRUNCATE)")
         return erased
 
@@ -205,10 +187,10 @@ class History:
         ids = [record.id for record in corrected if query.corrected_to in ("", record.correction)]
         return Search(self._database, query, ids) if self._database else None
 
-    def _batches(self, query: Query, before: int | None = None) -> Iterator[list[Record]]:
-        search = self._search(query)
+    def _batches(self, query: Query) -> Iterator[list[int]]:
+        search, before = self._search(query), None
         while search and (ids := search.ids(_BATCH, before)):
-            yield self._read(ids)
+            yield ids
             before = ids[-1]
 
     def _read(self, ids: Sequence[int]) -> list[Record]:

@@ -6,9 +6,10 @@ Clues are too slow to find at each scan, so they wait until someone asks.
 
 from mailfilter.checks import text
 from mailfilter.checks.case import Case
+from mailfilter.checks.combinations import is_borrowed
 from mailfilter.checks.points import GRADES, OF_MODEL, describe
 from mailfilter.engine import Engine
-from mailfilter.history.records import Kept, Record
+from mailfilter.history.records import Kept, Record, family_of
 from mailfilter.policy import decide
 from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, Breakdown, summarise
 from mailfilter.verdict import Finding
@@ -46,6 +47,7 @@ _ASPECTS = {"Sender": "sender's details"}
 # These say little, or would become live links in a reply.
 _UNTOLD = ("the ", "From:", "Received:", "link to ", "Message-ID", "Reply-To:", "To:")
 _PROOF = "the sender must prove its address with SPF or DKIM"
+_OF_ADDRESS = ("DMARC_", "SPF_", "DKIM_", "ARC_", "OWN_DOMAIN_SPOOF")
 _REMEDIES = {
     **dict.fromkeys(("DMARC_FAIL", "SPF_FAIL", "OWN_DOMAIN_SPOOF"), _PROOF),
     "DANGEROUS_ATTACHMENT": "the sender should leave that file out",
@@ -54,16 +56,16 @@ _REASONS, _QUOTED, _SHORT_QUOTE = 3, 2, 6
 _NOTABLE_POINTS, _NOTABLE_SHARE = 1.0, 0.3  # the share is of the strongest
 
 
-def clues_of(kept: Kept, engine: Engine, count: int = SHOWN_CLUES) -> Breakdown | None:
+def clues_of(kept: Kept, engine: Engine) -> Breakdown | None:
     """As the text model in use now reads the extract; after a `train` they may have shifted.
 
-    There are none if no model had a say, as for a blocked sender.
+    There are none if it had no say, as for a blocked sender.
     """
-    has_model = any(OF_MODEL.fullmatch(finding.name) for finding in kept.record.findings)
-    if not (has_model and (extract := kept.extract())):
+    had_say = any(family_of(finding.name) == "TEXT_nn" for finding in kept.record.findings)
+    if not (had_say and (extract := kept.extract())):
         return None
     base, points = text.text_parts(engine.models().text, extract.message)
-    return summarise(base + sum(points.values()), base, points, count)
+    return summarise(base + sum(points.values()), base, points)
 
 
 def clues_of_models(case: Case, count: int = SHOWN_CLUES) -> tuple[list[str], Breakdown]:
@@ -92,8 +94,10 @@ def summary_of(record: Record, clues: Breakdown | None = None, verb: str = "was"
         return f"This message could not be scanned ({record.cause}), and was {fate_of(record)}."
     fate, leaning = fate_of(record), -1 if record.verdict == "ham" else 1
     judged = f"judged {WORDS.get(record.verdict, record.verdict)}"
-    if record.action in (*_NOT_TAKEN, "pass") or fate == "left where it was":
-        fate = judged if record.action in _NOT_TAKEN else f"{judged} and {fate}"
+    if record.action in _NOT_TAKEN:
+        fate = judged
+    elif fate in ("sent on", "left where it was"):
+        fate = f"{judged} and {fate}"
     causes = _causes(record, leaning)
     reasons = [_reason(finding, leaning, clues) for finding in causes]
     otherwise = "little in it resembles spam" if leaning < 0 else "several small signs add up"
@@ -105,8 +109,9 @@ def summary_of(record: Record, clues: Breakdown | None = None, verb: str = "was"
 def summary_of_case(case: Case, clues: Breakdown) -> str:
     """For a message that is only being tried."""
     verdict = case.verdict
-    action = decide(verdict, case.config.actions, outgoing=case.is_outgoing).name
-    record = Record(0, verdict.verdict, action, findings=verdict.findings)
+    action = decide(verdict, case.config.actions, outgoing=case.is_outgoing)
+    fate = "quarantine" if action.holds else action.name
+    record = Record(0, verdict.verdict, fate, findings=verdict.findings, outgoing=case.is_outgoing)
     return summary_of(record, clues, "would be")
 
 
@@ -145,7 +150,7 @@ def _likeness(clues: Breakdown | None) -> str:
 
 
 def _advice(record: Record, causes: list[Finding]) -> str:
-    if record.outgoing or record.action == "pass":
+    if record.outgoing:
         return ""
     if record.action == "quarantine":
         return "If it is wanted, it can be released."
@@ -161,8 +166,7 @@ def _advice(record: Record, causes: list[Finding]) -> str:
         return "If it is spam, marking it so counts against later mail like it."
     facts = [one for one in causes if not (OF_MODEL.fullmatch(one.name) or "LEARNED" in one.name)]
     if sum(finding.points for finding in facts) >= GRADES["strong"]:
-        remedies = (_REMEDIES[one.name] for one in facts if one.name in _REMEDIES)
-        remedy = next(remedies, "the sender should be put on the allow list")
+        remedy = next((_REMEDIES[name] for name in names if name in _REMEDIES), _allowing(record))
         return f"If it is genuine, marking it as wanted may not be enough: {remedy}{again}"
     if record.correction == "ham":
         retry = "; ask the sender to send it again" if record.action == "reject" else ""
@@ -170,6 +174,15 @@ def _advice(record: Record, causes: list[Finding]) -> str:
     if record.action == "reject":
         return "If it is wanted, mark it so, and ask the sender to send it again."
     return "If it is wanted, marking it so helps later mail like it."
+
+
+def _allowing(record: Record) -> str:
+    """The allow list admits only one From address, and none that may be forged."""
+    if any(finding.name == "SECOND_SENDER" for finding in record.findings):
+        return "the sender must give only one address in From"
+    if is_borrowed([one for one in record.findings if one.name.startswith(_OF_ADDRESS)]):
+        return f"{_PROOF}, and be put on the allow list"
+    return "the sender should be put on the allow list"
 
 
 def _listed(items: list[str], last_joint: str) -> str:

@@ -16,12 +16,8 @@ def answer(entry: Entry, label: str, user: str, scan: int | None = None) -> Noti
         abort(400)
     if label == "undo":
         return undo(entry.identity, user, entry)
-    back = {
-        "label": "undo",
-        "user": user,
-        "given": label,
-        "earlier": answer_to(entry.identity, user),
-    }
+    earlier = answer_to(entry.identity, user)
+    back = {"label": "undo", "user": user, "given": label, "earlier": earlier}
     return Notice(f"Learned {_teach(entry, label, user, scan)}.", back)
 
 

@@ -15,7 +15,7 @@ from mailfilter.web.console import console
 
 SESSION_COOKIE = "mailfilter_session"
 
-_PUBLIC = {"static", "login.form", "login.submit", "login.setup_form", "login.setup"}
+_PUBLIC = {"static", "login.form", "login.setup"}
 _POLLED = {"model.job"}  # a page asks for these by itself, which must not keep a login alive
 _MAX_FORM_BYTES = 64 << 10
 _HOST = re.compile(r"(\[[^\]]+\]|[^:]+)(?::\d+)?")

@@ -13,7 +13,6 @@ from werkzeug.exceptions import HTTPException
 
 from mailfilter.config.settings import Config
 from mailfilter.errors import MissingInputError, UsageError, describe
-from mailfilter.history.corrections import correct
 from mailfilter.history.query import Query, fold
 from mailfilter.history.records import Record
 from mailfilter.history.store import open_history
@@ -23,6 +22,7 @@ from mailfilter.quarantine.release import release
 from mailfilter.quarantine.store import Quarantine
 from mailfilter.serve.log import log
 from mailfilter.state.sender_lists import ListName
+from mailfilter.training.labels import teach
 from mailfilter.web import formats, guard
 
 _RECENT, _SEARCHED = 50, 2_000
@@ -80,10 +80,10 @@ def _act(token: str) -> Response | str:
             g.quarantine.delete(form["id"])
         case "spam" | "ham":
             with open_history(config) as history:
-                record = history.get(form.get("scan", 0, type=int)).record
-            if not _is_theirs(record):
+                kept = history.get(form.get("scan", 0, type=int))
+            if not _is_theirs(kept.record):
                 raise MissingInputError("not theirs")
-            correct(config, record.id, done, owner)
+            teach(config, [kept.entry(done == "spam")], owner)
         case "allow" | "block":
             change_list(config, owner, done, [form["entry"]])
         case "remove":

@@ -1,6 +1,5 @@
 """Who is logged in. Sessions live in memory, so a restart ends them, as does a new password."""
 
-import collections
 import dataclasses
 import secrets
 import threading
@@ -37,7 +36,7 @@ class Session:
 class Sessions:
     def __init__(self, idle_seconds: float, clock: Callable[[], float] = time.time) -> None:
         self._idle_seconds, self.clock = idle_seconds, clock
-        self._by_key: collections.OrderedDict[str, Session] = collections.OrderedDict()
+        self._by_key: dict[str, Session] = {}
         self._lock = threading.Lock()
 
     def start(self, password_digest: str) -> Session:
@@ -45,28 +44,25 @@ class Sessions:
         with self._lock:
             self._by_key[session.key] = session
             if len(self._by_key) > _MAX_SESSIONS:
-                self._by_key.popitem(last=False)
+                del self._by_key[min(self._by_key.values(), key=lambda one: one.last_used).key]
         return session
 
     def resume(self, key: str, password_digest: str | None, *, touch: bool) -> Session | None:
         """Without `touch`, the request does not count as use."""
         now = self.clock()
         with self._lock:
-            for old in [old for old in self._by_key.values() if self._has_expired(old, now)]:
-                del self._by_key[old.key]
+            self._by_key = {
+                one.key: one
+                for one in self._by_key.values()
+                if now <= min(one.last_used + self._idle_seconds, one.started + LIFETIME_SECONDS)
+            }
             session = self._by_key.get(key)
             if session is None or session.password_digest != password_digest:
                 return None
             if touch:
                 session.last_used = now
-                self._by_key.move_to_end(key)
             return session
 
     def end(self, key: str) -> None:
         with self._lock:
             self._by_key.pop(key, None)
-
-    def _has_expired(self, session: Session, now: float) -> bool:
-        return (
-            now - session.last_used > self._idle_seconds or now - session.started > LIFETIME_SECONDS
-        )

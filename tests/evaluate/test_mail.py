@@ -12,8 +12,7 @@ from mailfilter.config.settings import MODEL_NAMES, Config
 from mailfilter.engine import Engine
 from mailfilter.errors import DataError
 from mailfilter.evaluate import simulation
-from mailfilter.evaluate.earlier_filter import mark_of
-from mailfilter.evaluate.letters import MarkedIntake, read_history
+from mailfilter.evaluate.letters import MarkedIntake, mark_of, read_mail
 from mailfilter.evaluate.mail_study import retraining_points, study_replay, study_split
 from mailfilter.ledger.intake import Mailbox
 from mailfilter.training.text.public import public_mail
@@ -48,7 +47,7 @@ def history_of(folder, ham, spam):
     intake = MarkedIntake(
         [Mailbox(str(ham_path), False), Mailbox(str(spam_path), True)], Engine(Config()).examine
     )
-    return read_history(intake, lambda items, _: iter(items))
+    return read_mail(intake, lambda items, _: iter(items))
 
 
 def split_of(history, curve=False):
@@ -96,10 +95,14 @@ def test_the_replay_gives_the_scores_of_a_filter_in_use(tmp_path, state):
             corrections += 1
     assert corrections
     assert study.scores["auto"] == pytest.approx(expected, abs=1e-3)
-    assert study.mistakes
-    for mistake in study.mistakes:
+    mistakes = study.run.worst[False] + study.run.worst[True]
+    assert mistakes
+    for mistake in mistakes:
         assert mistake.score == pytest.approx(min(expected, key=lambda s: abs(s - mistake.score)))
-        assert mistake.breakdown.clues
+        shown = mistake.break_down()  # by the model that made it, which has since been replaced
+        assert shown.clues
+        total = shown.base + sum(group.points for group in shown.groups)
+        assert total == pytest.approx(mistake.score, abs=0.05)
 
 
 def test_retraining_costs_a_constant_times_the_mail():
@@ -115,14 +118,14 @@ def test_copies_count_once_and_disputed_mail_not_at_all(tmp_path):
     assert max(one.arrived for one in history.letters) == 1_700_000_000 + 39 * 3600
     assert history.notes == [
         "Left out 5: copies of an earlier message.",
-        "Left out 1: filed as both ham and spam.",
+        "Left out 1: filed as both wanted and spam.",
     ]
 
 
 def test_undated_mail_is_not_ordered_by_its_label(tmp_path):
     mail = [re.sub(rb"Date: .*\n", b"", raw) for raw in stream(40)]
     history = history_of(tmp_path, mail[::2], mail[1::2])
-    assert np.count_nonzero(np.diff(history.labels)) > 5
+    assert np.count_nonzero(np.diff(history.examples.labels)) > 5
     assert history.notes == ["With no usable date, and so put last: 40."]
 
 
@@ -162,7 +165,7 @@ def test_the_earlier_filter_is_compared_on_the_mail_that_it_judged(tmp_path):
     marks = {60: FLAGGED, 61: PASSED, 63: PASSED, 64: OURS + FLAGGED, 66: ""}
     mail = stream(80, lambda number: marks.get(number, "" if number % 2 else PASSED))
     spam = [raw if raw.startswith(b"X-Spam") else wrapped(raw) for raw in mail[1::2]]
-    theirs, ours = split_of(history_of(tmp_path, mail[::2], spam)).comparison
+    theirs, ours = split_of(history_of(tmp_path, mail[::2], spam)).fields["comparison"]
     assert (theirs.false_positives.count, theirs.false_positives.total) == (1, 8)
     assert (theirs.missed_spam.count, theirs.missed_spam.total) == (2, 10)
     assert (ours.model, ours.error.total) == ("auto", 18)
@@ -179,15 +182,15 @@ def test_the_earlier_filter_is_compared_on_the_mail_that_it_judged(tmp_path):
 )
 def test_what_counts_as_an_earlier_filter(extra, missed, tmp_path):
     mail = stream(40, extra)
-    comparison = split_of(history_of(tmp_path, mail[::2], mail[1::2])).comparison
+    comparison = split_of(history_of(tmp_path, mail[::2], mail[1::2])).fields["comparison"]
     assert [row.missed_spam.count for row in comparison[:1]] == missed
 
 
 def test_too_little_mail_is_a_clear_error(tmp_path):
     result = run("evaluate", *mailboxes(tmp_path, 7), check=False)
     assert (result.returncode, result.stdout) == (os.EX_DATAERR, b"")
-    assert b"found 7 ham and 7 spam; evaluating needs at least 8" in result.stderr
-    with pytest.raises(DataError, match="20: filed as both ham and spam"):
+    assert b"found 7 wanted messages and 7 spam; evaluating needs at least 8" in result.stderr
+    with pytest.raises(DataError, match="20: filed as both wanted and spam"):
         history_of(tmp_path, stream(20), stream(20))
 
 

@@ -12,10 +12,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from mailfilter.errors import DataError
 from mailfilter.evaluate.given_split import read_test_rows
-from mailfilter.evaluate.results import Cost, figures, worst_mistakes
+from mailfilter.evaluate.results import Mistake, figures
+from mailfilter.evaluate.run import Run
 from mailfilter.evaluate.spambase_study import study_spambase
-from mailfilter.evaluate.tables import tables
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
+from mailfilter.training.classics.fit import Examples
 from mailfilter.training.classics.table import bundled_table
 from tests.support import run, shared
 
@@ -29,14 +30,15 @@ def published():
 
 
 def test_the_published_split_shows_the_log_transform_best(published):
-    remarks = " ".join(table.remark for table in tables(published))
+    remarks = " ".join(table.remark for table in published.tables)
     assert "Best: the log transform, with 5.8% test error at λ = 8." in remarks
 
 
 def test_the_sweep_matches_the_published_errors(published):
     with shared("spambase/logistic-errors.csv").open() as file:
         theirs = {float(row["regularization"]): row for row in csv.DictReader(file)}
-    compared = [t for t in published.logistic if t.regularization and t.transform != "standard"]
+    trials = published.fields["logistic"]
+    compared = [t for t in trials if t.regularization and t.transform != "standard"]
     assert len(compared) == 120
     for trial in compared:
         row = theirs[trial.regularization]
@@ -48,12 +50,13 @@ def test_the_knn_sweep_matches_scikit_learn(published):
     table = bundled_table()
     tested = read_test_rows(shared("spambase/test-rows.txt"), table.labels)
     features = np.log(table.features + 0.1)
-    trials = [t for t in published.knn if (t.transform, t.metric) == ("log", "euclidean")]
+    trials = [t for t in published.fields["knn"] if t["transform"] == "log"]
+    trials = [t for t in trials if t["metric"] == "euclidean"]
     assert len(trials) == 6
     for trial in trials:
-        model = KNeighborsClassifier(trial.k).fit(features[~tested], table.labels[~tested])
+        model = KNeighborsClassifier(trial["k"]).fit(features[~tested], table.labels[~tested])
         error = 1 - model.score(features[tested], table.labels[tested])
-        assert trial.test_error == pytest.approx(error, abs=0.002)  # equal distances aside
+        assert trial["test_error"] == pytest.approx(error, abs=0.002)  # equal distances aside
 
 
 @pytest.mark.slow
@@ -77,7 +80,7 @@ def test_figures_match_scikit_learn(decimals):
     random = np.random.default_rng(1)
     labels = random.random(6000) < 0.4
     scores = (random.normal(3, 1.5, 6000) + 4 * labels).round(decimals)
-    ours = figures("text", labels, scores, Cost(0, 0, 0))
+    ours = figures("text", labels, scores, (0, 0, 0))
     passed, flagged, missed, caught = metrics.confusion_matrix(labels, scores >= 5).ravel()
     assert ours.error.rate == pytest.approx(metrics.zero_one_loss(labels, scores >= 5))
     for rate, wrong, right in (
@@ -95,8 +98,11 @@ def test_figures_match_scikit_learn(decimals):
 
 
 def test_the_worst_mistakes_come_first():
-    labels = np.array([False, False, False, True, True, True])
-    assert worst_mistakes(labels, np.array([5.0, 9.0, 4.9, 4.0, -2.0, 5.0])) == [1, 0, 4, 3]
+    study = Run(Examples.of_table(bundled_table()))
+    for score in (5, 9, 6, 12, 7, 8, 4, -2):
+        study.note(Mistake(score < 5, score, None, ""))
+    assert [one.score for one in study.worst[False]] == [12, 9, 8, 7, 6]
+    assert [one.score for one in study.worst[True]] == [-2, 4]
 
 
 @pytest.mark.parametrize(
@@ -121,8 +127,8 @@ def test_row_files_as_people_save_them(content, tmp_path):
         ("row\n1", "line 1: 'row'"),
         ("1.000", "'1.000' is not a row number"),
         ("2\n1,024\n", "line 2: 1,024 could be one row or two"),
-        ("", "0 ham and 0 spam as test rows"),
-        (" ".join(map(str, range(1, 59))), "1 ham and 1 spam as training rows"),
+        ("", "0 wanted and 0 spam as test rows"),
+        (" ".join(map(str, range(1, 59))), "1 wanted and 1 spam as training rows"),
         pytest.param("1\n" * 600_000, "larger than the limit", id="large"),
     ],
 )

@@ -7,6 +7,7 @@ from mailfilter.envelope import Envelope
 from mailfilter.history.query import Query
 from mailfilter.history.records import kept_of
 from mailfilter.history.store import open_history
+from mailfilter.training.labels import forget, teach
 
 
 def scanned(config, raw, *recipients, at=None, queue_id=None, **changes):
@@ -18,6 +19,18 @@ def scanned(config, raw, *recipients, at=None, queue_id=None, **changes):
         return history.add([kept._replace(record=msgspec.structs.replace(kept.record, **changes))])[
             0
         ]
+
+
+def correct(config, number, side, user=None):
+    with open_history(config) as history:
+        entry = history.get(number).entry(side == "spam")
+    return teach(config, [entry], user)
+
+
+def undo(config, number):
+    with open_history(config) as history:
+        record = history.get(number).record
+    return forget(config, [record.identity], list(record.corrections)[-1])
 
 
 def found(config, **query):

@@ -11,8 +11,8 @@ from mailfilter.cli import main
 from mailfilter.config.actions import ActionSettings
 from mailfilter.config.settings import load_config
 from mailfilter.envelope import Envelope
-from mailfilter.history.corrections import correct
-from tests.history.scans import scanned
+from mailfilter.history.store import open_history
+from tests.history.scans import correct, scanned
 from tests.support import GTUBE, letter
 
 THEN = time.time() - 3 * 86_400
@@ -133,3 +133,13 @@ def test_a_scan_shows_the_combination_that_applied(say, config):
     row = Finding("SEVERAL_SIGNS", 2.5, "NAME_SPOOF together with LINK_MISMATCH")
     details = say("history", str(scanned(config, letter(), findings=(row,))))
     assert f"SEVERAL_SIGNS  {describe(row.name)}" in details and row.detail in details
+
+
+def test_forgetting_a_scan_takes_back_its_latest_correction():
+    config = load_config()
+    number = scanned(config, letter(), "dana@example.org")
+    correct(config, number, "ham")
+    correct(config, number, "spam", "dana@example.org")
+    assert main(["learn", "--forget", "--id", str(number)]) == 0
+    with open_history(config) as history:
+        assert history.get(number).record.corrections == {"": "ham"}

@@ -32,6 +32,9 @@ TEXTS = {
     "firm": [
         *("Rapid Parcels", "rapid", "Rapid Parcels Ltd <no-reply@mail.eu.parcels.example>"),
         *('From: "Rapid Parcels Ltd" <no-reply@mail.eu.parcels.example>', "eu.parcels.example"),
+        "Rapid Parcels Ltd [mailto:no-reply@mail.eu.parcels.example]",
+        *("Parcels Ltd<no-reply@mail.eu.parcels.example>", "AW: WG: Your delivery"),
+        "no-reply@mail.eu.parcels.example<mailto:no-reply@mail.eu.parcels.example>",
         *("window", "delivery window", "delivery_window", "deliv", "Fwd: [SPAM] Your delivery"),
         *("Message-ID: <firm$1@id.example>", "message-id=<FIRM$1@id.example>", "firm$1@id.example"),
     ],

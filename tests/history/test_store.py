@@ -11,7 +11,6 @@ from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError, MissingInputError
-from mailfilter.history.corrections import correct, undo
 from mailfilter.history.query import Query
 from mailfilter.history.records import Kept, Record, kept_of
 from mailfilter.history.store import HISTORY_FILE, open_history
@@ -19,7 +18,7 @@ from mailfilter.history.summary import clues_of
 from mailfilter.ledger.intake import entry_of
 from mailfilter.training.labels import teach
 from mailfilter.verdict import Finding
-from tests.history.scans import found, scanned
+from tests.history.scans import correct, found, scanned, undo
 from tests.peers.pgbouncer import pooled
 from tests.support import GTUBE, letter
 
@@ -100,7 +99,7 @@ def test_a_kept_scan_gives_the_entry_that_the_message_would(config):
         kept = history.get(number)
     ours, direct = kept.entry(True), entry_of("file", raw, True, engine.examine)
     assert (ours.identity, ours.extract) == (direct.identity, direct.extract)
-    assert any("pills" in clue.text for clue in clues_of(kept, engine, 50).clues)
+    assert any(clue.text.startswith('"') for clue in clues_of(kept, engine).clues)
 
 
 def test_a_correction_teaches_shows_and_can_be_undone(config):
@@ -183,7 +182,7 @@ def test_a_later_format_is_refused(state):
     with sqlite3.connect(state / HISTORY_FILE) as connection:
         connection.execute("UPDATE mailfilter_history SET format = 3")
     with pytest.raises(DataError, match="format 3"):
-        open_history(load_config(), create=True)
+        found(load_config())
 
 
 def test_hosts_share_one_history_through_pgbouncer(postgresql, tmp_path):

@@ -4,15 +4,14 @@ import msgspec
 import pytest
 
 from mailfilter.config.actions import ActionSettings
-from mailfilter.config.settings import load_config
+from mailfilter.config.settings import Config, load_config
 from mailfilter.engine import Engine
-from mailfilter.history.corrections import correct
 from mailfilter.history.records import Record
 from mailfilter.history.store import open_history
-from mailfilter.history.summary import clues_of_models, summary_of, summary_of_case
+from mailfilter.history.summary import clues_of, clues_of_models, summary_of, summary_of_case
 from mailfilter.scoring.clues.names import heading_of
 from mailfilter.verdict import Finding
-from tests.history.scans import scanned
+from tests.history.scans import correct, scanned
 from tests.support import ROOT
 
 
@@ -34,6 +33,9 @@ def said(verdict, action, front_end="proxy", **points):
         (said("spam", "tag", TEXT_20=2, DMARC_FAIL=6), ["not be enough", "with SPF or DKIM"]),
         (said("spam", "tag", DANGEROUS_ATTACHMENT=6), ["attached file", "leave that file out"]),
         (said("spam", "tag", TEXT_20=1, OURS=6), ["the site's own check OURS", "allow list"]),
+        (said("spam", "tag", NAME_SPOOF=6, DMARC_FAIL=0.7), ["SPF or DKIM, and be put on the"]),
+        (said("spam", "tag", NAME_SPOOF=6, SPF_FAIL=0, DMARC_PASS=0), ["should be put on the"]),
+        (said("spam", "tag", NAME_SPOOF=6, SECOND_SENDER=1), ["only one address in From"]),
         (said("spam", "tag", TEXT_99=9, LEARNED=0), ["this very message as spam. That holds"]),
         (said("ham", "deliver", TEXT_01=0.2), ["little in it resembles spam"]),
         (said("ham", "deliver", TEXT_99=7, TRUSTED_SENDER=-7), ["sender has a good record"]),
@@ -86,3 +88,20 @@ def test_mail_that_was_rejected_for_its_wording_gets_through_as_advised():
     correct(config, number, "ham")
     again = raw.replace(b"Message-ID: <", b"Message-ID: <2").replace(b"03:12:00", b"09:30:00")
     assert Engine(config).scan(again).action.name == "deliver"
+
+
+def test_mail_that_would_be_held_is_not_said_to_be_tagged():
+    raw = (ROOT / "examples/messages/3-prize-scam.eml").read_bytes()
+    holding = {"actions": {"quarantine_score": 5}, "quarantine": {"relay": "smtp://127.0.0.1:9"}}
+    config = msgspec.convert(holding | {"state": load_config().state}, Config)
+    case = Engine(config).assess(raw)
+    assert "would be held in quarantine" in summary_of_case(case, clues_of_models(case)[1])
+
+
+def test_the_text_models_clues_are_not_given_as_another_models_reasons():
+    raw = (ROOT / "examples/messages/3-prize-scam.eml").read_bytes()
+    for model, has_clues in (("text", True), ("knn", False)):
+        config = msgspec.structs.replace(load_config(), model=model)
+        number = scanned(config, raw)
+        with open_history(config) as history:
+            assert bool(clues_of(history.get(number), Engine(config))) == has_clues

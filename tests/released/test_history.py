@@ -34,7 +34,7 @@ def test_it_opens_whole_even_if_the_first_upgrade_is_cut_short(location, tmp_pat
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(tables, "_UPGRADED_AT_ONCE", 2)
         patch.setattr(writing, "index", failing)
-        open_history(config)
+        found(config)
 
     assert found(config) == [6, 5, 4, 3, 2, 1]
     assert found(config, text="zoe muller prevue parcels.example 4f2a") == [1]

@@ -11,13 +11,12 @@ from mailfilter import Filter, Finding
 from mailfilter.cli import main
 from mailfilter.config.settings import load_config
 from mailfilter.envelope import Envelope
-from mailfilter.history.corrections import correct, undo
 from mailfilter.history.records import Refused
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.training.labels import corrections_of
 from mailfilter.training.store import Refusal, Store
 from mailfilter.web.guard import SESSION_COOKIE
-from tests.history.scans import found, scanned
+from tests.history.scans import correct, found, scanned, undo
 from tests.mail import folder_of
 from tests.peers.base import wait_for
 from tests.support import ROOT, letter, run

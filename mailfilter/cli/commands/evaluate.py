@@ -2,11 +2,10 @@
 earlier and testing on the later. Never reads or changes what the filter has learned."""
 
 import argparse
+import json
 import os
-import tempfile
-from collections.abc import Iterator
+import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,11 +16,16 @@ from mailfilter.cli.options import (
     add_workers_option,
     config_from,
 )
+from mailfilter.cli.output.phrases import aligned
 from mailfilter.cli.output.progress import counted, stage
+from mailfilter.engine import Engine
 from mailfilter.errors import MissingInputError, UsageError, warn
-
-if TYPE_CHECKING:
-    from mailfilter.evaluate.results import Evaluation
+from mailfilter.evaluate.letters import MarkedIntake, read_mail
+from mailfilter.evaluate.mail_study import study_replay, study_split
+from mailfilter.evaluate.run import Evaluation
+from mailfilter.evaluate.simulation import NOWHERE
+from mailfilter.evaluate.spambase_study import study_spambase
+from mailfilter.state import files
 
 _WIDTH = 88
 
@@ -29,59 +33,39 @@ _WIDTH = 88
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_mail_options(parser)
     add_label_options(parser)
-    parser.add_argument(
-        "--replay",
-        action="store_true",
-        help="go through your mail in order of arrival, scoring each message before learning it",
-    )
-    parser.add_argument(
-        "--test-rows",
-        metavar="FILE",
-        type=Path,
-        help="test on these rows of Spambase, numbered from 1 (default: a seeded third)",
-    )
-    parser.add_argument("--json", action="store_true", help="one JSON object, not tables")
-    parser.add_argument(
-        "--report",
-        metavar="FILE.html",
-        type=_page_path,
-        help="also write a page with plots and the worst mistakes",
-    )
+    add = parser.add_argument
+    about = "go through your mail in order of arrival, scoring each message before learning it"
+    add("--replay", action="store_true", help=about)
+    about = "test on these rows of Spambase, numbered from 1 (default: a seeded third)"
+    add("--test-rows", metavar="FILE", type=Path, help=about)
+    add("--json", action="store_true", help="one JSON object, not tables")
+    about = "also write a page with plots and the worst mistakes"
+    add("--report", metavar="FILE.html", type=Path, help=about)
     add_workers_option(parser)
     add_state_options(parser)  # the state is unused, but scripts pass the same flags everywhere
 
 
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
-
-    import json
-
-    from mailfilter.evaluate.spambase_study import study_spambase
-    from mailfilter.evaluate.tables import as_fields
-    from mailfilter.evaluate.terminal import print_lines
-    from mailfilter.state import files
-
-    evaluation: Evaluation
     if arguments.ham:
-        evaluation = _study_mail(arguments)
+        study = _study_mail(arguments)
     else:
-        evaluation = study_spambase(arguments.test_rows, stage, curve=bool(arguments.report))
+        study = study_spambase(arguments.test_rows, stage, curve=bool(arguments.report))
     if arguments.report:  # first, so that a reader who stops early, like `head`, does not lose it
-        from mailfilter.evaluate.page import render
+        from mailfilter.evaluate.page import render  # matplotlib is slow to import
 
         stage(f"drawing {arguments.report}")
-        page = render(evaluation).encode()
+        page = render(study, is_replay=arguments.replay).encode()
         with files.replacing(arguments.report, shareable=False) as file:
             file.write(page)
-    print_lines([json.dumps(as_fields(evaluation))] if arguments.json else _lines(evaluation))
+    if arguments.json:
+        print(json.dumps(msgspec.to_builtins(study.fields)))
+        return os.EX_OK
+    for paragraph in (study.summary, *study.notes):
+        print(textwrap.fill(paragraph, _WIDTH))
+    for title, header, rows, remark in study.tables:
+        print("", title, *aligned([header, *rows]), *textwrap.wrap(remark, _WIDTH), sep="\n")
     return os.EX_OK
-
-
-def _page_path(text: str) -> Path:
-    # The file is replaced, so a slip on the command line must not be able to name a mailbox.
-    if not text.lower().endswith((".html", ".htm")):
-        raise argparse.ArgumentTypeError("give a file name that ends in .html")
-    return Path(text)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -91,40 +75,23 @@ def _check(arguments: argparse.Namespace) -> None:
     if arguments.ham and arguments.test_rows:
         raise UsageError("--test-rows splits Spambase, so it takes no --ham or --spam")
     if page := arguments.report:
+        # The file is replaced, so a slip on the command line must not be able to name a mailbox.
+        if page.suffix.lower() not in (".html", ".htm"):
+            raise UsageError("--report needs a file name that ends in .html")
         if not page.parent.is_dir():
             raise MissingInputError(f"{page.parent}: no such folder")
         if page.is_dir() or not os.access(page.parent, os.W_OK):
             raise UsageError(f"{page}: cannot write a file there")
 
 
-def _study_mail(arguments: argparse.Namespace) -> "Evaluation":
-    from mailfilter.engine import Engine
-    from mailfilter.evaluate.letters import MarkedIntake, read_history
-    from mailfilter.evaluate.mail_study import study_replay, study_split
-
+def _study_mail(arguments: argparse.Namespace) -> Evaluation:
     config = config_from(arguments)
     given = given_mail(arguments, config)
-    with tempfile.TemporaryDirectory() as nothing_learned:
-        examine = Engine(
-            msgspec.structs.replace(config, state=nothing_learned), offline=True
-        ).examine
-        intake = MarkedIntake(given.mailboxes, examine, arguments.workers, given.sorter)
-        history = read_history(intake, counted)
+    engine = Engine(msgspec.structs.replace(config, state=NOWHERE), offline=True)
+    intake = MarkedIntake(given.mailboxes, engine.examine, arguments.workers, given.sorter)
+    mail = read_mail(intake, counted)
     for cause in intake.warnings:
         warn(cause)
     if arguments.replay:
-        return study_replay(history, config, stage)
-    return study_split(history, config, stage, curve=bool(arguments.report))
-
-
-def _lines(evaluation: "Evaluation") -> Iterator[str]:
-    import textwrap
-
-    from mailfilter.evaluate.tables import tables
-    from mailfilter.evaluate.terminal import aligned
-
-    for paragraph in (evaluation.summary, *evaluation.notes):
-        yield from textwrap.wrap(paragraph, _WIDTH)
-    for table in tables(evaluation):
-        yield from ("", table.title, *aligned([table.header, *table.rows]))
-        yield from textwrap.wrap(table.remark, _WIDTH)
+        return study_replay(mail, config, stage)
+    return study_split(mail, config, stage, curve=bool(arguments.report))

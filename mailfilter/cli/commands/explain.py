@@ -15,7 +15,6 @@ from mailfilter.cli.options import (
 )
 from mailfilter.cli.output.explanation import as_fields, as_lines
 from mailfilter.engine import Engine
-from mailfilter.evaluate.terminal import print_lines
 from mailfilter.mailboxes.paths import read_one
 
 
@@ -38,5 +37,5 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         colour = is_wanted and sys.stdout.isatty()
-        print_lines(as_lines(case, colour=colour, with_opinions=arguments.opinions))
+        print(*as_lines(case, colour=colour, with_opinions=arguments.opinions), sep="\n")
     return os.EX_OK

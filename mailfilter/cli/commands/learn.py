@@ -20,7 +20,6 @@ from mailfilter.cli.output.phrases import plural
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import DataError, UsageError
-from mailfilter.history.corrections import correct, undo
 from mailfilter.history.store import open_history
 from mailfilter.ledger.intake import Corrections, Mailbox
 from mailfilter.mailboxes.paths import STDIN, require_paths
@@ -92,16 +91,16 @@ def _from_paths(config: Config, arguments: argparse.Namespace) -> int:
 
 
 def _from_history(config: Config, arguments: argparse.Namespace) -> int:
-    scans = list(dict.fromkeys(arguments.id))
-    with open_history(config) as history:
-        for scan in scans:  # a mistyped ID stops it before any work, as a missing PATH does
-            history.get(scan).entry(arguments.spam)
+    with open_history(config) as history:  # a mistyped ID stops it before any work
+        scans = [history.get(scan) for scan in dict.fromkeys(arguments.id)]
+    entries = [scan.entry(arguments.spam) for scan in scans]
     results: collections.Counter[str] = collections.Counter()
-    for scan in scans:
-        if arguments.forget:
-            results.update(undo(config, scan, arguments.user) or ["unknown"])
+    for (record, _), entry in zip(scans, entries, strict=True):
+        if arguments.forget:  # for the user named, or else for whoever corrected it last
+            owner = arguments.user or next(reversed(record.corrections), None)
+            results.update(forget(config, [record.identity], owner) or ["unknown"])
         else:
-            results.update(correct(config, scan, _side(arguments), arguments.user))
+            results.update(teach(config, [entry], arguments.user))
     _print(results.items(), _side(arguments))
     return os.EX_OK
 

@@ -8,9 +8,9 @@ import os
 import msgspec
 
 from mailfilter.checks.points import describe
-from mailfilter.cli.commands.history import nothing_recorded
+from mailfilter.cli.commands.history import nothing_recorded, number_up_to
 from mailfilter.cli.options import add_state_options, config_from
-from mailfilter.evaluate.terminal import aligned, print_lines
+from mailfilter.cli.output.phrases import aligned
 from mailfilter.history.stats import UNPROVEN_ADVICE, Counts, Stats
 from mailfilter.history.store import open_history
 from mailfilter.history.summary import WORDS
@@ -21,7 +21,7 @@ _MAX_DAYS = 3660
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "today and the days before it (default: all that are kept)"
-    parser.add_argument("--days", metavar="N", type=_days, help=about)
+    parser.add_argument("--days", metavar="N", type=number_up_to(_MAX_DAYS), help=about)
     parser.add_argument("--json", action="store_true", help="one JSON object")
     add_state_options(parser)
 
@@ -48,20 +48,13 @@ def run(arguments: argparse.Namespace) -> int:
     if not (total.scans or total.outgoing):
         print(nothing_recorded(config))
         return os.EX_OK
-    print_lines([*aligned(_day_table(stats)), ""])
-    names = list(stats.findings)[:_SHOWN_FINDINGS]
-    rows = [[n, f"{stats.findings[n]:,}", f"{stats.findings[n] / total.scans:.1%}"] for n in names]
-    lines = zip(
-        aligned([["commonest findings", "scans", "share"], *rows]), ["", *names], strict=True
-    )
-    print_lines([*(f"{line}  {describe(name)}".rstrip() for line, name in lines), ""])
+    print(*aligned(_day_table(stats)), "", *_finding_lines(stats), "", sep="\n")
     if unproven:
         rows = [["sent as the site, without authentication", "client", "scans"]]
         rows += [[one.address, one.client, f"{one.scans:,}"] for one in unproven]
-        print_lines([*aligned(rows), UNPROVEN_ADVICE, ""])
-    print(
-        f"Corrections: {total.corrected_to_spam:,} to spam, {total.corrected_to_ham:,} to wanted."
-    )
+        print(*aligned(rows), UNPROVEN_ADVICE, "", sep="\n")
+    to_spam, to_wanted = total.corrected_to_spam, total.corrected_to_ham
+    print(f"Corrections: {to_spam:,} to spam, {to_wanted:,} to wanted.")
     if compared := total.agreed + total.disputed:
         print(
             f"The other filter disagreed on {total.disputed:,} of {compared:,}: "
@@ -79,6 +72,13 @@ def _fields(counts: Counts) -> dict[str, int]:
     return {"scans": counts.scans, "disputed": counts.disputed, **msgspec.structs.asdict(counts)}
 
 
+def _finding_lines(stats: Stats) -> list[str]:
+    counts = dict(list(stats.findings.items())[:_SHOWN_FINDINGS])
+    rows = [[name, f"{n:,}", f"{n / stats.total.scans:.1%}"] for name, n in counts.items()]
+    head, *lines = aligned([["commonest findings", "scans", "share"], *rows])
+    return [head, *map("{}  {}".format, lines, map(describe, counts))]
+
+
 def _day_table(stats: Stats) -> list[list[str]]:
     """With a heading. A column that is all zeros is left out, unless it is one of the usual."""
     rare = ("unscanned", "rejected", "disputed", "outgoing")
@@ -89,9 +89,3 @@ def _day_table(stats: Stats) -> list[list[str]]:
         numbers.append(counts.corrected_to_spam + counts.corrected_to_ham)
         rows.append([day, *(f"{number:,}" for number in numbers)])
     return rows
-
-
-def _days(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= _MAX_DAYS):
-        raise argparse.ArgumentTypeError(f"give a number from 1 to {_MAX_DAYS}")
-    return int(text)

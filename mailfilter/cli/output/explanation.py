@@ -13,10 +13,10 @@ import msgspec
 from mailfilter.checks.case import Case
 from mailfilter.checks.points import OF_MODEL, describe
 from mailfilter.errors import one_line
-from mailfilter.evaluate.opinions import HEADINGS, Opinion, opinions
 from mailfilter.featurize.message import Message
 from mailfilter.history.summary import WORDS, clues_of_models, summary_of_case
-from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, Breakdown
+from mailfilter.scoring.clues.breakdown import Breakdown
+from mailfilter.scoring.clues.opinions import HEADINGS, Opinion, opinions
 from mailfilter.verdict import SPAM_SCORE, UNSURE_SCORE, Finding, rounded_down
 
 _WIDTH, _MAX_LINE = 79, 200
@@ -43,7 +43,7 @@ def as_fields(case: Case) -> dict[str, Any]:
 
 
 def as_lines(case: Case, *, colour: bool, with_opinions: bool) -> Iterator[str]:
-    verdict, (names, breakdown) = case.verdict, clues_of_models(case, SHOWN_CLUES)
+    verdict, (names, breakdown) = case.verdict, clues_of_models(case)
     yield from (*textwrap.wrap(summary_of_case(case, breakdown), _WIDTH), "")
     yield (
         f"{_verdict(verdict.verdict, colour)}, score {rounded_down(verdict.score)} "
@@ -62,7 +62,8 @@ def as_lines(case: Case, *, colour: bool, with_opinions: bool) -> Iterator[str]:
         for opinion in asked:
             said = f"{_verdict(opinion.verdict, colour)}, score {rounded_down(opinion.score)}"
             yield f"  {opinion.model}: {said}; {HEADINGS[opinion.model]}:"
-            yield from _filled(opinion.reasons or ["none in this message"])
+            reasons = "; ".join(opinion.reasons) or "none in this message"
+            yield textwrap.indent(textwrap.fill(reasons, _WIDTH - len(_INDENT)), _INDENT)
 
 
 def finding_lines(findings: Iterable[Finding], colour: bool = False) -> Iterator[str]:
@@ -110,15 +111,3 @@ def _points(points: float, colour: bool) -> str:
 
 def _painted(text: str, role: str, colour: bool) -> str:
     return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m" if colour else text
-
-
-def _filled(reasons: list[str]) -> Iterator[str]:
-    """As many to a line as fit. textwrap would break inside them."""
-    line = _INDENT + reasons[0]
-    for reason in reasons[1:]:
-        if len(f"{line}; {reason};") > _WIDTH:
-            yield f"{line};"
-            line = _INDENT + reason
-        else:
-            line += f"; {reason}"
-    yield line

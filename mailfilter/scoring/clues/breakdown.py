@@ -51,7 +51,9 @@ def header_clues(verdict: Verdict, base: float, points: Mapping[str, float]) -> 
     return visible[::-1] if verdict.verdict == "ham" else visible
 
 
-def summarise(score: float, base: float, points: Mapping[str, float], count: int) -> Breakdown:
+def summarise(
+    score: float, base: float, points: Mapping[str, float], count: int = SHOWN_CLUES
+) -> Breakdown:
     """Lists the strongest clues, from most spam-like to least. The weaker side gets a say too."""
     ranked = sorted(points.items(), key=lambda item: (-abs(item[1]), item[0]))
     ranked = [(text, value) for text, value in ranked if abs(value) >= _NEGLIGIBLE]

@@ -2,16 +2,15 @@
 
 import collections
 import math
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mailfilter.featurize.spambase import CHARACTERS, WORDS, spambase_features
 from mailfilter.featurize.words import words
-from mailfilter.models import DecisionTree
 from mailfilter.models.base import Floats
+from mailfilter.models.tree import Node
 from mailfilter.scoring.classics.ensemble import VOTERS, Classics
 from mailfilter.scoring.clues.breakdown import Parts
 from mailfilter.scoring.clues.names import quoted
@@ -20,8 +19,7 @@ COUNTED = (*WORDS, *CHARACTERS)  # the features that are percentages; capital ru
 _CAPITALS = ("mean run of capitals", "longest run of capitals", "number of capitals")
 
 
-@dataclass(frozen=True, eq=False)
-class Reading:
+class Reading(NamedTuple):
     """One message, or one row of Spambase, as the classifiers see it."""
 
     classics: Classics
@@ -43,8 +41,9 @@ class Reading:
             presence[0, self.classics.vocabulary.columns(self.text)] = 1
         return float(self.classics.log_odds_of_rows(name, self.features[np.newaxis], presence)[0])
 
-    def tree(self, name: str) -> DecisionTree:
-        return self.classics.tree if name == "tree" else self.classics.pruned_tree
+    def path(self, name: str) -> list[Node]:
+        tree = self.classics.tree if name == "tree" else self.classics.pruned_tree
+        return tree.paths([self.features])[0]
 
     def transformed(self) -> tuple[Floats, Floats]:
         """This message and an empty one, as logistic regression and kNN see them."""
@@ -77,13 +76,8 @@ def amount(column: int, value: float) -> str:
 
 
 def classic_points(reading: Reading, name: str) -> Parts:
-    if name == "logistic":
-        return _logistic(reading)
-    if name == "knn":
-        return _neighbours(reading)
-    if name == "bayes":
-        return _bayes(reading)
-    return _vote(reading) if name == "vote" else _path(reading, reading.tree(name))
+    split = {"logistic": _logistic, "knn": _neighbours, "bayes": _bayes, "vote": _vote}.get(name)
+    return split(reading) if split else _path(reading, reading.path(name))
 
 
 def _clue(reading: Reading, column: int) -> str:
@@ -106,9 +100,8 @@ def _bayes(reading: Reading) -> Parts:
     return float(bayes.intercept_[0]), points
 
 
-def _path(reading: Reading, tree: DecisionTree) -> Parts:
+def _path(reading: Reading, path: list[Node]) -> Parts:
     """Each test is worth the change in log-odds from its node to the next."""
-    [path] = tree.paths([reading.features])
     points = collections.defaultdict[str, float](float)
     for node, child in pairwise(path):
         name = _clue(reading, node.feature)

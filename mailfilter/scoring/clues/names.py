@@ -26,37 +26,31 @@ _HEADINGS = (
     ("Sender", r".*\bsender"),
 )
 _TECHNICAL_FIELDS = ("content-", "mime-", "x-mimeole", "x-msmail", "x-priority")
-_TECHNICAL_TOKEN = re.compile(
-    r"has \S+ field|\w+/\S+ (part|as .*)|<.*> tag|(charset|priority|(date|message-id) shaped) .*"
-)
 
 _MAX_QUOTED = 40
 _MAX_HOPS = 20
 _RELAY = re.compile(r"from ([\w.\[\]:-]++)", re.IGNORECASE)
 _COUNT_TOKEN = re.compile(r"under (\d+) (link|linked domain)s")
-_DOMAIN_TOKEN = re.compile(r"(return-path|reply-to|message-id|to) ((?:at|in|outside|has) .*)")
-_FIELD_OF_TOKEN = {
-    "from host ": "from",
-    "from domain ": "from",
-    "from .": "from",
-    "return-path of ": "return-path",
-    "message-id of ": "message-id",
-}
+_FIELD_TOKEN = re.compile(r"(from) (?:host |domain )?\S*|(return-path|message-id) of .*")
 _FORM_OF_SENDER = "the form of the sender's name and address"
+# The first that matches the whole of a token gives its name.
 _REWORDED = {
+    r"has \S+ field|\w+/\S+ (part|as .*)|<.*> tag": UNLISTED,
+    r"(charset|priority|(date|message-id) shaped) .*": UNLISTED,
+    r"reply-to has no domain": "no Reply-To address",
+    r"reply-to (.*)": r"Reply-To address \1",
+    r"message-id has no domain": "no Message-ID",
+    r"message-id (.*)": r"Message-ID \1",
     r"\d+ (of \d+ names|dots) in .*|sender's (\w+ (shaped|is|of)) .*": _FORM_OF_SENDER,
-    r"(.* links to) own domain, under a traditional .*": r"\1 sender's domain",
+    r"(.* links to sender's domain), under a traditional .*": r"\1",
     r"first link's path .*": "the form of the first link",
     r"subject shaped .*": "the form of the subject",
     r"text of 0\+.*": "no text",
     r"text of .*": "the length of the text",
-    r"hidden text of 0\+.*": "no hidden text",
-    r"written with no named.*": "no mail program named",
     r"written with .*": "the mail program that wrote it",
     r"sender under (.*)": r"sender's domain ends in \1",
     r"link under (.*)": r"a link's domain ends in \1",
     r"from a private domain, (.*)": r"from a domain of its own, \1",
-    r"unsigned": "no DKIM signature",
 }
 
 
@@ -75,67 +69,43 @@ def link_name(link: str) -> str:
     return "mailto: link" if link.lower().startswith("mailto:") else "link without a host"
 
 
-class Names:
-    """The names of one message's header fields and tokens."""
-
-    def __init__(self, message: Message) -> None:
-        self._message = message
-        self._fields: dict[str, str] = {}
-        self.sender = self._of_field("from")
-
-    def of_line(self, line: str) -> str:
-        return self._of_field(line.partition(":")[0])
-
-    def of_token(self, token: str) -> str:
-        if _TECHNICAL_TOKEN.fullmatch(token):
-            return UNLISTED
-        if found := _COUNT_TOKEN.fullmatch(token):
-            return _count(int(found[1]), found[2])
-        if found := _DOMAIN_TOKEN.fullmatch(token):
-            field = _title(found[1]) + ("" if found[1] == "message-id" else " address")
-            token = f"no {field}" if found[2] == "has no domain" else f"{field} {found[2]}"
-        if token.startswith("from ") and " " not in token[5:]:
-            return self.sender
-        for start, field in _FIELD_OF_TOKEN.items():
-            if token.startswith(start):
-                return self._of_field(field)
-        for pattern, wording in _REWORDED.items():
-            if found := re.fullmatch(pattern, token):
-                return found.expand(wording)
-        return token.replace("own domain", "sender's domain")
-
-    def _of_field(self, name: str) -> str:
-        if name not in self._fields:
-            self._fields[name] = self._describe(name)
-        return self._fields[name]
-
-    def _describe(self, name: str) -> str:
-        if name.startswith(_TECHNICAL_FIELDS):
-            return UNLISTED
-        if name == "received":
-            return self._route()
-        if name.startswith("list-") and (list_id := self._value("list-id")):
-            return f"mailing list {list_id.rpartition('<')[2].rstrip('>')}"
-        if name in ("in-reply-to", "references"):
-            return "a reply (In-Reply-To, References)"
-        value = self._value(name)
-        if name == "message-id" and "@" in value:
-            return f"Message-ID made at {value.rpartition('@')[2].rstrip('>')}"
-        return f"{_title(name)}: {value}" if value else f"no {_title(name)}"
-
-    def _value(self, name: str) -> str:
-        return " ".join(decode_field(self._message.field(name)[:MAX_FIELD_CHARACTERS]).split())
-
-    def _route(self) -> str:
-        """All Received fields are one clue, or they would crowd out every other."""
-        hops = [value for name, value in self._message.fields if name == "received"]
-        relays = (found[1] for hop in hops[: -_MAX_HOPS - 1 : -1] if (found := _RELAY.match(hop)))
-        named = [relay for relay in dict.fromkeys(relays) if not relay.startswith("localhost")]
-        return f"Received: via {', '.join(named)}" if named else "the Received fields"
+def token_name(message: Message, token: str) -> str:
+    if found := _COUNT_TOKEN.fullmatch(token):
+        return _count(int(found[1]), found[2])
+    if found := _FIELD_TOKEN.fullmatch(token):
+        return field_name(message, found[1] or found[2])
+    token = token.replace("own domain", "sender's domain")
+    for pattern, wording in _REWORDED.items():
+        if found := re.fullmatch(pattern, token):
+            return found.expand(wording)
+    return token
 
 
-def _title(name: str) -> str:
-    return name.title().replace("-Id", "-ID")
+def field_name(message: Message, name: str) -> str:
+    if name.startswith(_TECHNICAL_FIELDS):
+        return UNLISTED
+    if name == "received":
+        return _route(message)
+    if name.startswith("list-") and (list_id := _value(message, "list-id")):
+        return f"mailing list {list_id.rpartition('<')[2].rstrip('>')}"
+    if name in ("in-reply-to", "references"):
+        return "a reply (In-Reply-To, References)"
+    value, title = _value(message, name), name.title().replace("-Id", "-ID")
+    if name == "message-id" and "@" in value:
+        return f"Message-ID made at {value.rpartition('@')[2].rstrip('>')}"
+    return f"{title}: {value}" if value else f"no {title}"
+
+
+def _value(message: Message, name: str) -> str:
+    return " ".join(decode_field(message.field(name)[:MAX_FIELD_CHARACTERS]).split())
+
+
+def _route(message: Message) -> str:
+    """All Received fields are one clue, or they would crowd out every other."""
+    hops = [value for name, value in message.fields if name == "received"]
+    relays = (found[1] for hop in hops[: -_MAX_HOPS - 1 : -1] if (found := _RELAY.match(hop)))
+    named = [relay for relay in dict.fromkeys(relays) if not relay.startswith("localhost")]
+    return f"Received: via {', '.join(named)}" if named else "the Received fields"
 
 
 def _count(limit: int, noun: str) -> str:

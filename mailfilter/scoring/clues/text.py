@@ -6,13 +6,13 @@ share goes to the words that it overlaps. Time is linear in the tokens, which ar
 
 import bisect
 import collections
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.subject_tags import untagged
@@ -26,7 +26,7 @@ from mailfilter.featurize.tokens.hashing import (
 )
 from mailfilter.featurize.tokens.lists import as_posted
 from mailfilter.models.base import Floats
-from mailfilter.scoring.clues.names import Names, link_name, quoted
+from mailfilter.scoring.clues.names import field_name, link_name, quoted, token_name
 from mailfilter.scoring.text.model import TextModel, values_of
 
 _LETTERS = r"(?:[^\W_]|[\u0300-\u1fff])++"  # \w lacks the vowel marks of many scripts
@@ -54,23 +54,16 @@ class _Piece(NamedTuple):
 
 def text_margins(message: Message, model: TextModel) -> dict[str, float]:
     """What each clue adds to the margin. Together they are all of it but the bias."""
-    tokens, names = tokenize(message), Names(message)
+    tokens, of_field = tokenize(message), functools.cache(functools.partial(field_name, message))
     shares = _shares(tokens, hashed_features(message), model)
     points: Points = collections.defaultdict(float)
-    cutters: dict[str, Callable[[str], Iterable[_Piece]]] = {
-        "author": lambda text: _parts(text, "\n", names.of_line),
-        "route": lambda text: _parts(text, "\n", names.of_line),
-        "body": _pieces,
-        "headline": lambda text: _headline(text, names.sender),
-        "links": lambda text: _parts(text, " ", link_name),
-    }
-    for group, cut in cutters.items():
+    for group in ("author", "route", "body", "headline", "links"):
         if len(shares[group]):
             text = getattr(tokens, group).decode(errors="surrogateescape")
-            _credit_grams(points, text, list(cut(text)), shares[group])
+            _credit_grams(points, text, _cut(group, text, of_field), shares[group])
     for group in ("identity", "structure", "traits"):
         for token, share in zip(getattr(tokens, group), shares[group].tolist(), strict=True):
-            points[names.of_token(token)] += share
+            points[token_name(message, token)] += share
     message = as_posted(message)
     text = f"{untagged(message.subject)}\n{message.body[:MAX_WORD_CHARACTERS]}".lower()
     pieces = list(_pieces(text))
@@ -110,15 +103,21 @@ def _parts(text: str, separator: str, name_of: Callable[[str], str]) -> Iterator
         start += len(part) + len(separator)
 
 
-def _headline(text: str, sender: str) -> Iterator[_Piece]:
-    subject = text.partition("\n")[0]
-    yield from _pieces(subject)
-    yield _Piece(len(subject), len(text), sender)
+def _cut(group: str, text: str, of_field: Callable[[str], str]) -> list[_Piece]:
+    if group == "body":
+        return list(_pieces(text))
+    if group == "links":
+        return list(_parts(text, " ", link_name))
+    if group == "headline":
+        subject = text.partition("\n")[0]
+        return [*_pieces(subject), _Piece(len(subject), len(text), of_field("from"))]
+    return list(_parts(text, "\n", lambda line: of_field(line.partition(":")[0])))
 
 
 def _credit_grams(points: Points, text: str, pieces: list[_Piece], shares: Floats) -> None:
     """Each 4-gram's share is spread evenly over those of its bytes that lie in a piece."""
-    offsets = _byte_offsets(text)
+    sizes = [len(character.encode(errors="surrogateescape")) for character in text]
+    offsets = np.cumsum([0, *sizes])  # where each character starts in the encoded text
     bounds = offsets[np.array([piece[:2] for piece in pieces], np.intp).reshape(-1, 2)]
     steps = np.zeros(offsets[-1] + 1)
     np.add.at(steps, bounds[:, 0], 1)
@@ -130,14 +129,6 @@ def _credit_grams(points: Points, text: str, pieces: list[_Piece], shares: Float
     totals = running[bounds[:, 1]] - running[bounds[:, 0]]
     for piece, total in zip(pieces, totals.tolist(), strict=True):
         points[piece.name] += total
-
-
-def _byte_offsets(text: str) -> NDArray[np.intp]:
-    """Where each character starts in the encoded text, and then where that ends."""
-    if text.isascii():
-        return np.arange(len(text) + 1)
-    sizes = [len(character.encode(errors="surrogateescape")) for character in text]
-    return np.cumsum([0, *sizes])
 
 
 def _credit_words(

@@ -5,7 +5,7 @@ is fixed. One example of each class is enough; with a class missing, fitting rai
 """
 
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -79,20 +79,18 @@ class Examples:
         return cls(table.features, presence, columns, table.labels.astype(bool), from_table=True)
 
     @classmethod
-    def of_texts(cls, texts: Sequence[str], labels: ArrayLike) -> "Examples":
+    def of_texts(cls, texts: Iterable[str], labels: ArrayLike) -> "Examples":
         is_spam = np.asarray(labels, dtype=bool)
-        if is_spam.shape != (len(texts),):
-            raise ValueError(f"{len(texts)} texts have {is_spam.size} labels")
-        features = np.empty((len(texts), len(FEATURE_NAMES)))
+        features = np.empty((len(is_spam), len(FEATURE_NAMES)))
         columns: dict[str, int] = {}
         indices, starts = array("i"), [0]
-        for row, text in enumerate(texts):
+        for row, text in zip(range(len(is_spam)), texts, strict=True):
             features[row] = spambase_features(text)
             indices.extend([columns.setdefault(name, len(columns)) for name in stems(text)])
             starts.append(len(indices))
         presence = csr_array(
             (np.ones(len(indices), dtype=bool), np.array(indices), np.array(starts)),
-            shape=(len(texts), len(columns)),
+            shape=(len(is_spam), len(columns)),
         )
         return cls(features, presence, columns, is_spam, from_table=False)
 

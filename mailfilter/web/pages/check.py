@@ -67,10 +67,8 @@ def correct(key: str) -> ResponseReturnValue:
     notice = session().notice = answer(sample.entry, request.form["label"], sample.user)
     if notice.undo and sample.undo:  # a change of mind still goes back to before the first answer
         notice.undo["earlier"] = sample.undo["earlier"]
-    sample.undo, sample.case = (
-        notice.undo,
-        console().engine.assess(sample.case.raw, sample.envelope),
-    )
+    sample.undo = notice.undo
+    sample.case = console().engine.assess(sample.case.raw, sample.envelope)
     return redirect(url_for(".result", key=key), 303)
 
 

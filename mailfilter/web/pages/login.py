@@ -4,7 +4,8 @@ import hmac
 import math
 import secrets
 
-from flask import Blueprint, make_response, redirect, render_template, request, url_for
+from flask import Blueprint, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
 from mailfilter.errors import UsageError
@@ -21,44 +22,33 @@ _BROWSER_COOKIE = "mailfilter_browser"  # proves an earlier login, and grants on
 _YEAR = 365 * 86_400
 
 
-@pages.get("/login")
-def form() -> Response:
-    if console().password.digest() is None:
-        return redirect(url_for(".setup_form"), 303)
-    return _login_page()
-
-
-@pages.post("/login")
-def submit() -> Response:
+@pages.route("/login", methods=["GET", "POST"])
+def form() -> ResponseReturnValue:
     digest, throttle = console().password.digest(), console().throttle
     if digest is None:
-        return redirect(url_for(".setup_form"), 303)
+        return redirect(url_for(".setup"), 303)
+    if request.method != "POST":
+        return render_template("login.html")
     browser = _known_browser(digest)
     client = browser or network_of(request.remote_addr or "")
     if wait := math.ceil(throttle.admit(client, is_known=bool(browser))):
-        response = _login_page(f"Too many wrong passwords. Try again in {duration(wait)}.", 429)
-        response.headers["Retry-After"] = str(wait)
-        return response
+        problem = f"Too many wrong passwords. Try again in {duration(wait)}."
+        return render_template("login.html", problem=problem), 429, {"Retry-After": str(wait)}
     if not password.matches(request.form.get("password", ""), digest):
         log("login failed", client=request.remote_addr)
-        return _login_page("That is not the password.", 403)
+        return render_template("login.html", problem="That is not the password."), 403
     throttle.forgive(client, is_known=bool(browser))
     return _let_in(digest)
 
 
-@pages.get("/setup")
-def setup_form() -> Response:
-    if console().password.digest():
-        return redirect(url_for(".form"), 303)
-    return _setup_page()
-
-
-@pages.post("/setup")
-def setup() -> Response:
+@pages.route("/setup", methods=["GET", "POST"])
+def setup() -> ResponseReturnValue:
     shared, chosen = console(), request.form.get("password", "")
     with shared.setup_lock:
         if shared.password.digest():
             return redirect(url_for(".form"), 303)
+        if request.method != "POST":
+            return _setup_page()
         code = request.form.get("code", "").strip()
         if not (shared.setup_code and same_secret(code, shared.setup_code)):
             log("login failed", client=request.remote_addr)
@@ -82,13 +72,8 @@ def logout() -> Response:
     return response
 
 
-def _login_page(problem: str | None = None, status: int = 200) -> Response:
-    return make_response(render_template("login.html", problem=problem), status)
-
-
-def _setup_page(problem: str | None = None, status: int = 200) -> Response:
-    page = render_template("setup.html", problem=problem, shortest=password.MIN_LENGTH)
-    return make_response(page, status)
+def _setup_page(problem: str | None = None, status: int = 200) -> tuple[str, int]:
+    return render_template("setup.html", problem=problem, shortest=password.MIN_LENGTH), status
 
 
 def _let_in(digest: str) -> Response:

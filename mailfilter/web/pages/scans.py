@@ -1,13 +1,12 @@
 """The searchable history, one scan in full, and corrections to it."""
 
-import datetime
-
 import msgspec
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from mailfilter.errors import DataError, UsageError, describe
-from mailfilter.history.query import Query
+from mailfilter.history.query import Query, time_of
+from mailfilter.history.searching import MAX_ID
 from mailfilter.history.store import Page, open_history
 from mailfilter.history.summary import clues_of, summary_of
 from mailfilter.web.answers import answer
@@ -18,18 +17,8 @@ from mailfilter.web.sessions import Notice
 
 pages = Blueprint("scans", __name__)
 
-_FILTERS = (
-    "q",
-    "sender",
-    "recipient",
-    "unproven",
-    "verdict",
-    "finding",
-    "direction",
-    "only",
-    "since",
-    "until",
-)
+_AS_NAMED = ("sender", "recipient", "unproven", "verdict", "direction")  # as Query names them
+_FILTERS = ("q", *_AS_NAMED, "finding", "only", "since", "until")
 _ONLY = {
     "rejected": ("Rejected", Query(action="reject")),
     "deferred": ("Deferred", Query(action="defer")),
@@ -41,7 +30,6 @@ _ONLY = {
     "theirs": ("Spam to the other filter alone", Query(comparison="only_theirs")),
     "agreed": ("Both filters agree", Query(comparison="agreed")),
 }
-_LAST_ID = 2**62
 
 
 @pages.get("/history")
@@ -116,29 +104,15 @@ def correct(scan_id: int) -> ResponseReturnValue:
 def cursor() -> int | None:
     """Where an older page starts."""
     before = request.args.get("before", type=int)
-    return before if before and 0 < before < _LAST_ID else None
+    return before if before and 0 < before < MAX_ID else None
 
 
 def _query(given: dict[str, str]) -> Query:
     return msgspec.structs.replace(
         _ONLY.get(given.get("only", ""), ("", Query()))[1],
         text=given.get("q", ""),
-        sender=given.get("sender", ""),
-        recipient=given.get("recipient", ""),
-        unproven=given.get("unproven", ""),
-        verdict=given.get("verdict", ""),
         findings=tuple(given.get("finding", "").split()),
-        since=_midnight(given.get("since"), days_later=0),
-        until=_midnight(given.get("until"), days_later=1),
-        direction=given.get("direction", ""),
+        since=time_of(given.get("since", "")),
+        until=time_of(given.get("until", ""), is_end=True),
+        **{name: given.get(name, "") for name in _AS_NAMED},
     )
-
-
-def _midnight(date: str | None, days_later: int) -> float | None:
-    if date is None:
-        return None
-    try:
-        day = datetime.date.fromisoformat(date) + datetime.timedelta(days_later)
-        return datetime.datetime.combine(day, datetime.time()).timestamp()
-    except (ValueError, OverflowError) as error:
-        raise UsageError("write a date as year-month-day, such as 2026-03-01") from error

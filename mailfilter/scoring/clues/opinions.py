@@ -7,6 +7,7 @@ from mailfilter.errors import one_line
 from mailfilter.models.tree import Node
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, VOTERS, Classics
 from mailfilter.scoring.clues.classics import COUNTED, Reading, amount, feature_name
+from mailfilter.scoring.models import probability_of
 from mailfilter.verdict import SPAM_SCORE, Label, Verdict
 
 _TERMS = 5
@@ -32,27 +33,21 @@ class Opinion(msgspec.Struct, frozen=True):
 
 def opinions(classics: Classics, text: str) -> list[Opinion]:
     reading = Reading.of_text(classics, text)
-    scores = {name: SPAM_SCORE + reading.log_odds(name) for name in CLASSIC_MODELS}
+    odds = {name: reading.log_odds(name) for name in CLASSIC_MODELS}
     reasons = {
         "logistic": _terms(reading),
         "knn": _neighbours(reading),
         "tree": _path(reading, "tree"),
         "pruned-tree": _path(reading, "pruned-tree"),
         "bayes": _stems(reading),
-        "vote": [f"{name} {_probability(scores[name]):.0%}" for name in VOTERS],
+        "vote": [f"{name} {probability_of(odds[name]):.0%}" for name in VOTERS],
     }
-    return [
-        Opinion(name, Verdict(score, _probability(score)).verdict, score, reasons[name])
-        for name, score in scores.items()
-    ]
+    verdicts = {name: Verdict(SPAM_SCORE + one, probability_of(one)) for name, one in odds.items()}
+    return [Opinion(name, one.verdict, one.score, reasons[name]) for name, one in verdicts.items()]
 
 
 def condition(node: Node, sign: str) -> str:
     return f"{feature_name(node.feature)} {sign} {amount(node.feature, node.threshold)}"
-
-
-def _probability(score: float) -> float:
-    return 0.5 + 0.5 * float(np.tanh((score - SPAM_SCORE) / 2))
 
 
 def _terms(reading: Reading) -> list[str]:
@@ -80,7 +75,7 @@ def _neighbours(reading: Reading) -> list[str]:
 
 
 def _path(reading: Reading, name: str) -> list[str]:
-    *tests, leaf = reading.tree(name).paths([reading.features])[0]
+    *tests, leaf = reading.path(name)
     steps = []
     for node in tests:
         value = reading.features[node.feature]
