@@ -1,9 +1,8 @@
 """Learns from the mail that a server passes: correspondents, and labels that need no person.
 
-A label rests first on evidence that owes nothing to the text model. Of the filter's own verdicts,
-only the surest spam counts, since missed spam must never be learned as wanted. The ledger is
-written by a thread, so it never delays mail. While the ledger is out of reach or slow, lessons are
-dropped and the cause is logged once.
+A label rests on evidence that owes nothing to the text model, which would otherwise teach itself
+its own mistakes. The ledger is written by a thread, so it never delays mail. While the ledger is
+out of reach or slow, lessons are dropped and the cause is logged once.
 """
 
 import collections
@@ -29,7 +28,6 @@ from mailfilter.training.labels import teach
 
 _TRUST = ("REPLY_TO_SENT", "KNOWN_CORRESPONDENT", "GOOD_RECORD")
 _CLEARLY_LISTED = 2  # points; lists give fewer for mail that is only suspect
-_SURE_SPAM_SCORE = 7.5  # from 6, more is caught but wanted mail is flagged too
 _GATHER_SECONDS = 0.5  # one transaction for many messages
 _MAX_WAITING = 1_000
 
@@ -76,15 +74,12 @@ def evidence_in(case: Case) -> tuple[bool, str] | None:
     is_trapped = recipients and recipients <= traps
     if is_trapped or len(lists) > 1:
         return None if trust else (True, "spam-trap" if is_trapped else "blocklists")
-    # The starter never learns, so asking it too keeps one mistake from breeding the next.
-    reads_as_spam = starter().margin(case.features) >= starter().manifest.threshold
-    if trust:  # but a correspondent's account may have been stolen
-        is_doubted = reads_as_spam or lists or is_borrowed(case.findings)
-        if is_doubted or case.verdict.verdict != "ham":
-            return None
-        return False, "reply" if "REPLY_TO_SENT" in trust else "correspondent"
-    taste = sum(max(f.points, 0) for f in case.findings if f.name.startswith("LEARNED"))
-    return (True, "verdict") if reads_as_spam and case.score - taste >= _SURE_SPAM_SCORE else None
+    # A correspondent's account may have been stolen, and their good record excuses its wording.
+    if not trust or lists or is_borrowed(case.findings) or case.verdict.verdict != "ham":
+        return None
+    if starter().margin(case.features) >= starter().manifest.threshold:
+        return None
+    return False, "reply" if "REPLY_TO_SENT" in trust else "correspondent"
 
 
 def learn(config: Config, lessons: list[Sent | Label]) -> None:

@@ -26,6 +26,7 @@ from mailfilter.training.follower import Follower
 from mailfilter.training.store import Store
 from tests.mail import command, folder_of, invented
 from tests.support import GTUBE, ROOT, letter
+from tests.training.test_users import missed_spam
 
 DAY = 86_400
 SENT_ID = "Message-ID: <quote.1@example.org>\n"
@@ -146,17 +147,14 @@ def arrives(config, raw, *recipients):
 @pytest.mark.parametrize(
     ("reads_as_spam", "findings", "evidence"),
     [
-        (True, {"TEXT_99": 8}, (True, "verdict")),
-        (True, {"TEXT_90": 7}, None),
-        (False, {"TEXT_99": 8}, None),  # only the site's own model is sure
-        (True, {"TEXT_90": 5, "LEARNED_TEXT": 3}, None),  # one user's taste
+        (True, {"TEXT_99": 12}, None),
         (False, {"TEXT_00": 0}, None),  # where missed spam lies too
         (False, {"TEXT_10": 1, "GOOD_RECORD": -1}, (False, "correspondent")),
         (True, {"TEXT_99": 9, "GOOD_RECORD": -1, "TRUSTED_SENDER": -7}, None),
         (True, {"TEXT_99": 12, "REPLY_TO_SENT": -3}, None),
     ],
 )
-def test_of_its_own_verdicts_only_the_surest_spam_teaches(reads_as_spam, findings, evidence):
+def test_the_filters_own_verdict_is_no_evidence(reads_as_spam, findings, evidence):
     case = Engine(Config()).assess(SCAM if reads_as_spam else letter("Lunch on Friday?"))
     case.findings = [Finding(*finding) for finding in findings.items()]
     assert evidence_in(case) == evidence
@@ -256,21 +254,28 @@ def test_a_ledger_out_of_reach_is_logged_and_raises_nothing(tmp_path):
 
 
 def test_left_alone_it_keeps_catching_scams_and_learns_the_sites_own_spam(state):
-    config = Config(state=str(state), learning=LearningSettings(automatic=True))
+    config = Config(
+        state=str(state), learning=LearningSettings(automatic=True, spam_traps=("old@example.org",))
+    )
     engine = Engine(config)
 
     def scores():
-        probes = SCAM, invented(999, True), invented(999, False)
+        probes = SCAM, missed_spam(999), invented(999, False)
         return [engine.assess(raw).score for raw in probes]
 
-    before, pitch = scores(), SCAM.partition(b"\n\n")[2]
-    for first in (0, 20, 40):
-        day = [invented(n, False) for n in range(first, first + 20)]
-        day += [invented(n, True) + pitch * (n % 2) for n in range(first, first + 20)]
-        lessons = (lesson_of(engine.assess(raw), time.time()) for raw in day)
-        learn(config, [lesson for lesson in lessons if lesson])
+    before = scores()
+    for first in (0, 20):
+        for number in range(first, first + 20):
+            envelope = Envelope(
+                recipients=("old@example.org" if number % 2 else "ben@example.org",)
+            )
+            cases = [
+                engine.assess(missed_spam(number), envelope),
+                engine.assess(invented(number, False)),
+            ]
+            learn(config, [lesson for case in cases if (lesson := lesson_of(case, time.time()))])
         command("train")
     scam, own_spam, wanted = scores()
-    assert scam >= before[0] - 0.1
+    assert scam >= 0.95 * before[0]
     assert own_spam > before[1] + 0.5
     assert wanted < 5

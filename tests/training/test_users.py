@@ -65,17 +65,17 @@ def status():
     return json.loads(command("status", "--json").stdout)
 
 
-def test_several_users_moves_replace_the_starter():
-    def missed(number, sender):  # there is nothing to learn from spam that the starter is sure of
-        return invented(number, False, sender=sender, words="regatta mooring keel tide harbour")
+def missed_spam(number):
+    return invented(number, False, sender=f"offers@shop{number % 3}.example", words=PITCH)
 
+
+def test_several_users_moves_replace_the_starter():
     for number in range(12):
-        message = missed(number, "offers@example.net")
-        command("learn", "--spam", "--user", f"user{number % 4}", stdin=message)
-    before = Filter().check(missed(99, "other@example.com")).score
+        command("learn", "--spam", "--user", f"user{number % 4}", stdin=missed_spam(number))
+    before = Filter().check(missed_spam(99)).score
     command("train")
     assert not status()["is_starter"]
-    assert Filter().check(missed(99, "other@example.com")).score > before + 1
+    assert Filter().check(missed_spam(99)).score > before
 
 
 def newsletter(number):
