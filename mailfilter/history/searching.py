@@ -39,7 +39,8 @@ class Search:
                 WHERE later.identity = scan.identity AND later.id > scan.id AND {self._where})"""
             self._values *= 2
         is_narrow = wants_corrected or (query.review and not query.text)
-        self._match = "" if database.is_shared or is_narrow else _match(conditions)
+        match = " AND ".join(f"({_either(parts)})" for parts in conditions)
+        self._match = "" if database.is_shared or is_narrow else match
 
     def ids(self, limit: int, before: int | None = None) -> list[int]:
         source, key, values = "mailfilter_scan_index scan", "id", self._values
@@ -53,9 +54,6 @@ class Search:
         return [row[0] for row in self._database.query(sql, *values, self._first, last, limit)]
 
 
-def _match(conditions: list[list[Part]]) -> str:
-    def either(parts: list[Part]) -> str:
-        ways = dict.fromkeys(" ".join(f'"{one}"' for one in part.trigrams) for part in parts)
-        return " OR ".join(f"({way})" for way in ways)
-
-    return " AND ".join(f"({either(parts)})" for parts in conditions)
+def _either(parts: list[Part]) -> str:
+    ways = dict.fromkeys(" ".join(f'"{one}"' for one in part.trigrams) for part in parts)
+    return " OR ".join(f"({way})" for way in ways)

@@ -103,6 +103,9 @@ def summary_of(record: Record, clues: Breakdown | None = None, verb: str = "was"
     otherwise = "little in it resembles spam" if leaning < 0 else "several small signs add up"
     because = _listed(reasons, ", and ") or otherwise
     advice = _NOT_TAKEN.get(record.action) or _advice(record, causes)
+    if record.refusals and record.action not in _NOT_TAKEN:
+        missing = _listed([one.recipient for one in record.refusals], " and ")
+        advice = f"This copy did not reach {missing}, as the next server did not take it. {advice}"
     return f"This message {verb} {fate} because {because}. {advice}".strip()
 
 

@@ -6,7 +6,7 @@ import pytest
 from mailfilter.config.actions import ActionSettings
 from mailfilter.config.settings import Config, load_config
 from mailfilter.engine import Engine
-from mailfilter.history.records import Record
+from mailfilter.history.records import Record, Refused
 from mailfilter.history.store import open_history
 from mailfilter.history.summary import clues_of, clues_of_models, summary_of, summary_of_case
 from mailfilter.scoring.clues.names import heading_of
@@ -105,3 +105,8 @@ def test_the_text_models_clues_are_not_given_as_another_models_reasons():
         number = scanned(config, raw)
         with open_history(config) as history:
             assert bool(clues_of(history.get(number), Engine(config))) == has_clues
+
+
+def test_a_recipient_who_did_not_get_it_is_not_told_that_it_was_delivered():
+    record = Record(0, "ham", "deliver", refusals=(Refused("cy@example.org", "452 Full"),))
+    assert "did not reach cy@example.org" in summary_of(record)
