@@ -10,20 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mailfilter.models.base import Bools, Floats, sigmoid
-from mailfilter.models.splits import stratified_folds, stratified_split
-
-__all__ = [
-    "Roc",
-    "auc",
-    "auc_interval",
-    "clopper_pearson",
-    "error_rate",
-    "missed_spam_at",
-    "mistakes",
-    "roc_points",
-    "stratified_folds",
-    "stratified_split",
-]
 
 
 class Roc(NamedTuple):

@@ -16,7 +16,8 @@ from mailfilter.evaluate.run import Evaluation, Run, halvings
 from mailfilter.models import DecisionTree, KNearestNeighbors, LogisticRegression, Transform
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.knn import METRICS
-from mailfilter.models.metrics import error_rate, stratified_split
+from mailfilter.models.metrics import error_rate
+from mailfilter.models.splits import stratified_split
 from mailfilter.models.transforms import TRANSFORMS
 from mailfilter.scoring.clues.breakdown import Breakdown, summarise
 from mailfilter.scoring.clues.classics import Reading, classic_points

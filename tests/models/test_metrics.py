@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics as oracle
 
-from mailfilter.models import metrics
+from mailfilter.models import metrics, splits
 
 
 def tied_scores(seed, rows=200):
@@ -63,11 +63,11 @@ def test_bad_input_is_named(labels, scores, cause):
 
 def test_splits_are_stratified_and_seeded():
     labels = np.arange(100) < 20
-    mask = metrics.stratified_split(labels, 0.25, seed=1)
+    mask = splits.stratified_split(labels, 0.25, seed=1)
     assert (mask.sum(), labels[mask].sum()) == (25, 5)
-    assert (mask == metrics.stratified_split(labels, 0.25, seed=1)).all()
-    assert (mask != metrics.stratified_split(labels, 0.25, seed=2)).any()
-    assert not metrics.stratified_split([0, 1], 0.9).any()
-    folds = metrics.stratified_folds(labels, 5)
+    assert (mask == splits.stratified_split(labels, 0.25, seed=1)).all()
+    assert (mask != splits.stratified_split(labels, 0.25, seed=2)).any()
+    assert not splits.stratified_split([0, 1], 0.9).any()
+    folds = splits.stratified_folds(labels, 5)
     assert (np.sum(folds, axis=0) == 1).all()
     assert [(fold.sum(), labels[fold].sum()) for fold in folds] == [(20, 4)] * 5

@@ -9,7 +9,6 @@ from mailfilter.errors import DataError
 from mailfilter.featurize import read_message
 from mailfilter.featurize.words import words
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, Classics
-from mailfilter.scoring.classics.vocabulary import Vocabulary
 from mailfilter.training.classics import fit as learning
 from mailfilter.training.classics.table import bundled_table
 
@@ -136,8 +135,3 @@ def test_word_forms_give_nltks_stems_on_a_whole_corpus(on_table, corpus):
     for text in texts:
         expected = {stem_of[word] for word in words(text)}.intersection(vocabulary.stems)
         assert {vocabulary.stems[column] for column in vocabulary.columns(text)} == expected
-
-
-def test_a_vocabulary_reads_its_first_text_as_it_does_later_ones():
-    vocabulary = Vocabulary(["free", "mail", "order"], [["free"], ["mail", "mails"], ["orders"]])
-    assert [vocabulary.columns("Orders by mail, mails") for _ in range(2)] == [[1, 2], [1, 2]]

@@ -18,7 +18,6 @@ class Vocabulary:
             raise ValueError(f"{len(known)} stems have {len(forms)} lists of word forms")
         self.stems = tuple(known)
         self.forms = forms
-        self._is_first_text = True
 
     @cached_property
     def _columns(self) -> dict[str, int]:
@@ -33,9 +32,5 @@ class Vocabulary:
         `its_words` spares splitting the text again, for a caller that has `words(text)`.
         """
         spellings = (its_words or words(text)) if self.forms else stems(text)
-        if self.forms and self._is_first_text:  # `filter` has no second, to repay making the table
-            self._is_first_text = False
-            lacks_all = set(spellings).isdisjoint
-            return [column for column, forms in enumerate(self.forms) if not lacks_all(forms)]
         known = self._columns
         return sorted({known[spelling] for spelling in known.keys() & spellings})

@@ -27,7 +27,8 @@ from mailfilter.models import (
 )
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.logistic import choose_regularization
-from mailfilter.models.metrics import mistakes, stratified_split
+from mailfilter.models.metrics import mistakes
+from mailfilter.models.splits import stratified_split
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, Classics
 from mailfilter.scoring.classics.vocabulary import Vocabulary
 from mailfilter.training.classics.table import Table

@@ -9,7 +9,6 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.resources import as_file, files
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +20,7 @@ import webencodings
 from mailfilter.errors import DataError, MissingInputError, describe, one_line
 from mailfilter.featurize.spambase import CHARACTERS, FEATURE_NAMES, KERNLAB_NAMES, WORDS
 from mailfilter.models.base import Bools, Floats
+from mailfilter.state.folder import shipped
 
 MAX_BYTES = 32 * 1024 * 1024
 MAX_ROWS = 50_000
@@ -59,8 +59,7 @@ class _Refusal(Exception):
 
 
 def bundled_table() -> Table:
-    with as_file(files("mailfilter.data") / "spambase.csv") as path:
-        return read_table(path)
+    return read_table(shipped("spambase.csv"))
 
 
 def read_table(path: Path | str) -> Table:
