@@ -45,7 +45,6 @@ _TABLE_PARTS = ("caption", "table", "tbody", "td", "tfoot", "th", "thead", "tr")
 _DISPLAYS = dict.fromkeys(_BLOCKS.split(), "block") | dict.fromkeys(_TABLE_PARTS, "table")
 _PAINTED = frozenset(("body", "marquee", *_TABLE_PARTS[1:]))
 _CONTROLS = ("button", "mark", "select", "textarea")  # these bring their own colours
-_SELF_STYLED = frozenset(("a", "datalist", "dialog", *_CONTROLS))
 _LINK_BLUE = 0, 0, 238, 1
 _STYLING = {  # besides class, id, style and hidden
     **dict.fromkeys(_PAINTED, ("bgcolor", "background")),
@@ -53,6 +52,9 @@ _STYLING = {  # besides class, id, style and hidden
     "dialog": ("open",),
     "font": ("color", "size"),
 }
+_HAS_IMPLIED_STYLE = ",".join(
+    ("[hidden],[bgcolor],[background],body,datalist,dialog,font", *_CONTROLS)
+)
 _MAX_REMEMBERED = 1000  # characters
 
 
@@ -61,6 +63,7 @@ class Cascade:
         self._rules, self._budget, self._is_quirky = rules, budget, is_quirky
         self._places: dict[Node, Place] = {document: (PLAIN, None, None, {}, 0)}
         self._has_rules, self._body = bool(rules.sheet.written), PLAIN
+        self._implied = set(document.select(_HAS_IMPLIED_STYLE))
         self._effects: dict[_Written, Effect] = {}
         self._resolved: dict[tuple[str, int], tuple[str, Variables]] = {}
 
@@ -70,7 +73,7 @@ class Cascade:
             pending.append(element)
             element = element.parent
         look, block, anchor, variables, depth = place
-        effects, matched = self._effects, self._rules.matched
+        effects, matched, implied = self._effects, self._rules.matched, self._implied
         has_rules, has_ids = self._has_rules, self._rules.sheet.has_ids
         for element in reversed(pending):
             if (name := element.tag) == "a":
@@ -79,11 +82,11 @@ class Cascade:
             if not look.is_gone:
                 get = element.attr
                 classes, identifier = has_rules and get("class"), has_ids and get("id")
-                written: _Written = name, classes, identifier, get("style"), get("hidden")
-                if name in _STYLING:
-                    written += tuple(map(get, _STYLING[name]))
-                elif name == "a":
-                    written += (get("href") and "#",)  # links that differ in target look alike
+                written: _Written = name, classes, identifier, get("style")
+                if element is anchor:  # links that differ in target look alike
+                    written += get("hidden"), get("href") and "#"
+                elif element in implied:
+                    written += get("hidden"), *map(get, _STYLING.get(name, ()))
                 if element in matched or not (effect := effects.get(written)):
                     effect, variables = self._effect(element, written, variables)
                 if not look.is_seen and name == "table" and self._is_quirky:
@@ -104,9 +107,7 @@ class Cascade:
     ) -> tuple[Effect, Variables]:
         name, classes, identifier, inline, *values = written
         display = _DISPLAYS.get(name, "inline")
-        implied: Pairs = ()
-        if name in _SELF_STYLED or values[0] is not None or any(values):
-            implied = _implied_style(name, *values)
+        implied = _implied_style(name, *values) if values else ()
         css, names, variables = "", (name, classes, identifier), inherited
         if self._budget.unread:
             return _remembered_effect(display, implied, ""), inherited

@@ -30,7 +30,6 @@ _Named = tuple[list[_Rule], str, list[tuple[str, bool]]]
 
 _MAX_SELECTOR, _MAX_REMEMBERED = 500, 50_000  # characters
 _ANY = "*"
-_ESCAPED = str.maketrans({mark: f"\\{ord(mark):06x}" for mark in "{};"})
 _SPACES = " \t\r\n"  # to HTML and CSS, a no-break space is part of a name
 _CLASS = lazy_pattern(f"[^{_SPACES}]++")
 _CONDITION = lazy_pattern(r"\(\s*+([\w-]++)\s*+(?:(:|[<>]=?)\s*+([^)\s]*+)\s*+)?\)|([\w-]++)")
@@ -69,7 +68,8 @@ class Sheet:
         name, classes, identifier = names
         keys = [_ANY, name.lower(), identifier and self._key(f"#{identifier}")]
         if classes:
-            keys += dict.fromkeys([self._key(f".{one}") for one in _CLASS.findall(classes)])
+            each = _CLASS.findall(classes.lower() if self._is_quirky else classes)
+            keys += dict.fromkeys(map(".".__add__, each))
         rules, untested = [], []
         for key in filter(self.written.__contains__, keys):
             named, others = self.rules(key, with_sizes)
@@ -197,7 +197,7 @@ def _blocks(css: str) -> Iterator[tuple[str, str]]:
 
 def _without_structure(found: re.Match[str]) -> str:
     if found[0][0] != "/":
-        return found[0].translate(_ESCAPED)
+        return found[0].replace("{", r"\00007b").replace("}", r"\00007d").replace(";", r"\00003b")
     # A comment is no space in a selector, but neither does it join two halves of a word.
     start, end = found.span()
     return " " * (found.string[start - 1 : start] + found.string[end : end + 1]).isalnum()

@@ -17,9 +17,10 @@ _PRIVATE = lazy_pattern(
     r"|2603:10[89a-e]6:"  # Microsoft 365 passes mail between its own servers on these
 )
 _OCTET, _GROUP = r"(?:25[0-5]|(?:2[0-4]|1[0-9]|[1-9])?[0-9])", r"[1-9a-f][0-9a-f]{0,3}+"
+_GROUPS = rf"{_GROUP}(?::(?:0:)?{_GROUP})*+"  # "::" stands for two or more zeros, never for one
 _USUAL = lazy_pattern(
-    rf"(?:{_OCTET}\.){{3}}{_OCTET}|(?:{_GROUP}:){{1,4}}(?::{_GROUP}){{1,2}}"
-    rf"|(?:{_GROUP}:){{7}}{_GROUP}"
+    rf"(?:{_OCTET}\.){{3}}{_OCTET}"
+    rf"|(?=(?:\w*+:){{2,6}}\w*+\Z){_GROUPS}::{_GROUPS}|(?=(?:\w*+:){{7}}\w*+\Z){_GROUPS}"
 )
 
 

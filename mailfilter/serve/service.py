@@ -18,6 +18,7 @@ from mailfilter.engine import Engine, Runner, Scan
 from mailfilter.envelope import Envelope
 from mailfilter.errors import ConfigError
 from mailfilter.featurize.documents import WouldWait, may_wait
+from mailfilter.featurize.message import read_message
 from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.quarantine.store import is_local
 from mailfilter.serve.copies import Scans, never_held
@@ -67,6 +68,7 @@ class Service:
             ) from error
         engine = Engine(config)
         engine.load()
+        read_message(b"Content-Type: text/html\n\n<p>")  # or each worker stalls for its imports
         if signs:
             self.outgoing.configure(config)
         self.config, self.engine, self.setup = config, engine, setup

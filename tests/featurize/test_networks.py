@@ -22,8 +22,8 @@ def test_a_private_range_ends_where_it_should(network):
 
 def test_the_standard_form_is_that_of_ipaddress():
     choose = random.Random(0).choice
-    for _ in range(2000):
-        text = ":".join(choose(["", "0", "0a", "AB", "1", "2603"]) for _ in range(choose(range(9))))
+    for _ in range(20_000):
+        text = ":".join(choose(["", "0", "0a", "AB", *"123"]) for _ in range(choose(range(10))))
         try:
             expected = str(ipaddress.ip_address(text))
         except ValueError:

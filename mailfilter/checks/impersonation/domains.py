@@ -87,11 +87,16 @@ def _same_name(label: str, suffix: str, identity: Identity) -> Likeness | None:
     return None if identity.is_ordinary or is_country(suffix) else "other suffix"
 
 
+@functools.lru_cache(maxsize=256)
+def _of_like_length(directory: Directory, length: int) -> list[tuple[str, Identity]]:
+    lengths = range(max(length - 1, _MIN_EDITED), length + 2)
+    return [pair for pair in directory.labels.items() if len(pair[0]) in lengths]
+
+
 def _edited(directory: Directory, look: str) -> Imitation | None:
     start, end = look[:3], look[-2:]  # one edit leaves one of them whole
-    for real, identity in directory.labels.items():
-        is_close = (real[:3] == start or real[-2:] == end) and len(real) >= _MIN_EDITED
-        if is_close and is_one_edit(look, real):
+    for real, identity in _of_like_length(directory, len(look)):
+        if (real[:3] == start or real[-2:] == end) and is_one_edit(look, real):
             reads_alike = is_misspelling(look, real)
             if reads_alike and not identity.is_ordinary:
                 return Imitation("misspelt", identity)
