@@ -11,13 +11,15 @@ from mailfilter.featurize.budget import BYTES_A_STEP, Budget
 from mailfilter.featurize.documents import WouldWait, may_wait
 from mailfilter.featurize.documents.attachments import (
     MAX_NAME,
+    MESSAGE_TYPES,
+    START_BYTES,
     Attachment,
     Document,
     extension,
     file_name,
+    format_of,
     read_attachment,
 )
-from mailfilter.featurize.documents.formats import MESSAGE_TYPES, START_BYTES, format_of
 from mailfilter.featurize.documents.invitations import shown_properties, unfolded
 from mailfilter.featurize.letters import plain_letters
 from mailfilter.featurize.links import MAX_URL, Link, read_link, read_links, written_links

@@ -1,9 +1,10 @@
-"""What a message's files are called, what they claim to be, and a little of what they hold.
+"""What a message's files are called, what they really are, and a little of what they hold.
 
 Nothing is run or written anywhere, and nothing here raises.
 """
 
 import re
+import struct
 
 import msgspec
 
@@ -21,8 +22,10 @@ from mailfilter.featurize.patterns import lazy_pattern
 
 MAX_NAME = 200  # characters; a longer name keeps its end
 MAX_MEMBERS = 50
+MESSAGE_TYPES = ("message/rfc822", "message/global")
+START_BYTES = 3_200  # enough, in any encoding, for the first 1,024, where a PDF's mark may lie
 _MAX_WRITTEN_NAME = 8_000
-_START_BYTES = 256
+_MARK_BYTES = 256
 _END_BYTES = 1 << 20  # of a zip, as it is encoded
 _PAGE_BYTES, _MIN_PAGE_BYTES = 2 << 20, 32 << 10  # to read less than the second is to give up
 _MAX_OPENED, _MEMBER_BYTES = 3, 256 << 10  # pages and zips inside a zip
@@ -31,8 +34,8 @@ _OVERRIDDEN = lazy_pattern("\u202e([^\u202c]*+)")
 _PROGRAMS = (b"MZ", b"\x7fELF", b"\xcf\xfa\xed\xfe")
 # These are zips too, but no reader sees them as folders.
 _DOCUMENTS = ("docx", "dotx", "epub", "odp", "ods", "odt", "ppsx", "pptx", "xlsx", "xltx")
-PAGE_TYPES = ("text/html", "application/xhtml+xml", "image/svg+xml")
-PAGE_EXTENSIONS = ("hta", "htm", "html", "shtm", "shtml", "svg", "xht", "xhtml")
+_PAGE_TYPES = ("text/html", "application/xhtml+xml", "image/svg+xml")
+_PAGE_EXTENSIONS = ("hta", "htm", "html", "shtm", "shtml", "svg", "xht", "xhtml")
 _PAGE_TRAITS = {
     "password field": r"""type\s*+=\s*+\\?["']?password""",
     "form": r"<form[\s>/]",
@@ -41,6 +44,13 @@ _PAGE_TRAITS = {
     r"|location\.(?:replace|assign)\s*+\(",
     "smuggling": r"atob\s*+\(|unescape\s*+\(|fromcharcode|new\s++blob|document\.write\s*+\(",
 }
+_PICTURE = lazy_pattern(rb"(?s)\x89PNG|\xff\xd8\xff|GIF8|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*")
+_OFFICE_EXTENSION = lazy_pattern(r"(?:do[ct]|xl[st]|p[op][st])[xm]?|od[tspg]")
+_OFFICE_START = lazy_pattern(rb"\[Content_Types\]\.xml|_rels/|mimetypeapplication/vnd\.oasis")
+_MARKUP = lazy_pattern(rb"(?is)\W{0,9}(?:<\?xml.*?|<!--.*?)?<(?:!doctype html|html|svg)[\s>]")
+_TAG = lazy_pattern(rb"(?i)<(?:html|svg|head|body|script|meta|form|div|a href)")
+_MAIL_FIELD = lazy_pattern(rb"(?im)^(?:from|to|subject|received|message-id|mime-version):")
+_MIN_SIDE, _MIN_SQUARE_SIDE = 64, 21  # pixels; the smallest QR code has 21 dots a side
 
 
 class Attachment(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -77,10 +87,47 @@ def file_name(part: Part, budget: Budget) -> str:
     return decode_field(written) if written and budget.spend(len(written) // 2, "names") else ""
 
 
+def format_of(start: bytes, name: str, media_type: str) -> str:
+    """The reader that a file needs: "mail", "page", one of the decoder process's, or ""."""
+    ending = extension(name)
+    # A browser or a PDF reader gets a file by its name, and skips a start that poses as another.
+    if ending in _PAGE_EXTENSIONS and _TAG.search(start):
+        return "page"
+    if start.startswith(b"%PDF-") or (ending == "pdf" and b"%PDF-" in start):
+        return "pdf"
+    if _PICTURE.match(start):
+        return "" if _is_too_small_for_a_code(start) else "picture"
+    if start.startswith(b"PK\x03\x04"):
+        is_office = _OFFICE_EXTENSION.fullmatch(ending) or _OFFICE_START.search(start)
+        return "office" if is_office else ""
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        return "old office"
+    if start.startswith(b"{\\rt"):
+        return "rtf"
+    if media_type in MESSAGE_TYPES or ending in ("eml", "mht", "mhtml"):
+        return "mail"
+    if ending in _PAGE_EXTENSIONS or media_type in _PAGE_TYPES:
+        return "page"
+    if b"%PDF-" in start or ending == "pdf":
+        return "pdf"
+    if _MARKUP.match(start):
+        return "page"
+    is_header = re.match(rb"From |[\w-]+:", start) and len(_MAIL_FIELD.findall(start)) > 1
+    return "mail" if is_header and "headers" not in media_type else ""
+
+
+def _is_too_small_for_a_code(start: bytes) -> bool:
+    """So that icons and most logos start no process. A tiny code can be shown enlarged."""
+    if len(start) < 24 or not start.startswith((b"\x89PNG", b"GIF8")):
+        return False
+    sides = struct.unpack_from("<6xHH" if start.startswith(b"GIF8") else ">16xII", start)
+    return bool(min(sides) < (_MIN_SQUARE_SIDE if sides[0] == sides[1] else _MIN_SIDE))
+
+
 def read_attachment(part: Part, written: str, budget: Budget) -> Attachment:
     name = _tidy(written)
     shown = _tidy(_OVERRIDDEN.sub(lambda run: run[1][::-1], written))
-    start = decode_transfer(part.content(_START_BYTES), part.encoding)
+    start = decode_transfer(part.content(_MARK_BYTES), part.encoding)
     members, traits, ending = list[str](), list[str](), extension(name)
     if start.startswith(_PROGRAMS) and b"\0" in start:
         traits.append("program")
@@ -89,7 +136,7 @@ def read_attachment(part: Part, written: str, budget: Budget) -> Attachment:
         if budget.spend((part.end - begin) // (4 * BYTES_A_STEP), "attachments"):
             end = decode_end(part.source[begin : part.end], part.encoding, END_MARK)
             _read_zip(end, members, traits, budget, is_outer=True)
-    elif ending in PAGE_EXTENSIONS or part.media_type in PAGE_TYPES:
+    elif ending in _PAGE_EXTENSIONS or part.media_type in _PAGE_TYPES:
         content = part.content(min(_PAGE_BYTES, budget.left * BYTES_A_STEP))
         if len(content) < min(_MIN_PAGE_BYTES, part.end - part.start):
             budget.give_up("attachments")
@@ -111,7 +158,9 @@ def _read_zip(
         ending = extension(name)
         if entry.is_encrypted:
             traits.append("encrypted")
-        elif opened < _MAX_OPENED and (ending in PAGE_EXTENSIONS or (is_outer and ending == "zip")):
+        elif opened < _MAX_OPENED and (
+            ending in _PAGE_EXTENSIONS or (is_outer and ending == "zip")
+        ):
             opened += 1
             content = start_of(entry, end, _MEMBER_BYTES, budget)
             if ending == "zip":

@@ -212,9 +212,9 @@ def within_limits(found: Found) -> Found:
 
 def serve(idle_seconds: int) -> None:
     limits = {resource.RLIMIT_AS: MAX_MEMORY_BYTES, resource.RLIMIT_CORE: 0}
-    for limit, value in (limits | {resource.RLIMIT_FSIZE: 0, resource.RLIMIT_NPROC: 0}).items():
+    for limit, most in (limits | {resource.RLIMIT_FSIZE: 0, resource.RLIMIT_NPROC: 0}).items():
         with contextlib.suppress(ValueError, OSError):  # it is lower already
-            resource.setrlimit(limit, (value, value))
+            resource.setrlimit(limit, (most, most))
     signal.pthread_sigmask(signal.SIG_SETMASK, ())  # a server's workers block some
     with open(0, "rb") as requests, open(0, "wb", closefd=False) as answers:
         while select.select([requests], [], [], idle_seconds)[0] and (line := requests.readline()):

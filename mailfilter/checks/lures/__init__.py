@@ -38,14 +38,16 @@ def _among(marks: dict[str, str], choices: str) -> str:
 
 
 def _lures(marks: dict[str, str]) -> Iterator[Finding]:
-    weighed = []
+    heaviest: dict[str, tuple[int, str]] = {}
     for finding, needs, weights in KINDS:
         if all(_among(marks, need) for need in needs):
             seen = {mark: weights[one] for one in weights if (mark := _among(marks, one))}
             detail = ", ".join(dict.fromkeys(marks[mark] for mark in seen if seen[mark] > 0))
-            weighed.append((sum(seen.values()), finding, detail))
-    for finding, (weight, detail) in {f: (w, d) for w, f, d in sorted(weighed)}.items():
-        if (sign := _SIGN_OF_WEIGHT.get(min(weight, 4), "")) in SIGNS[finding]:
+            heaviest[finding] = max(heaviest.get(finding, (0, "")), (sum(seen.values()), detail))
+    for finding, (weight, detail) in heaviest.items():
+        # A bank's own statement says "log in here" too.
+        most = 3 if finding == "LINK_IN_FILE" and "leads home" in marks else 4
+        if (sign := _SIGN_OF_WEIGHT.get(min(weight, most), "")) in SIGNS[finding]:
             yield found(finding, detail, sign)
 
 

@@ -4,65 +4,53 @@
 mail with `benchmarks.findings`. A mark that speaks for genuine mail has a negative one.
 """
 
-from typing import NamedTuple
-
 _MASKED = "free mail|false name|replies elsewhere"  # no firm stands behind the sender
 
-
-class Kind(NamedTuple):
-    finding: str
-    needs: tuple[str, ...]
-    weights: dict[str, int]
-
-
+# The finding, the marks that it needs, and the weights.
 KINDS = (
-    Kind(
+    (
         "LINK_IN_FILE",
         ("link in a file", "code|file leads elsewhere|file leads on"),
         {"link in a file": 1, "only link": 1, "file leads on": 2, "sign in|mailbox|secrets": 2}
-        | {"sign-in page|made out to the reader": 2, "about access": 1, "threat": 1, "pressure": 1}
+        | {"sign-in page|reader hidden": 2, "free host": 1, "about access": 1, "threat": 1}
+        | {"pressure": 1, "made out to the reader": 1}
         | {"open a document|parcel fee|prize": 1, "paperwork": -4, "price": -1},
     ),
-    Kind(
+    (
         "ACCOUNT_LURE",
         ("link", "mailbox|secrets|sign in|threat|open a document"),
         {"mailbox": 2, "secrets": 2, "sign in": 1, "open a document": 1}
         | {"threat": 1, "pressure": 1, "link elsewhere": 1, "made out to the reader": 1}
-        | {_MASKED: 1, "reply|caution": -2},
+        | {"reader hidden": 2, "free host": 1, _MASKED: 1, "reply|caution": -2},
     ),
-    Kind(
+    (
         "ACCOUNT_LURE",
         ("link", "parcel fee|prize"),
         {"parcel fee|prize": 1, "small fee": 2, "secrets|sign in": 2, "threat": 1, "pressure": 1}
         | {"link elsewhere": 1, _MASKED: 1, "reply|caution": -2},
     ),
-    Kind(
+    (
         "CALLBACK_LURE",
         ("charge|renewal", "telephone", "price", "no link", "as a seller|not you"),
         {"telephone": 1, "cancel": 1, "not you": 1, "pressure": 1, _MASKED: 2, "reply|caution": -1},
     ),
-    Kind(
+    (
         "PAYMENT_LURE",
         ("new bank details",),
         {"new bank details": 1, "secrecy": 2, "old account": 1, "unpaid bills": 1, "pressure": 1}
-        | {
-            "salary": 1,
-            "free mail|false name": 1,
-            "replies elsewhere": 2,
-            "caution": -2,
-        },
+        | {"salary": 1, "free mail|false name": 1, "replies elsewhere": 2, "caution": -2},
     ),
-    Kind(
+    (
         "PAYMENT_LURE",
         ("gift cards|transfer|odd payment", "send the codes|secrecy", "no link"),
         {"gift cards": 1, "send the codes": 2, "odd payment": 1, "secrecy": 1, "favour": 1}
         | {"pressure": 1, _MASKED: 1},
     ),
-    Kind("PAYMENT_LURE", ("odd order",), {"odd order": 2, "pressure": 1, _MASKED: 1}),
-    Kind("PAYMENT_LURE", ("blackmail",), {"wallet|odd payment": 3, "pressure|threat": 1}),
-    Kind("PAYMENT_LURE", ("windfall",), {"windfall": 2, _MASKED: 2, "found you|secrecy": 1}),
-    Kind("PAYMENT_LURE", ("false bill",), {"false bill": 2, "price": 1, "pressure|threat": 1}),
-    Kind(
+    ("PAYMENT_LURE", ("odd order",), {"odd order": 2, "pressure": 1, _MASKED: 1}),
+    ("PAYMENT_LURE", ("blackmail",), {"wallet|odd payment": 3, "pressure|threat": 1}),
+    ("PAYMENT_LURE", ("windfall",), {"windfall": 2, _MASKED: 2, "found you|secrecy": 1}),
+    ("PAYMENT_LURE", ("false bill",), {"false bill": 2, "price": 1, "pressure|threat": 1}),
+    (
         "COLD_PITCH",
         ("sales pitch|reply to stop", "offer|promise|reply to stop"),
         {"sales pitch": 2, "reply to stop": 2, "offer": 1, "promise": 1, "found you": 1}

@@ -3,6 +3,7 @@
 Each has a name, by which `kinds.py` weighs it, and a few words that say what was seen.
 """
 
+import base64
 from collections.abc import Iterator
 from urllib.parse import unquote
 
@@ -20,6 +21,7 @@ _BARE = 600  # a file with less text is little more than its link
 _MUTE = 80  # and a message with less has nothing but its code
 _MAX_DOCUMENTS = 5
 _ABOUT_MONEY = {"charge", "renewal", "parcel fee", "prize", "false bill", "blackmail"}
+_CALLS_TO_CLICK = {"open a document", "click here"}
 _IN_TEXT = {  # slow to find, so sought only beside those topics or a file
     "price": lazy_pattern(r"[$€£¥₽₺₩] ?\d+|\d[.,]\d\d\b|\d ?(?i:[€円元원]|usd|eur|zł|руб|tl\b)"),
     "small fee": lazy_pattern(r"(?<![\d.,])[0-4][.,]\d\d(?![.,]?\d)"),
@@ -64,18 +66,26 @@ def _of_links(sender: Sender, links: list[Link], is_to_scan: bool) -> Iterator[t
     # Any page can carry a harmless address, so only a known redirector stands for what it carries.
     links = [link for link in links if not link.carries or _is_unknown(sender, link.host)]
     shown = {link.host for link in links if not link.source}
+    if {registered_domain(link.host) for link in links} == {sender.domain}:
+        yield "leads home", ""
     if not links:
         yield "no link", "no link"
     elif shown:
         yield "link", ""
         if all(_is_unknown(sender, host) for host in shown):
             yield "link elsewhere", f"a link to {min(shown)}"
-    if any(reader in unquote(link.url) for link in links):
-        yield "made out to the reader", "the reader's address in a link"
+    for link in links:
+        if _hides(link, reader):
+            yield "reader hidden", "the reader's address hidden in a link"
+        elif reader in unquote(link.url):
+            yield "made out to the reader", "the reader's address in a link"
+        if _is_on_free_host(link.host) and _is_foreign(sender, link.host):
+            yield "free host", f"a page at {link.host.partition('.')[2]}"
     bare = {one.name: one for one in sender.message.documents if len(one.text) < _BARE}
     for link in links:
         is_code = link.kind == "qr"
-        if link.host in shown or not (is_to_scan if is_code else link.source in bare):
+        is_pointed_at = is_to_scan or _hides(link, reader)  # most codes are only part of a form
+        if link.host in shown or not (is_pointed_at if is_code else link.source in bare):
             continue
         yield "link in a file", f"{'a QR code in ' * is_code}{link.source} leads to {link.host}"
         if is_code:
@@ -87,11 +97,22 @@ def _of_links(sender: Sender, links: list[Link], is_to_scan: bool) -> Iterator[t
             if not (shown or link.kind == "plain"):
                 yield "only link", "no link in the body"
     for file in bare.values():  # any forwarded message says "click here"
-        if file.format != "mail" and topics_in(file.text).keys() & {
-            "open a document",
-            "click here",
-        }:
+        if file.format != "mail" and topics_in(file.text).keys() & _CALLS_TO_CLICK:
             yield "file leads on", "little else in the file"
+
+
+def _hides(link: Link, address: str) -> bool:
+    """A false sign-in page is told whom to greet after the "#", or in base64."""
+    encoded = base64.b64encode(address.encode(errors="replace")).decode().rstrip("=")
+    return address in unquote(link.url.partition("#")[2]) or (
+        len(encoded) > 8 and encoded in link.url
+    )
+
+
+def _is_on_free_host(host: str) -> bool:
+    """Such as a.pages.dev: its public suffix is a firm's, and not a country's like co.uk."""
+    labels = registered_domain(host).split(".")
+    return len(labels) > 2 and len(labels[-1]) > 2 and labels[-1].isalpha()
 
 
 def _is_unknown(sender: Sender, host: str) -> bool:

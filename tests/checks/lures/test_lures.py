@@ -51,6 +51,28 @@ def test_a_lure_cannot_hide_behind_the_address_that_it_carries(engine, carried):
     assert points(engine, raw)["LINK_IN_FILE"] == GRADES["likely lure"]
 
 
+@pytest.mark.parametrize("reader", ["#tom@fernhill.example", "?i=dG9tQGZlcm5oaWxsLmV4YW1wbGU="])
+def test_a_code_that_hides_the_readers_address_needs_no_known_words(engine, reader):
+    text = "Uusi pysäköintijärjestys alkaa tammikuussa, ja jokaisen pitää varata paikkansa itse."
+    file = attached("a.pdf", pdf(text, qr=f"https://paikat.example/{reader}"))
+    raw = b"To: tom@fernhill.example\n" + carrying(file)
+    assert points(engine, raw)["LINK_IN_FILE"] == GRADES["likely lure"]
+
+
+@pytest.mark.parametrize(
+    ("host", "grade"),
+    [("a.pages.dev", "possible lure"), ("a.co.uk", "faint lure"), ("b.a.net", "faint lure")],
+)
+def test_a_free_host_is_one_mark(engine, host, grade):
+    raw = carrying(attached("a.pdf", pdf("Avaa", f"https://{host}/")))
+    assert points(engine, raw)["LINK_IN_FILE"] == GRADES[grade]
+
+
+def test_a_statement_that_leads_to_its_senders_site_is_no_likely_lure(engine):
+    file = pdf("Log in to view your account. Click here.", "https://my.example.com/login")
+    assert points(engine, carrying(attached("a.pdf", file))) == {"LINK_IN_FILE": 2.5}
+
+
 def test_a_document_adds_to_the_text_models_points_and_never_takes_any_away(engine):
     def wording(body, attached_text):
         raw = carrying(attached("a.pdf", pdf(attached_text)), text=body)
@@ -63,7 +85,7 @@ def test_a_document_adds_to_the_text_models_points_and_never_takes_any_away(engi
 
 
 def test_no_sign_reaches_the_threshold_alone():
-    grades = {grade for kind in KINDS for grade in SIGNS[kind.finding].values()}
+    grades = {grade for finding, *_ in KINDS for grade in SIGNS[finding].values()}
     assert max(map(GRADES.get, grades)) < SPAM_SCORE
 
 
