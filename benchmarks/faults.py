@@ -27,7 +27,7 @@ from mailfilter.errors import TryAgainError
 from mailfilter.ledger.opening import ledger_at
 from mailfilter.ledger.sender_lists import change_list
 from mailfilter.quarantine.release import release
-from mailfilter.quarantine.store import Quarantine
+from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.proxy.delivery import MAX_HOPS
 from mailfilter.serve.proxy.trace import count_hops
 from tests.mail import without_spam_fields
@@ -125,7 +125,7 @@ class Run:
             self.unscanned += b"X-Spam-Verdict: unscanned" in top
 
     def check_held(self, config: Config) -> None:
-        with Quarantine(config) as quarantine:
+        with open_quarantine(config) as quarantine:
             for held in quarantine.select("state <> 'released'"):
                 self.found(_OURS.sub(b"", quarantine.content(held)), [held.recipient])
                 self.held += 1
@@ -137,7 +137,7 @@ class Run:
 
     def release_like_a_user(self, config: Config) -> None:
         while not self.giving_up.wait(RELEASE_SECONDS):
-            with contextlib.suppress(TryAgainError, OSError), Quarantine(config) as quarantine:
+            with contextlib.suppress(TryAgainError, OSError), open_quarantine(config) as quarantine:
                 for copies in quarantine.search(limit=1):
                     release(quarantine, copies[0].id)
 

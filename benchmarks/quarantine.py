@@ -19,8 +19,7 @@ from benchmarks import corpora
 from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
 from mailfilter.history.query import fold
-from mailfilter.quarantine.links import new_link
-from mailfilter.quarantine.store import Quarantine
+from mailfilter.quarantine.store import Quarantine, open_quarantine
 from mailfilter.web.password import Password
 from tests.peers.postgresql import Postgresql
 from tests.peers.server import Server
@@ -73,14 +72,14 @@ def rows(count: int, kind: str) -> Iterator[list[object]]:
         (file := folder / "config.toml").write_text(f'state = "."\nledger = {json.dumps(ledger)}')
         config, raw = load_config(file), letter("word " * 800)
         Password(folder).set(_PASSWORD)
-        with Quarantine(config) as quarantine:
+        with open_quarantine(config) as quarantine:
             fill(quarantine, count)
             [(oldest,)] = quarantine.query("SELECT MIN(id) FROM mailfilter_held")
-            link = urllib.parse.urlsplit(new_link(quarantine, "user7@example.org")).path
+            link = urllib.parse.urlsplit(quarantine.new_link("user7@example.org")).path
         case = Engine(config).assess(raw)
 
         def hold() -> None:
-            with Quarantine(config) as quarantine:
+            with open_quarantine(config) as quarantine:
                 quarantine.expire()
                 quarantine.hold(raw, case, ["user7@example.org"])
 

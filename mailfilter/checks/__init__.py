@@ -23,6 +23,7 @@ RULINGS: tuple[Check, ...] = (seal.check, content.gtube, senders.check)
 FACTS: tuple[Check, ...] = (
     authentication.check,
     impersonation.check,
+    seal.imitation,
     backscatter.check,
     authentication.dns_lists,
     acquaintance.check,  # after the checks whose findings cancel it

@@ -39,7 +39,7 @@ _BESIDE_SIGN_IN = {
     "own domain, from a program",
 }
 _DISCOUNTS = {"KNOWN_CORRESPONDENT", "REPLY_TO_SENT", "PROVEN_SENDER", "LEARNED_SENDER"}
-_IN_FULL = {"plain", "strong", "blocklist", "BACKSCATTER"}
+_IN_FULL = {"plain", "strong", "blocklist", "BACKSCATTER", "FAKE_DIGEST"}
 
 # Of the rows that share a name, the first that applies counts.
 SUPPORTS = (

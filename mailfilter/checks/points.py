@@ -36,6 +36,7 @@ FINDINGS: dict[str, tuple[float | None, str]] = {
     "PROVEN_SENDER": (-1.5, "It really comes from the site or from a known brand"),
     "GOOD_RECORD": (0, "It really comes from a sender whom the site writes to or keeps mail from"),
     "BACKSCATTER": (6, "It is a bounce of mail that someone else sent in the site's name"),
+    "FAKE_DIGEST": (7, "It poses as the site's own summary of held and junked mail"),
     "OWN_DOMAIN_SPOOF": (None, "It uses the site's domain, but came from outside without proof"),
     "NAME_SPOOF": (None, "The sender's name belongs to someone else"),
     "SECOND_SENDER": (None, "Its From field holds more than one address"),

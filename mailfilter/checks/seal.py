@@ -1,4 +1,4 @@
-"""RELEASED and DIGEST: mail that we sent ourselves, on its way back through the filter.
+"""Mail that we sent ourselves, on its way back through the filter, and imitations of the digest.
 
 A seal is a keyed digest of the author, the subject and the body, so it fits no other message. That
 of released mail is for one user only. It leaves out fields that a mail server may add or complete.
@@ -21,31 +21,46 @@ SEAL_FIELD, DIGEST_SUBJECT = "x-mailfilter-seal", "Your spam summary: "
 _VALUE = lazy_pattern(r"([0-9]{1,12}) ([0-9a-f]{32})")
 _LIFETIME_SECONDS = 7 * 86_400  # longer than a mail server goes on trying
 _CHUNK_BYTES = 1 << 20
+# Every field of these names, since a mail program may go by the last.
+_SEALED = ("subject", "reply-to", "content-type", "content-transfer-encoding")
 
 
 def check(case: Case) -> Iterator[Finding]:
-    seal = _VALUE.fullmatch(case.message.field(SEAL_FIELD).strip())
-    key = seal and load_lists(state_at(case.config.state)).seal_key
-    if not (seal and key) or int(seal[1]) < time.time():
-        return
-    for owner in {case.owner, SITE}:
-        if hmac.compare_digest(seal[2], _code(key, seal[1], owner, case.raw, case.message)):
-            yield found("DIGEST" if owner == SITE else "RELEASED", "sealed by this site")
+    owner, expires = _seal_of(case)
+    if expires > time.time():
+        yield found("DIGEST" if owner == SITE else "RELEASED", "sealed by this site")
 
 
-def seal_field(key: bytes, raw: bytes, released_to: str = SITE) -> bytes:
-    expires = str(int(time.time()) + _LIFETIME_SECONDS)
-    code = _code(key, expires, released_to, raw, read_message(raw))
+def imitation(case: Case) -> Iterator[Finding]:
+    """A real digest stays one after its seal expires. An extract has no body to check."""
+    is_claimed = case.raw and case.message.subject.startswith(DIGEST_SUBJECT)
+    if is_claimed and load_lists(state_at(case.config.state)).seal_key and not _seal_of(case)[1]:
+        yield found("FAKE_DIGEST", "it lacks this site's seal")
+
+
+def seal_field(key: bytes, raw: bytes, owner: str) -> bytes:
+    expires = int(time.time()) + _LIFETIME_SECONDS
+    code = _code(key, expires, owner, raw, read_message(raw))
     return f"{SEAL_FIELD.title()}: {expires} {code}\r\n".encode()
 
 
-def _code(key: bytes, expires: str, owner: str, raw: Bytes, message: Message) -> str:
-    author = message.origin.addresses, message.origin.name, message.field("reply-to").split()
-    code = hmac.new(
-        key, ascii((expires, owner, author, message.subject.split())).encode(), "sha256"
-    )
+def _seal_of(case: Case) -> tuple[str, int]:
+    """For whom it is sealed, and until when: 0 unless the seal is ours and fits."""
+    seal = _VALUE.fullmatch(case.message.field(SEAL_FIELD).strip())
+    if seal and (key := load_lists(state_at(case.config.state)).seal_key):
+        for owner in {case.owner, SITE}:
+            if hmac.compare_digest(
+                seal[2], _code(key, int(seal[1]), owner, case.raw, case.message)
+            ):
+                return owner, int(seal[1])
+    return SITE, 0
+
+
+def _code(key: bytes, expires: int, owner: str, raw: Bytes, message: Message) -> str:
+    """White space does not count, since a server may fold a long line."""
+    fields = [(name, value.split()) for name, value in message.fields if name in _SEALED]
+    facts = expires, owner, message.origin.addresses, message.origin.name, fields
+    code = hmac.new(key, ascii(facts).encode(), "sha256")
     for offset in range(header_end(raw, header_start(raw)), len(raw), _CHUNK_BYTES):
-        code.update(
-            raw[offset : offset + _CHUNK_BYTES].translate(None, b" \t\r\n")
-        )  # may be folded
+        code.update(raw[offset : offset + _CHUNK_BYTES].translate(None, b" \t\r\n"))
     return code.hexdigest()[:32]

@@ -29,6 +29,9 @@ _FORMAT_1 = (
 LIST_TABLES = Tables(
     "lists", [_FORMAT_1], {"mailfilter_lists": "owner = ?", "mailfilter_seal": None}
 )
+_ADD = """INSERT INTO mailfilter_lists VALUES (?, ?, ?, ?, ?) ON CONFLICT (owner, canonical)
+    DO UPDATE SET entry = excluded.entry, list = excluded.list, revision = excluded.revision"""
+_REMOVE = "DELETE FROM mailfilter_lists WHERE owner = ? AND canonical = ? AND list = ? RETURNING 1"
 
 
 def entries_of(config: Config, owner: str | None) -> list[tuple[str, ListName, str]]:
@@ -50,20 +53,16 @@ def change_list(
     with open_ledger(config) as ledger:
         LIST_TABLES.prepare(database := ledger.database)
         with ledger.writing():
-            revision, changed = ledger.next_revision(), []
-            for canonical, entry in typed.items():
-                sql = """DELETE FROM mailfilter_lists WHERE owner = ? AND canonical = ?
-                    AND list = COALESCE(?, list) RETURNING 1"""
-                if database.query(sql, owner, canonical, name if remove else None) or not remove:
-                    changed.append(entry)
-                if not remove:
-                    sql = "INSERT INTO mailfilter_lists VALUES (?, ?, ?, ?, ?)"
-                    database.query(sql, owner, canonical, entry, name, revision)
+            revision = ledger.next_revision()
+            if remove:
+                typed = {c: e for c, e in typed.items() if database.query(_REMOVE, owner, c, name)}
+            else:
+                database.query_many(_ADD, [(owner, *one, name, revision) for one in typed.items()])
             sql = "SELECT COUNT(*) FROM mailfilter_lists WHERE owner = ?"
             if owner != SITE and database.query(sql, owner)[0][0] > MAX_ENTRIES:
                 raise UsageError(f"one user's lists hold up to {MAX_ENTRIES:,} entries")
         refresh_lists(ledger, State(config.state_folder))
-    return changed
+    return list(typed.values())
 
 
 def seal_key(ledger: Ledger, state: State) -> bytes:

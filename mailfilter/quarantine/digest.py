@@ -13,16 +13,14 @@ from email.message import EmailMessage
 
 import jinja2
 
-from mailfilter.checks.seal import DIGEST_SUBJECT, seal_field
+from mailfilter.checks.seal import DIGEST_SUBJECT
 from mailfilter.config.settings import Config
 from mailfilter.history.query import Query
 from mailfilter.history.records import Record
 from mailfilter.history.store import open_history
-from mailfilter.ledger.sender_lists import seal_key
-from mailfilter.quarantine.links import new_link
-from mailfilter.quarantine.relay import RefusedError, sending
+from mailfilter.quarantine.relay import RefusedError, send
 from mailfilter.quarantine.store import Held, Quarantine, is_local
-from mailfilter.state.folder import State
+from mailfilter.state.folder import SITE
 
 _UNDELIVERED = ("quarantine", "reject", "defer", "bounce")
 _JUNK_DAYS = 8  # enough for a weekly timer
@@ -50,11 +48,9 @@ def send_digests(quarantine: Quarantine) -> Iterator[str | RefusedError]:
             if not (held or junk):  # released meanwhile
                 continue
             address = owner if "@" in owner else held[0].recipient  # an alias may name a login
+            content = _written(config, address, quarantine.new_link(owner), held, junk)
             try:
-                with sending(config, "", address) as send:
-                    content = _written(config, address, new_link(quarantine, owner), held, junk)
-                    key = seal_key(quarantine.ledger, State(config.state_folder))
-                    send(seal_field(key, content) + content)
+                send(quarantine, "", address, content, SITE)
             except RefusedError as error:
                 yield error
                 continue
@@ -86,8 +82,8 @@ def _written(config: Config, to: str, link: str, held: list[Held], junked: list[
     counts = [
         f"{len(mail):,} {fate}" for mail, fate in ((held, "held"), (junked, "junked")) if mail
     ]
-    message = EmailMessage(email.policy.SMTP.clone(utf8=not to.isascii()))
-    # Set as they are: the parser of addresses raises on some that a mail server takes.
+    # Addresses are set raw and never refolded: the parser raises on some that a mail server takes.
+    message = EmailMessage(email.policy.SMTP.clone(utf8=not to.isascii(), refold_source="none"))
     author = config.quarantine.digest_from or f"postmaster@{domain}"
     message.set_raw("From", f"Spam filter <{author}>")
     message.set_raw("To", to)

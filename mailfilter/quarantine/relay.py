@@ -1,4 +1,4 @@
-"""Hands released mail and digests to `quarantine.relay`, one recipient at a time."""
+"""Seals released mail and digests, and hands them to `quarantine.relay`."""
 
 import contextlib
 import smtplib
@@ -6,10 +6,13 @@ import socket
 from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
+from mailfilter.checks.seal import seal_field
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError, TryAgainError, describe, one_line
-
-_PATIENCE_SECONDS = 120
+from mailfilter.headers import place_of_fields
+from mailfilter.ledger.sender_lists import seal_key
+from mailfilter.quarantine.store import Quarantine
+from mailfilter.state.folder import State
 
 
 class RefusedError(TryAgainError):
@@ -25,35 +28,42 @@ class _Client(smtplib.LMTP):
 
 
 @contextlib.contextmanager
-def sending(config: Config, sender: str, recipient: str) -> Iterator[Callable[[bytes], None]]:
-    """Gives the function that sends the message, once the relay has accepted the recipient."""
+def connected(config: Config, patience_seconds: float = 120) -> Iterator[smtplib.SMTP]:
     if not (url := config.quarantine.relay):
         raise ConfigError("say where mail goes: set `relay` under [quarantine]")
-    parts = urlsplit(url)
-    is_lmtp = parts.scheme.startswith("lmtp")
-    client = _Client(local_hostname=socket.gethostname(), timeout=_PATIENCE_SECONDS)
-    client.ehlo_msg = "LHLO" if is_lmtp else "EHLO"
+    parts, what = urlsplit(url), f"the relay {url}"
+    relay = _Client(local_hostname=socket.gethostname(), timeout=patience_seconds)
+    relay.ehlo_msg, port = ("LHLO", 24) if url.startswith("lmtp") else ("EHLO", 25)
+    try:
+        _ask(TryAgainError, what, relay.connect, parts.hostname or parts.path, parts.port or port)
+        _ask(TryAgainError, what, relay.ehlo)
+        yield relay
+    finally:
+        with contextlib.closing(relay), contextlib.suppress(OSError):
+            relay.putcmd("quit")  # waiting for its answer would put off noting the delivery
 
-    def expect(step: Callable[[], tuple[int, bytes]], failure: type[TryAgainError]) -> None:
-        try:
-            code, text = step()
-        except OSError as error:  # smtplib's own errors too, such as any answer to DATA but 354
-            raise failure(f"the relay {url}: {one_line(describe(error))}") from error
-        if code // 100 != 2:
-            said = one_line(f"{code} {text.decode(errors='replace')}")
-            raise failure(f"the relay refused mail for {recipient}: {said}")
 
-    with contextlib.closing(client):
-        port = parts.port or (24 if is_lmtp else 25)
-        expect(lambda: client.connect(parts.hostname or parts.path, port), TryAgainError)
-        expect(client.ehlo, TryAgainError)
-        options = " BODY=8BITMIME" if client.has_extn("8bitmime") else ""
+def send(quarantine: Quarantine, sender: str, recipient: str, content: bytes, owner: str) -> None:
+    """The seal lets it through our filter for `owner`, or for anyone if that is the site."""
+    key = seal_key(quarantine.ledger, State(quarantine.config.state_folder))
+    start = place_of_fields(content)
+    sealed = content[:start] + seal_field(key, content, owner) + content[start:]
+    with connected(quarantine.config) as relay:
+        options = " BODY=8BITMIME" if relay.has_extn("8bitmime") else ""
         options += "" if f"{sender}{recipient}".isascii() else " SMTPUTF8"
+        refusal = f"the relay refused mail for {recipient}"
         # Not `sendmail`, which would rewrite an unusual address.
-        expect(lambda: client.docmd("MAIL", f"FROM:<{sender}>{options}"), RefusedError)
-        expect(lambda: client.docmd("RCPT", f"TO:<{recipient}>"), RefusedError)
-        try:
-            yield lambda content: expect(lambda: client.data(content), RefusedError)
-        finally:
-            with contextlib.suppress(OSError):
-                client.putcmd("quit")  # waiting for its answer would put off noting the delivery
+        _ask(RefusedError, refusal, relay.docmd, "MAIL", f"FROM:<{sender}>{options}")
+        _ask(RefusedError, refusal, relay.docmd, "RCPT", f"TO:<{recipient}>")
+        _ask(RefusedError, refusal, relay.data, sealed)
+
+
+def _ask(
+    failure: type[TryAgainError], what: str, step: Callable[..., tuple[int, bytes]], *values: object
+) -> None:
+    try:
+        code, text = step(*values)
+    except OSError as error:  # smtplib's own errors too, such as any answer to DATA but 354
+        raise failure(f"{what}: {one_line(describe(error))}") from error
+    if code // 100 != 2:
+        raise failure(f"{what}: {code} {one_line(text.decode(errors='replace'))}")

@@ -7,14 +7,11 @@ worst, between those two steps, lets the next release deliver it again.
 import contextlib
 from functools import partial
 
-from mailfilter.checks.seal import seal_field
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError, TryAgainError, warn
-from mailfilter.headers import place_of_fields
 from mailfilter.ledger.intake import entry_of
-from mailfilter.ledger.sender_lists import seal_key
-from mailfilter.quarantine.relay import RefusedError, sending
+from mailfilter.quarantine.relay import RefusedError, send
 from mailfilter.quarantine.store import Held, Quarantine
 from mailfilter.training.labels import teach
 
@@ -39,16 +36,14 @@ def release(quarantine: Quarantine, held_id: str) -> list[str]:
 
 
 def _deliver(quarantine: Quarantine, held: Held) -> None:
-    config, ledger, content = quarantine.config, quarantine.ledger, quarantine.content(held)
-    engine, start = Engine(config, offline=True), place_of_fields(content)
-    seal = seal_field(seal_key(ledger, engine.state), content, held.owner)
-    with sending(config, held.mail_from, held.recipient) as send:
-        with ledger.writing():  # on a full disk, fail now, and not after every try has delivered
-            ledger.next_revision()
-        examine = partial(engine.examine, envelope=Envelope(mail_from=held.mail_from))
-        try:
-            teach(config, [entry_of(f"quarantine:{held.id}", content, False, examine)], held.owner)
-        except DataError as error:
-            warn(f"releasing it without learning it: {error}")
-        send(content[:start] + seal + content[start:])
-        quarantine.mark([held], "released")
+    config, content = quarantine.config, quarantine.content(held)
+    with quarantine.ledger.writing():  # on a full disk, fail now, and not after each delivery
+        quarantine.ledger.next_revision()
+    engine, envelope = Engine(config, offline=True), Envelope(mail_from=held.mail_from)
+    examine = partial(engine.examine, envelope=envelope)
+    try:
+        teach(config, [entry_of(f"quarantine:{held.id}", content, False, examine)], held.owner)
+    except DataError as error:
+        warn(f"releasing it without learning it: {error}")
+    send(quarantine, held.mail_from, held.recipient, content, held.owner)
+    quarantine.mark([held], "released")

@@ -1,18 +1,21 @@
 """Held mail, in the ledger's database: each message once, and a row for each of its recipients.
 
 A message's id begins with its time of arrival, so ids sort by age. A released copy keeps its row
-until it expires, so that releasing it again is known to be a repeat.
+until it expires, so that releasing it again is known to be a repeat. The link to a user's page
+holds a random token, of which only a digest is stored.
 """
 
 import contextlib
+import hashlib
 import itertools
 import re
 import secrets
 import time
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.combinations import is_borrowed
@@ -20,11 +23,13 @@ from mailfilter.config.settings import Config
 from mailfilter.errors import MissingInputError, TryAgainError, one_line
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.history.query import fold
+from mailfilter.ledger.messages import Ledger
 from mailfilter.ledger.opening import database_at, ledger_location, open_ledger
 from mailfilter.ledger.tables import Tables
 from mailfilter.state import files
 from mailfilter.state.folder import owner_of
 
+LINK_PATH = "/my"
 _ID = re.compile("[0-9]{20}")
 _ROW_BYTES = 1_000  # what a recipient's row counts towards the cap
 _BATCH = 200  # messages that expire in one transaction
@@ -47,19 +52,16 @@ _FORMAT_1 = (
 )
 _AWAITED_BY_NOBODY = """NOT EXISTS (SELECT 1 FROM mailfilter_held AS held
     WHERE held.id = mailfilter_held_mail.id AND state <> 'released')"""
+_THEIR_MAIL = "id IN (SELECT id FROM mailfilter_held WHERE owner = ?)"
+_RECOUNT = """UPDATE mailfilter_held_total
+    SET size = (SELECT COALESCE(SUM(size), 0) FROM mailfilter_held_mail)"""
 QUARANTINE_TABLES = Tables(
     "quarantine",
     [_FORMAT_1],
     dict.fromkeys(("mailfilter_held", "mailfilter_links", "mailfilter_digests"), "owner = ?")
     | dict.fromkeys(("mailfilter_held_mail", "mailfilter_held_total")),
-    after_erase=(
-        f"DELETE FROM mailfilter_held_mail WHERE {_AWAITED_BY_NOBODY}",
-        """UPDATE mailfilter_held_total
-            SET size = (SELECT COALESCE(SUM(size), 0) FROM mailfilter_held_mail)""",
-    ),
-    also_exported={
-        "mailfilter_held_mail": "id IN (SELECT id FROM mailfilter_held WHERE owner = ?)"
-    },
+    after_erase=(f"DELETE FROM mailfilter_held_mail WHERE {_AWAITED_BY_NOBODY}", _RECOUNT),
+    also_exported={"mailfilter_held_mail": _THEIR_MAIL},
 )
 
 
@@ -90,27 +92,16 @@ def is_local(config: Config, address: str) -> bool:
     return bool(owner) and address.isprintable() and is_owned
 
 
+@dataclass(frozen=True)
 class Quarantine:
-    """Use it in a `with` block. Given an `owner`, it finds and changes only that user's mail."""
+    """Given an `owner`, it finds and changes only that user's mail and links."""
 
-    def __init__(self, config: Config, owner: str | None = None) -> None:
-        self.config, self.owner = config, owner
-        with contextlib.ExitStack() as unless_kept:
-            self.ledger = unless_kept.enter_context(open_ledger(config))
-            self.query = self.ledger.database.query
-            QUARANTINE_TABLES.prepare(self.ledger.database)
-            if not config.has_shared_ledger:  # or a power cut could undo the last commit
-                self.query("PRAGMA synchronous = EXTRA")
-            unless_kept.pop_all()
+    config: Config
+    ledger: Ledger
+    owner: str | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self.ledger.database.close()
+    def query(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        return self.ledger.database.query(sql, *values)
 
     def hold(self, content: bytes, case: Case, recipients: Sequence[str]) -> str:
         """Returns the id once the message is on disk. If it raises, nothing is held."""
@@ -168,10 +159,10 @@ class Quarantine:
             self.ledger.database.query_many(sql, [(state, h.id, h.recipient) for h in copies])
 
     def delete(self, held_id: str) -> None:
-        copies = [(held_id, held.recipient) for held in self.copies(held_id)]
+        self.copies(held_id)  # raises if there is none
+        where, values = self._where("id = ?", held_id)
         with self.ledger.writing():
-            sql = "DELETE FROM mailfilter_held WHERE id = ? AND recipient = ?"
-            self.ledger.database.query_many(sql, copies)
+            self.query(f"DELETE FROM mailfilter_held {where}", *values)
         self.free(held_id)
 
     def free(self, held_id: str) -> None:
@@ -194,6 +185,23 @@ class Quarantine:
     def size(self) -> int:
         return sum(size for (size,) in self.query("SELECT size FROM mailfilter_held_total"))
 
+    def new_link(self, owner: str) -> str:
+        web, token, now = self.config.web, secrets.token_hex(16), time.time()
+        row = _digest(token), owner, now + self.config.quarantine.link_days * 86_400
+        with self.ledger.writing():
+            self.query("DELETE FROM mailfilter_links WHERE expires < ?", now)
+            self.query("INSERT INTO mailfilter_links VALUES (?, ?, ?)", *row)
+        return f"{(web.url or f'http://{web.listen}').rstrip('/')}{LINK_PATH}/{token}"
+
+    def owner_of_link(self, token: str) -> str | None:
+        sql = "SELECT owner FROM mailfilter_links WHERE digest = ? AND expires > ?"
+        return next((owner for (owner,) in self.query(sql, _digest(token), time.time())), None)
+
+    def revoke_links(self) -> int:
+        where, values = self._where("TRUE")
+        with self.ledger.writing():
+            return len(self.query(f"DELETE FROM mailfilter_links {where} RETURNING 1", *values))
+
     @contextlib.contextmanager
     def taking_turns(self, job: str) -> Iterator[None]:
         """A lock across all hosts. It ends with its process, and does not hold up other writers."""
@@ -207,7 +215,7 @@ class Quarantine:
             yield
 
     def _where(self, condition: str, *values: object) -> tuple[str, tuple[Any, ...]]:
-        """Every search for held mail passes here, which confines it to the owner."""
+        """Confines a statement to the owner's rows."""
         if self.owner is None:
             return f"WHERE {condition}", values
         return f"WHERE owner = ? AND ({condition})", (self.owner, *values)
@@ -217,9 +225,23 @@ class Quarantine:
         self._count(-sum(size for (size,) in self.query(sql, value)))
 
     def _count(self, change: int) -> int:
+        """A running total, so that holding a message takes no longer as the quarantine fills."""
         sql = """INSERT INTO mailfilter_held_total AS total VALUES (1, ?)
             ON CONFLICT (one) DO UPDATE SET size = total.size + excluded.size RETURNING size"""
         return int(self.query(sql, change)[0][0])
+
+
+@contextlib.contextmanager
+def open_quarantine(config: Config, owner: str | None = None) -> Iterator[Quarantine]:
+    with open_ledger(config) as ledger:
+        QUARANTINE_TABLES.prepare(ledger.database)
+        if not config.has_shared_ledger:  # or a power cut could undo the last commit
+            ledger.database.query("PRAGMA synchronous = EXTRA")
+        yield Quarantine(config, ledger, owner)
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
 def _id_at(seconds: float, serial: int = 0) -> str:

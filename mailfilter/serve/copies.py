@@ -12,7 +12,7 @@ from mailfilter.errors import describe
 from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.headers import place_of_fields, splice
 from mailfilter.ledger.sender_lists import seal_key
-from mailfilter.quarantine.store import Quarantine
+from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.log import log
 from mailfilter.serve.spool import releasing
 from mailfilter.state.folder import State
@@ -78,7 +78,7 @@ async def hold(scan: Scan, raw: Bytes, received: bytes, recipients: Sequence[str
         head, offset = splice(raw, scan.outcome, msgspec.structs.replace(scan.action, name="pass"))
         start = place_of_fields(raw)
         content = b"".join([head[:start], received, head[start:], memoryview(raw)[offset:]])
-        with Quarantine(scan.case.config) as quarantine:
+        with open_quarantine(scan.case.config) as quarantine:
             quarantine.expire()
             # Now, so that every host has the key long before anything is released.
             if not load_lists(state := State(quarantine.config.state_folder)).seal_key:

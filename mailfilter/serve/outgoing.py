@@ -74,6 +74,8 @@ class OutgoingGuard:
         sending = limits.Sending(name, address, time.time(), len(envelope.recipients), spam, has_id)
         # The quarantine's own mail is not counted, unless a login sends it on.
         is_our_own = case and case.has("RELEASED", "DIGEST") and not envelope.auth_user
+        if is_our_own and case and case.has("RELEASED"):
+            return None  # it came from outside, so our signature would vouch for a forgery
         if not is_our_own and (stop := await self._in_ledger(limits.count, sending)):
             self._metrics.count_deferral(stop.reason)
             if stop.is_new:

@@ -112,5 +112,5 @@ def _load(path: str, version: Signature | None, stored: Any, opened: Any) -> obj
         if version is not None:
             return opened(read_stored(path, stored, msgspec.msgpack.decode))
     except (DamagedError, ValueError):
-        warn(f"{path} is damaged; its senders are strangers until the next `mailfilter train`")
+        warn(f"{path} is damaged; it counts as empty until `mailfilter ledger sync` restores it")
     return opened(stored())

@@ -3,13 +3,13 @@
 A missing or damaged file means no entries and no key.
 """
 
-import functools
+import copy
 from typing import Literal
 
 import msgspec
 
-from mailfilter.errors import warn
-from mailfilter.state.folder import DamagedError, Signature, State, Stored, read_stored, signature
+from mailfilter.state.acquaintance import load_copy
+from mailfilter.state.folder import State, Stored
 
 ListName = Literal["allow", "block"]
 
@@ -25,14 +25,4 @@ def lists_file(state: State) -> str:
 
 
 def load_lists(state: State) -> SenderLists:
-    return _load(path := lists_file(state), signature(path))
-
-
-@functools.lru_cache(maxsize=2)
-def _load(path: str, version: Signature | None) -> SenderLists:
-    try:
-        if version is not None:
-            return read_stored(path, SenderLists, msgspec.msgpack.decode)
-    except (DamagedError, ValueError):
-        warn(f"{path} is damaged; `mailfilter ledger sync` restores the allow and block lists")
-    return SenderLists()
+    return load_copy(lists_file(state), SenderLists, copy.copy)

@@ -10,7 +10,7 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from mailfilter.config.version import VERSION
 from mailfilter.errors import MailfilterError, MissingInputError, TryAgainError, describe
 from mailfilter.history.store import MOST_COUNTED
-from mailfilter.quarantine import links
+from mailfilter.quarantine.store import LINK_PATH
 from mailfilter.serve.log import log
 from mailfilter.verdict import SPAM_SCORE, UNSURE_SCORE
 from mailfilter.web import formats, guard
@@ -45,7 +45,7 @@ def create_app(shared: Console) -> Flask:
         MissingInputError, lambda e: _refusal(NotFound(formats.sentence(str(e))))
     )
     app.register_error_handler(Exception, _failure)
-    both = DispatcherMiddleware(app.wsgi_app, {links.PATH: personal_app(shared.config)})
+    both = DispatcherMiddleware(app.wsgi_app, {LINK_PATH: personal_app(shared.config)})
     app.wsgi_app = both  # type: ignore[method-assign]
     return app
 

@@ -2,9 +2,10 @@
 
 It is an application of its own. It has none of the console's pages, and neither sets nor reads a
 cookie, so another site cannot post a form in the user's name. The link alone says whose page it
-is, and all that a page reads or changes goes through `g.quarantine`, or `g.owner`.
+is, and all that a page reads or changes is confined to that owner.
 """
 
+import dataclasses
 import itertools
 
 from flask import Flask, abort, g, redirect, render_template, request, url_for
@@ -17,9 +18,8 @@ from mailfilter.history.query import Query, fold
 from mailfilter.history.records import Record
 from mailfilter.history.store import open_history
 from mailfilter.ledger.sender_lists import change_list, entries_of
-from mailfilter.quarantine.links import owner_of_link, revoke_links
 from mailfilter.quarantine.release import release
-from mailfilter.quarantine.store import Quarantine
+from mailfilter.quarantine.store import Quarantine, open_quarantine
 from mailfilter.serve.log import log
 from mailfilter.state.sender_lists import ListName
 from mailfilter.training.labels import teach
@@ -37,47 +37,39 @@ def personal_app(config: Config) -> Flask:
     app.jinja_env.globals["config"] = config
     app.after_request(guard.add_headers)
 
-    @app.before_request
-    def identify() -> None:
-        if request.endpoint != "static":
-            with Quarantine(config) as everyone:
-                g.owner = owner_of_link(everyone, (request.view_args or {}).get("token", ""))
-            if not g.owner:
-                abort(403, _NO_LINK)
-            g.quarantine = Quarantine(config, g.owner)
+    @app.route("/", methods=["GET", "POST"])
+    @app.route("/<path:token>", methods=["GET", "POST"])
+    def page(token: str = "") -> Response | str:
+        with open_quarantine(config) as everyone:
+            g.owner = everyone.owner_of_link(token) or abort(403, _NO_LINK)
+            theirs = dataclasses.replace(everyone, owner=g.owner)
+            return _act(theirs, token) if request.method == "POST" else _show(theirs)
 
-    @app.teardown_request
-    def close(_: object) -> None:
-        if quarantine := g.pop("quarantine", None):
-            quarantine.close()
-
-    app.add_url_rule("/<token>", "page", _page)
-    app.add_url_rule("/<token>", "act", _act, methods=["POST"])
     app.register_error_handler(Exception, _failure)
     return app
 
 
-def _page(token: str) -> str:
-    config, owner, text = g.quarantine.config, g.owner, request.args.get("q", "")
+def _show(quarantine: Quarantine) -> str:
+    config, owner, text = quarantine.config, g.owner, request.args.get("q", "")
     with open_history(config) as history:
         # Not the history's own search, which would tell who else a message was for.
         records = itertools.islice(history.records(Query(person=owner)), _SEARCHED)
         found = (one for one in records if _is_theirs(one) and _matches(one, fold(text).split()))
         recent = list(itertools.islice(found, _RECENT))
-    held = g.quarantine.search(text, request.args.get("before", ""))
+    held = quarantine.search(text, request.args.get("before", ""))
     entries = entries_of(config, owner)
-    return render_template("personal.html", token=token, held=held, recent=recent, entries=entries)
+    return render_template("personal.html", held=held, recent=recent, entries=entries)
 
 
-def _act(token: str) -> Response | str:
-    config, owner, form = g.quarantine.config, g.owner, request.form
+def _act(quarantine: Quarantine, token: str) -> Response | str:
+    config, owner, form = quarantine.config, g.owner, request.form
     match done := form["do"]:
         case "release" | "release-and-allow":
-            release(g.quarantine, form["id"])
+            release(quarantine, form["id"])
             if done == "release-and-allow":
                 change_list(config, owner, "allow", [form["entry"]])
         case "delete":
-            g.quarantine.delete(form["id"])
+            quarantine.delete(form["id"])
         case "spam" | "ham":
             with open_history(config) as history:
                 kept = history.get(form.get("scan", 0, type=int))
@@ -90,7 +82,7 @@ def _act(token: str) -> Response | str:
             name: ListName = "allow" if form["list"] == "allow" else "block"
             change_list(config, owner, name, [form["entry"]], remove=True)
         case "revoke":
-            revoke_links(g.quarantine)
+            quarantine.revoke_links()
             return render_template("personal.html", is_revoked=True)
         case _:
             abort(400)

@@ -78,7 +78,30 @@ def test_the_filter_passes_the_digest_and_no_imitation(site):
     for imitation in (
         rest,
         digest.replace(b"127.0.0.1", b"evil.example"),
-        seal + b"\n" + spam(),
+        digest.replace(b"Date:", b"Subject: Call us\r\nDate:"),
+        b"Content-Type: text/html\r\n" + digest,
         seal[:19] + b"9" + seal[19:] + b"\n" + rest,
     ):
-        assert "MARKED" in site.tests(imitation, ADA)
+        assert {"MARKED", "FAKE_DIGEST"} <= {*site.tests(imitation, ADA)}
+    assert "MARKED" in site.tests(seal + b"\n" + spam(), ADA)
+
+
+def test_an_imitation_is_spam_but_an_old_digest_is_no_imitation(site, monkeypatch):
+    assert "FAKE_DIGEST" not in site.tests(
+        letter(subject="Your spam summary: 1 held")
+    )  # no key yet
+    site.hold(spam(), ADA)
+    site.run("quarantine", "digest")
+    digest = site.delivered()[ADA]
+    imitation = digest.replace(b"127.0.0.1", b"evil.example").replace(
+        b"@example.org", b"@x.example"
+    )
+    assert Engine(site.config).scan(imitation, user=ADA).outcome.is_spam
+    monkeypatch.setattr("time.time", lambda: 1e10)
+    assert not {"DIGEST", "FAKE_DIGEST"} & {*site.tests(digest, ADA)}
+
+
+def test_no_address_that_a_server_takes_stops_the_digests(site):
+    odd = ["(" * 200, "=?utf-8?q?=0Ax?=" + "a" * 70, "a" * 80 + ":;."]
+    site.hold(spam(), BEN, *[f"{local}@example.org" for local in odd])
+    assert site.run("quarantine", "digest") == "Sent 4 digests.\n"

@@ -12,8 +12,9 @@ from mailfilter.config.actions import ActionSettings
 from mailfilter.engine import Engine, Scan
 from mailfilter.errors import ConfigError
 from mailfilter.ledger.opening import open_ledger
+from mailfilter.outgoing.signing import new_key_file
 from mailfilter.policy import decide
-from mailfilter.quarantine.store import Quarantine
+from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve import copies
 from mailfilter.verdict import Verdict
 from tests.peers.server import Server
@@ -97,7 +98,7 @@ def test_what_cannot_be_held_is_delivered_with_its_tags(site, enter):
 def test_a_ledger_that_hangs_does_not_hold_up_the_mail(site, monkeypatch):
     monkeypatch.setattr(copies, "_HOLD_SECONDS", 0.05)
     scan = Engine(site.config).scan(spam())
-    with Quarantine(site.config) as quarantine, quarantine.ledger.writing():
+    with open_quarantine(site.config) as quarantine, quarantine.ledger.writing():
         assert asyncio.run(copies.hold(scan, spam(), b"", [ADA])) is None
 
 
@@ -164,6 +165,20 @@ def test_the_milter_discards_only_what_it_holds_for_everyone(site, enter):
     assert site.held() == before
 
 
+def test_the_site_signs_its_digest_but_never_a_released_forgery(site, enter, tmp_path):
+    (tmp_path / "key").write_bytes(new_key_file("ed25519"))
+    top = """site = { domains = ["example.org"], networks = ["127.0.0.1"] }
+        signing = [{ domain = "example.org", selector = "s1", key_file = "key" }]"""
+    site.configure(top=top)
+    site.configure(top=top, relay=f"smtp://127.0.0.1:{proxy_of(site, enter).port}")
+    held = site.hold(spam(sender=BEN), ADA, mail_from=BEN)
+    site.run("quarantine", "digest")
+    assert b"DKIM-Signature" in site.delivered()[ADA]
+    site.run("quarantine", "release", held)
+    released = site.delivered()[ADA]
+    assert b"DKIM-Signature" not in released and FLAG not in released
+
+
 def test_held_mail_expires_after_its_days_and_no_sooner(site, location, monkeypatch):
     site.configure(quarantine="days = 2")
     now = 1_800_000_000
@@ -172,7 +187,7 @@ def test_held_mail_expires_after_its_days_and_no_sooner(site, location, monkeypa
         site.hold(crlf(spam(subject)), ADA)
     monkeypatch.setattr("time.time", lambda: now)
     assert [held["subject"] for held in site.held()] == ["Young"]
-    with Quarantine(site.config) as quarantine:
+    with open_quarantine(site.config) as quarantine:
         [(size,)] = quarantine.query("SELECT size FROM mailfilter_held_mail")
         assert quarantine.size() == size
 

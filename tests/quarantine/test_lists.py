@@ -87,6 +87,14 @@ def test_a_users_lists_have_a_limit(site, monkeypatch):
     assert site.run("block", "--user", ADA) == ""
 
 
+def test_a_damaged_copy_blocks_nobody_until_it_is_restored(site, state):
+    site.run("block", "ada@example.com")
+    (state / "lists").write_bytes(b"damaged")
+    assert "BLOCKED" not in site.tests(letter())
+    site.run("ledger", "sync")
+    assert site.tests(letter()) == ("BLOCKED",)
+
+
 def test_another_host_follows_and_erasing_reaches_it(site, location, tmp_path):
     site.configure()
     other = msgspec.structs.replace(site.config, state=str(tmp_path / "other"), ledger=location)

@@ -11,7 +11,7 @@ from mailfilter.errors import MissingInputError, TryAgainError
 from mailfilter.featurize.identity import message_identity
 from mailfilter.ledger.messages import Ledger
 from mailfilter.quarantine.release import release
-from mailfilter.quarantine.store import Quarantine
+from mailfilter.quarantine.store import open_quarantine
 from mailfilter.training.labels import corrections_of
 from tests.peers.base import wait_for
 from tests.peers.smtp import HANG_UP, SILENCE, NextHop
@@ -32,7 +32,7 @@ def test_release_delivers_once_and_teaches_only_that_recipient(site, location):
     site.run("quarantine", "release", held)
     assert "already" in site.run("quarantine", "release", held)
     assert site.delivered().keys() == {BEN} and site.held() == []
-    with Quarantine(site.config) as quarantine:
+    with open_quarantine(site.config) as quarantine:
         assert quarantine.size() == 0
     for unknown in ("1" * 20, "'; --", "\0"):
         with pytest.raises(MissingInputError):
@@ -107,7 +107,7 @@ def test_two_hosts_releasing_at_once_deliver_once(site, location, tmp_path):
 
     def on_host(name):
         config = msgspec.structs.replace(site.config, state=str(tmp_path / name), ledger=location)
-        with Quarantine(config) as quarantine:
+        with open_quarantine(config) as quarantine:
             both.wait()
             return release(quarantine, held)
 
@@ -128,6 +128,7 @@ def test_released_mail_passes_the_filter_again_for_that_user_alone(site, monkeyp
         released.replace(b"Offer", b"Other"),
         released.replace(b"offers@", b"others@"),
         b"Reply-To: x@evil.example\r\n" + released,
+        released.replace(b"\r\n\r\n", b"\r\nSubject: A second\r\n\r\n", 1),
     ):
         assert site.tests(altered, ADA) == ("GTUBE",)
     monkeypatch.setattr("time.time", lambda: 1e11)
@@ -146,7 +147,9 @@ def test_export_erase_and_copy_cover_held_mail(site, location, tmp_path):
     assert ADA.encode() not in exported
     site.run("ledger", "erase", "--user", ADA)
     site.run("ledger", "copy", "--to", str(tmp_path / "copy"))
-    with Quarantine(msgspec.structs.replace(site.config, ledger=str(tmp_path / "copy"))) as copy:
+    with open_quarantine(
+        msgspec.structs.replace(site.config, ledger=str(tmp_path / "copy"))
+    ) as copy:
         [[held]] = copy.search()
         assert (held.recipient, copy.content(held)) == (BEN, spam("Shared"))
         assert copy.query("SELECT size FROM mailfilter_held_mail") == [(copy.size(),)]

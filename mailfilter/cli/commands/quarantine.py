@@ -10,26 +10,26 @@ from mailfilter.cli.options import add_state_options, add_user_option, config_fr
 from mailfilter.cli.output.phrases import plural
 from mailfilter.errors import TryAgainError, describe, one_line, warn
 from mailfilter.quarantine.digest import send_digests
-from mailfilter.quarantine.links import new_link, revoke_links
 from mailfilter.quarantine.release import release
-from mailfilter.quarantine.store import Quarantine
+from mailfilter.quarantine.store import Quarantine, open_quarantine
 from mailfilter.state.folder import owner_of
 from mailfilter.verdict import rounded_down
 
+_ACTIONS = {
+    "list": "print the held mail, newest first",
+    "show": "print one message whole",
+    "release": "deliver a message, and learn it as wanted",
+    "delete": "remove a message for good",
+    "digest": "tell each user about their newly held and junked mail",
+    "link": "print a new link to a user's page",
+    "revoke": "end a user's links, or without --user everyone's",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    for name, action, about in (
-        ("list", _list, "print the held mail, newest first"),
-        ("show", _show, "print one message whole"),
-        ("release", _release, "deliver a message, and learn it as wanted"),
-        ("delete", _delete, "remove a message for good"),
-        ("digest", _digest, "tell each user about their newly held and junked mail"),
-        ("link", _link, "print a new link to a user's page"),
-        ("revoke", _revoke, "end a user's links, or without --user everyone's"),
-    ):
+    actions = parser.add_subparsers(title="actions", dest="action", metavar="ACTION", required=True)
+    for name, about in _ACTIONS.items():
         subparser = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
-        subparser.set_defaults(action=action)
         if name in ("show", "release", "delete"):
             subparser.add_argument("id", metavar="ID", help="as `list` prints it")
         elif name == "list":
@@ -42,11 +42,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     config = config_from(arguments)
     owner = owner_of(arguments.user, config.aliases) if arguments.user else None
-    with Quarantine(config, owner) as quarantine:
+    with open_quarantine(config, owner) as quarantine:
         # Run without the site's config, it would go by the default `days`.
         while config.quarantine.relay and quarantine.expire():
             pass
-        arguments.action(quarantine, arguments)
+        match arguments.action:
+            case "list":
+                _list(quarantine, arguments)
+            case "show":
+                _show(quarantine.content(quarantine.copies(arguments.id)[0]))
+            case "release":
+                to = ", ".join(release(quarantine, arguments.id))
+                print(f"Released to {to}." if to else "It has been released already.")
+            case "delete":
+                quarantine.delete(arguments.id)
+                print("Deleted.")
+            case "digest":
+                _digest(quarantine)
+            case "link":
+                print(quarantine.new_link(owner or ""))
+            case "revoke":
+                print(f"Revoked {plural(quarantine.revoke_links(), 'link')}.")
     return os.EX_OK
 
 
@@ -66,25 +82,14 @@ def _list(quarantine: Quarantine, arguments: argparse.Namespace) -> None:
                 print(f"    {sender} to {', '.join(recipients)}\n    {held.subject}")
 
 
-def _show(quarantine: Quarantine, arguments: argparse.Namespace) -> None:
-    content = quarantine.content(quarantine.copies(arguments.id)[0])
+def _show(content: bytes) -> None:
     if sys.stdout.isatty():  # a sender's escape codes must not steer the terminal
         lines = content.decode(errors="replace").expandtabs().split("\r\n")
         content = "\n".join(one_line(line, len(line)) for line in lines).encode()
     sys.stdout.buffer.write(content)
 
 
-def _release(quarantine: Quarantine, arguments: argparse.Namespace) -> None:
-    delivered = ", ".join(release(quarantine, arguments.id))
-    print(f"Released to {delivered}." if delivered else "It has been released already.")
-
-
-def _delete(quarantine: Quarantine, arguments: argparse.Namespace) -> None:
-    quarantine.delete(arguments.id)
-    print("Deleted.")
-
-
-def _digest(quarantine: Quarantine, _: argparse.Namespace) -> None:
+def _digest(quarantine: Quarantine) -> None:
     if not quarantine.config.web.url:
         warn("the links lead to `web.listen`; set `web.url` to an address that users can reach")
     results = list(send_digests(quarantine))
@@ -92,11 +97,3 @@ def _digest(quarantine: Quarantine, _: argparse.Namespace) -> None:
     print(f"Sent {plural(len(results) - len(failures), 'digest')}.")
     if failures:
         raise TryAgainError("; ".join(failures))
-
-
-def _link(quarantine: Quarantine, _: argparse.Namespace) -> None:
-    print(new_link(quarantine, quarantine.owner or ""))
-
-
-def _revoke(quarantine: Quarantine, _: argparse.Namespace) -> None:
-    print(f"Revoked {plural(revoke_links(quarantine), 'link')}.")

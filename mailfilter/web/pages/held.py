@@ -4,7 +4,7 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from werkzeug import Response
 
 from mailfilter.quarantine.release import release
-from mailfilter.quarantine.store import Quarantine
+from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.log import log
 from mailfilter.web.console import console, session
 from mailfilter.web.guard import our_page
@@ -15,7 +15,7 @@ pages = Blueprint("held", __name__)
 
 @pages.get("/quarantine")
 def page() -> str:
-    with Quarantine(console().config) as quarantine:
+    with open_quarantine(console().config) as quarantine:
         held = quarantine.search(request.args.get("q", ""), request.args.get("before", ""))
         return render_template("held.html", held=held, used=quarantine.size())
 
@@ -23,7 +23,7 @@ def page() -> str:
 @pages.post("/quarantine/<held_id>/<any(release, delete):action>")
 def act(held_id: str, action: str) -> Response:
     user = request.form.get("user") or None
-    with Quarantine(console().config, user) as quarantine:
+    with open_quarantine(console().config, user) as quarantine:
         if action == "delete":
             quarantine.delete(held_id)
             said = f"Deleted for {user or 'every recipient'}."
