@@ -81,7 +81,7 @@ def diagnose(config: Config, named: str | None, listeners: dict[str, str]) -> li
         if account.username or account.host:
             advice = "Mend this account's settings or password; see docs/imap.md."
             attempt("IMAP", functools.partial(_account, config, account), advice)
-    for name, address in _listeners(config, listeners).items():
+    for name, address in listeners.items():
         advice = f"Start `mailfilter {name}` with this config, or read its log."
         attempt(name, functools.partial(_server, name, address, config), advice)
     return results
@@ -230,16 +230,6 @@ def _account(config: Config, account: AccountSettings) -> Iterator[Diagnosis]:
     named = {"Junk": [folders.junk], "sent": folders.sent, "skipped as doubtful": folders.doubtful}
     listed = [f"{role}: {', '.join(names)}" for role, names in named.items() if names]
     yield Diagnosis("ok", "IMAP", "; ".join([f"logged in as {account.name}", *listed]))
-
-
-def _listeners(config: Config, asked_for: dict[str, str]) -> dict[str, str]:
-    """Those with a table in the file, and those named by a flag."""
-    unset, found = Config(), {}
-    for name in ("proxy", "milter", "spamd"):
-        table = getattr(config, name)
-        if name in asked_for or table is not getattr(unset, name):
-            found[name] = asked_for.get(name) or table.listen
-    return found
 
 
 def _server(name: str, listen: str, config: Config) -> Iterator[Diagnosis]:

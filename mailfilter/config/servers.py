@@ -1,4 +1,4 @@
-"""Settings of the listening front ends.
+"""Settings of the listening front ends and the console.
 
 Each key is also a flag, with hyphens for underscores; its description here is the flag's help.
 """
@@ -11,12 +11,14 @@ from mailfilter.config.section import Section
 from mailfilter.verdict import SPAM_SCORE
 
 _DAY = 86_400
+_URL = r"^https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[A-Za-z0-9._~-]+)*/?\Z"
 
 
 def about(metavar: str, description: str) -> Meta:
     return Meta(title=metavar, description=description)
 
 
+_Address = Annotated[str, about("ADDRESS", "HOST:PORT or unix:PATH")]
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=_DAY)]
 
@@ -40,7 +42,7 @@ class ServerSettings(Section, frozen=True):
 class ProxySettings(Section, frozen=True):
     """The SMTP and LMTP proxy."""
 
-    listen: Annotated[str, about("ADDRESS", "HOST:PORT or unix:PATH")] = "127.0.0.1:10025"
+    listen: _Address = "127.0.0.1:10025"
     protocol: Annotated[Literal["smtp", "lmtp"], about("smtp|lmtp", "what clients speak")] = "smtp"
     relay: Annotated[
         str | None,
@@ -94,7 +96,7 @@ _Clients = Annotated[
 class SpamdSettings(Section, frozen=True):
     """The spamd protocol."""
 
-    listen: Annotated[str, about("ADDRESS", "HOST:PORT or unix:PATH")] = "127.0.0.1:783"
+    listen: _Address = "127.0.0.1:783"
     accept_clients: _Clients = ()
     allow_tell: Annotated[
         Literal["no", "user", "site"],
@@ -105,8 +107,21 @@ class SpamdSettings(Section, frozen=True):
 class MilterSettings(Section, frozen=True):
     """The milter."""
 
-    listen: Annotated[str, about("ADDRESS", "HOST:PORT or unix:PATH")] = "127.0.0.1:10027"
+    listen: _Address = "127.0.0.1:10027"
     accept_clients: _Clients = ()
     sender_seconds: Annotated[
         Seconds, about("S", "how long the mail server may stay silent while it waits for a sender")
     ] = 7200
+
+
+class WebSettings(Section, frozen=True):
+    listen: _Address = "127.0.0.1:10028"
+    url: Annotated[
+        Annotated[str, Meta(pattern=_URL)] | None,
+        about("URL", "the address in the browser, if it has a host name or a proxy is in front"),
+    ] = None
+    trusted_proxy: Annotated[
+        str | None, about("IP", "believe X-Forwarded-For from this reverse proxy")
+    ] = None
+    idle_seconds: Annotated[Seconds, about("S", "how long an unused login lasts")] = 3600
+    max_upload_bytes: Annotated[Count, about("N", "the largest message to check")] = 25 << 20

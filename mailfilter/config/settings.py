@@ -22,9 +22,14 @@ from mailfilter.config.quarantine import QuarantineSettings
 from mailfilter.config.rules import Rule, naming_the_rule
 from mailfilter.config.section import Points, Section
 from mailfilter.config.senders import SenderSettings
-from mailfilter.config.servers import MilterSettings, ProxySettings, ServerSettings, SpamdSettings
+from mailfilter.config.servers import (
+    MilterSettings,
+    ProxySettings,
+    ServerSettings,
+    SpamdSettings,
+    WebSettings,
+)
 from mailfilter.config.site import SiteSettings
-from mailfilter.config.web import WebSettings
 from mailfilter.errors import ConfigError, describe
 
 POSTGRESQL_SCHEMES = ("postgresql://", "postgres://")

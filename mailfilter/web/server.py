@@ -11,7 +11,7 @@ from typing import Any
 
 from waitress.server import create_server
 
-from mailfilter.config.web import WebSettings
+from mailfilter.config.servers import WebSettings
 from mailfilter.errors import ConfigError
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.serve.listening import Address, listening

@@ -8,6 +8,7 @@ import json
 
 from mailfilter.cli.diagnoses import LEVELS, Diagnosis, diagnose
 from mailfilter.cli.options import add_state_options, config_from
+from mailfilter.config.settings import Config
 from mailfilter.errors import describe, one_line
 
 SERVERS = ("proxy", "milter", "spamd")
@@ -27,9 +28,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    listeners = {name: given for name in SERVERS if (given := getattr(arguments, name)) is not None}
     try:
-        results = diagnose(config_from(arguments), arguments.config, listeners)
+        config, unset = config_from(arguments), Config()
+        listeners = {  # those named by a flag, and those with a table in the file
+            name: getattr(arguments, name) or getattr(config, name).listen
+            for name in SERVERS
+            if getattr(arguments, name) is not None
+            or getattr(config, name) is not getattr(unset, name)
+        }
+        results = diagnose(config, arguments.config, listeners)
     except Exception as error:
         advice = "Mend the file; docs/configuration.md lists the keys."
         results = [Diagnosis("failed", "config", describe(error), advice)]
@@ -37,9 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     faults = [result.subject for result in results if result.level != "ok"]
     with contextlib.suppress(BrokenPipeError):  # a monitor may read only the first line
         if not arguments.json:
-            print(
-                ("OK", "WARNING", "CRITICAL")[worst], *filter(None, [", ".join(faults)]), sep=": "
-            )
+            word = ("OK", "WARNING", "CRITICAL")[worst]
+            print(f"{word}: {', '.join(faults)}" if faults else word)
         for result in results:
             if arguments.json:
                 print(json.dumps(result._asdict()))

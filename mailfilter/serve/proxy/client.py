@@ -44,7 +44,6 @@ class SmtpClient(asyncio.Protocol):
         self._failure: str | None = None
         self._writable = True
         self._changed = asyncio.Event()
-        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def in_step(self) -> bool:
@@ -90,14 +89,6 @@ class SmtpClient(asyncio.Protocol):
             self._transport, self, context, server_hostname=hostname
         )
         self._transport = cast(asyncio.Transport, secured)
-
-    def park(self, seconds: float) -> None:
-        """Quit unless `unpark` comes within this time."""
-        self._timer = asyncio.get_running_loop().call_later(seconds, self.quit)
-
-    def unpark(self) -> None:
-        if self._timer:
-            self._timer.cancel()
 
     def quit(self) -> None:
         if self.in_step:

@@ -24,7 +24,7 @@ class Relay:
     def __init__(self, dialer: Dialer) -> None:
         self.answers_each_recipient = dialer.is_lmtp
         self._dialer = dialer
-        self._parked: list[SmtpClient] = []
+        self._parked: dict[SmtpClient, asyncio.TimerHandle] = {}
 
     async def offers(self) -> Extensions:
         client = self._unpark() or await self._dialer.connect()
@@ -42,16 +42,17 @@ class Relay:
         return await self._begin_on(await self._dialer.connect(), sender, forwarded)
 
     def park(self, client: SmtpClient) -> None:
-        while self._parked and not self._parked[0].in_step:
-            self._parked.pop(0).quit()
-        client.park(_PARK_SECONDS)
-        self._parked.append(client)
+        def expire() -> None:
+            del self._parked[client]
+            client.quit()
+
+        self._parked[client] = asyncio.get_running_loop().call_later(_PARK_SECONDS, expire)
 
     def _unpark(self) -> SmtpClient | None:
         while self._parked:
-            client = self._parked.pop()
+            client, timer = self._parked.popitem()
+            timer.cancel()
             if client.in_step:
-                client.unpark()
                 return client
             client.quit()
         return None
