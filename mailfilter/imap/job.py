@@ -151,8 +151,12 @@ class Job:
 
 
 def _colleague(config: Config, settings: AccountSettings) -> str | None:
-    """Several addresses at one organisation are several people, each with a taste of their own."""
-    domains = [str(one.username).lower().partition("@")[2] for one in config.imap.all_accounts()]
-    domain = str(settings.username).lower().partition("@")[2]
-    is_shared = domain and domains.count(domain) > 1 and not is_free_mail(domain)
+    """Several logins at one organisation are several people, each with a taste of their own."""
+
+    def organisation(account: AccountSettings) -> str | None:
+        own_host = None if account.preset else account.host
+        return str(account.username).lower().partition("@")[2] or own_host
+
+    ours, everyones = organisation(settings), list(map(organisation, config.imap.all_accounts()))
+    is_shared = ours and everyones.count(ours) > 1 and not is_free_mail(ours)
     return settings.username if is_shared else None

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from mailfilter.mailboxes.formats import is_settings
 from mailfilter.mailboxes.names import Kind, kind_of_folder
@@ -122,25 +123,40 @@ def sort_folders(maildir: Path) -> dict[Path, Kind]:
 def users_of(folders: Iterable[str], domains: Sequence[str]) -> dict[str, str]:
     """The user of each folder that lies in one of several mailboxes side by side, as on a server.
 
-    One person's several accounts are not laid out so, and a lone mailbox has no neighbours.
+    One person's several accounts are not laid out so, and a lone mailbox has no neighbours. At one
+    of the site's `domains`, neighbours count even if they were not given.
     """
-    homes = {folder: home for folder in folders if (home := _home_of(folder, domains))}
-    neighbours = collections.Counter(root for root, _ in set(homes.values()))
-    return {folder: user for folder, (root, user) in homes.items() if neighbours[root] > 1}
+    ours = set(map(str.lower, domains))
+    homes = {folder: home for folder in folders if (home := _home_of(folder, ours))}
+    given = collections.Counter(home.root for home in set(homes.values()))
+    return {
+        folder: home.user
+        for folder, home in homes.items()
+        if given[home.root] > 1 or (home.user.partition("@")[2] in ours and _has_neighbour(home))
+    }
 
 
-def _home_of(folder: str, domains: Sequence[str]) -> tuple[str, str] | None:
-    """The folder that holds all the users, and the user.
+class _Home(NamedTuple):
+    path: Path
+    root: Path  # holds all the users
+    user: str
 
-    It reads USER/Maildir and DOMAIN/USER/Maildir. At one of the site's `domains`, it also reads
-    ADDRESS and DOMAIN/USER alone.
-    """
-    levels, ours = os.path.abspath(folder).lower().split("/"), set(map(str.lower, domains))
-    for at in reversed(range(1, len(levels))):
-        above, name, below = levels[at - 1], levels[at], levels[at + 1 : at + 2]
+
+def _has_neighbour(home: _Home) -> bool:
+    others = (other for other in home.path.parent.glob("*") if other != home.path)
+    return any(_has(other, part) for other in others for part in ("Maildir", ".maildir", "cur"))
+
+
+def _home_of(folder: str, ours: set[str]) -> _Home | None:
+    """It reads USER/Maildir and DOMAIN/USER/Maildir. At one of `ours`, it also reads ADDRESS and
+    DOMAIN/USER alone."""
+    path, below = Path(os.path.abspath(folder)), ""
+    while path.name:
+        above, name = path.parent.name.lower(), path.name.lower()
         is_ours = above in ours or ("@" in name and name.rpartition("@")[2] in ours)
-        if name.lstrip(".") != "maildir" and (is_ours or below in (["maildir"], [".maildir"])):
+        if name.lstrip(".") != "maildir" and (is_ours or below.lstrip(".") == "maildir"):
             if "@" not in name and "." in above.strip("."):
-                return "/".join(levels[: at - 1]), f"{name}@{above}"
-            return "/".join(levels[:at]), name
+                return _Home(path, path.parent.parent, f"{name}@{above}")
+            return _Home(path, path.parent, name)
+        path, below = path.parent, name
     return None

@@ -15,6 +15,7 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.combinations import is_borrowed
 from mailfilter.config.settings import Config
 from mailfilter.errors import describe
+from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.extract import Extract, pack
 from mailfilter.ledger.messages import Entry
@@ -68,11 +69,7 @@ def evidence_in(case: Case) -> tuple[bool, str] | None:
         return None
     trust = [f.name for f in case.findings if f.name in _TRUST and f.points < 0]
     lists = {listing.name for listing in case.lookups.listings if listing.points >= _CLEARLY_LISTED}
-    traps = set(map(owner_of, case.config.learning.spam_traps))
-    recipients = set(map(owner_of, case.envelope.recipients))
-    # Wanted mail may be copied to a former colleague's address, but is not sent to it alone.
-    is_trapped = recipients and recipients <= traps
-    if is_trapped or len(lists) > 1:
+    if (is_trapped := _is_trapped(case)) or len(lists) > 1:
         return None if trust else (True, "spam-trap" if is_trapped else "blocklists")
     # A correspondent's account may have been stolen, and their good record excuses its wording.
     if not trust or lists or is_borrowed(case.findings) or case.verdict.verdict != "ham":
@@ -80,6 +77,22 @@ def evidence_in(case: Case) -> tuple[bool, str] | None:
     if starter().margin(case.features) >= starter().manifest.threshold:
         return None
     return False, "reply" if "REPLY_TO_SENT" in trust else "correspondent"
+
+
+def _is_trapped(case: Case) -> bool:
+    """Wanted mail may be copied to a former colleague's address, but is not sent to it alone.
+
+    The header counts too, since a mail server may hand over one recipient at a time.
+    """
+    traps = {trap.lower() for trap in case.config.learning.spam_traps}
+    if not (traps and case.envelope.recipients):
+        return False
+    domains = tuple(f"@{trap.rpartition('@')[2]}" for trap in traps)
+    domains += tuple(f"@{domain}" for domain in case.config.site.domains)
+    named = (one for name in ("to", "cc") for one in addresses_in(case.message.field(name)))
+    recipients = [*case.envelope.recipients, *(one for one in named if one.endswith(domains))]
+    # A trap with a +tag must not make a trap of its owner's plain address.
+    return all(one.lower() in traps or owner_of(one) in traps for one in recipients)
 
 
 def learn(config: Config, lessons: list[Sent | Label]) -> None:

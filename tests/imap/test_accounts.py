@@ -105,8 +105,8 @@ def test_an_account_with_a_user_teaches_that_user_alone(user, unstarted, second)
         person.receive(b"Received: by mx.example.org id 2\n" + missed)
     unstarted.once()
     learned = {s.user: "LEARNED" in [f.name for f in s.findings] for s in scans(unstarted)[-2:]}
-    assert {name or None: found for name, found in learned.items()} == {
-        None: False,
+    assert learned == {
+        user.name: False,
         "cy@example.org": True,
     }
 

@@ -86,9 +86,14 @@ def test_bad_accounts(accounts, text, cause):
         ("ada@firm.example bo@firm.example", "ada@firm.example"),
         ("ada@firm.example ada@club.example", ""),
         ("ada@gmail.com ada.lists@gmail.com", ""),
+        ("ada bo", "ada"),
+        ("ada", ""),
     ],
 )
 def test_colleagues_accounts_are_their_own(names, owner):
-    accounts = [AccountSettings(username=name, password_file="p") for name in names.split()]
+    accounts = [
+        AccountSettings(host="imap.example", username=name, password_file="p")
+        for name in names.split()
+    ]
     config = Config(imap=ImapSettings(accounts=tuple(accounts)))
     assert Job(config, accounts[0], None, dry_run=True).owner == owner

@@ -160,13 +160,26 @@ def test_the_filters_own_verdict_is_no_evidence(reads_as_spam, findings, evidenc
     assert evidence_in(case) == evidence
 
 
+def to(recipients):
+    return f"From: ada@example.com\nTo: {recipients}\nSubject: Hello\n\nHello\n".encode()
+
+
+@pytest.mark.parametrize(("recipient", "is_spam"), [("Ann+Shop", True), ("ann", False)])
+def test_a_trap_with_a_tag_is_not_its_owners_address(recipient, is_spam):
+    config = Config(learning=LearningSettings(spam_traps=("ann+shop@example.org",)))
+    address = f"{recipient}@example.org"
+    case = Engine(config).assess(to(address), Envelope(recipients=(address,)))
+    assert evidence_in(case) == ((True, "spam-trap") if is_spam else None)
+
+
 def test_mail_for_a_trap_alone_is_spam_when_learning_is_on(config):
     off = msgspec.structs.replace(config.learning, automatic=False)
-    arrives(msgspec.structs.replace(config, learning=off), letter("a"), "old@example.org")
-    arrives(config, letter("b"), "old@example.org", "ben@example.org")
-    arrives(config, letter("c"), "old+x@example.org")
+    arrives(msgspec.structs.replace(config, learning=off), to("old@example.org"), "old@example.org")
+    arrives(config, to("list@example.net"), "old@example.org", "ben@example.org")
+    arrives(config, to("old@example.org"), "old+x@example.org")
+    arrives(config, to("Ben@example.org, old@example.org"), "old@example.org")
     sends(config, "ada@example.com")
-    arrives(config, letter("from a correspondent"), "old@example.org")
+    arrives(config, to("Old <old@example.org>"), "old@example.org")
     assert labels(config) == [(True, "automatic:spam-trap")]
 
 
@@ -270,7 +283,7 @@ def test_left_alone_it_keeps_catching_scams_and_learns_the_sites_own_spam(state)
                 recipients=("old@example.org" if number % 2 else "ben@example.org",)
             )
             cases = [
-                engine.assess(missed_spam(number), envelope),
+                engine.assess(missed_spam(number).replace(b"To: ben@", b"To: old@"), envelope),
                 engine.assess(invented(number, False)),
             ]
             learn(config, [lesson for case in cases if (lesson := lesson_of(case, time.time()))])

@@ -94,3 +94,14 @@ def test_each_of_a_servers_maildirs_is_its_users_own(tmp_path):
     fresh = Filter(state=tmp_path / "none").check(newsletter(99)).score
     assert Filter().check(newsletter(99), user="bo@example.org").score <= fresh + 0.1
     assert Filter().check(newsletter(99), user="ann@example.org").is_spam
+
+
+def test_a_servers_maildirs_are_their_users_own_one_at_a_time(tmp_path):
+    (tmp_path / "site.toml").write_text('[site]\ndomains = ["example.org"]\n')
+    ann, bo = (tmp_path / f"vmail/example.org/{name}/Maildir" for name in ("Ann", "bo"))
+    folder_of(ann / "cur", [invented(0, False)])
+    folder_of(ann / ".Junk/cur", map(newsletter, range(3)))
+    folder_of(bo / "cur", [invented(1, False)])
+    command("train", "--maildir", ann, "--config", tmp_path / "site.toml", check=False)
+    with open_ledger(load_config()) as ledger:
+        assert (ledger.counts(""), ledger.counts("ann@example.org")) == ((0, 0), (1, 3))
