@@ -25,6 +25,8 @@ from mailfilter.lookups.dns.lists import probe
 from mailfilter.lookups.dns.resolver import Resolver
 from mailfilter.outgoing.limits import usage
 from mailfilter.outgoing.signing import Key
+from mailfilter.quarantine.relay import connected
+from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.listening import Address
 from mailfilter.serve.probing import is_caught
 from mailfilter.state.folder import SITE
@@ -36,6 +38,7 @@ LEVELS = ("ok", "warning", "failed")  # in the order of a monitoring plug-in's e
 
 _DAY = 86_400
 _STALE_DAYS, _STALE_CHANGES = 7, 50
+_WEEKLY_DIGEST_DAYS = 8
 _LITTLE_ROOM = 100 << 20
 
 
@@ -71,6 +74,11 @@ def diagnose(config: Config, named: str | None, listeners: dict[str, str]) -> li
     attempt("ledger", lambda: _ledger(config), storage)
     if results[-1].level == "ok":  # the counts are in the ledger
         attempt("outgoing", lambda: _outgoing(config), storage)
+        if config.quarantine.relay and has_ledger(config):
+            attempt("quarantine", lambda: _quarantine(config), storage)
+    if config.quarantine.relay:
+        advice = "Start that server, or mend `relay` under [quarantine]. Held mail stays held."
+        attempt("relay", lambda: _relay(config), advice)
     attempt("model", lambda: _model(engine), "Run `mailfilter train` to rebuild it.")
     attempt("history", lambda: _history(config), f"{storage} A damaged history can be deleted.")
     attempt("DNS", lambda: _dns(config), "Mend `resolver` under [dns].")
@@ -207,6 +215,30 @@ def _outgoing(config: Config) -> Iterator[Diagnosis]:
         yield Diagnosis("failed" if is_held else "warning", "outgoing", str(one), advice)
     if not stopped:
         yield Diagnosis("ok", "outgoing", "nobody is held, or at a limit")
+
+
+def _quarantine(config: Config) -> Iterator[Diagnosis]:
+    settings = config.quarantine
+    days = min(_WEEKLY_DIGEST_DAYS, settings.days / 2)
+    with open_quarantine(config) as quarantine:
+        used, is_unseen = quarantine.size(), quarantine.has_unannounced(days)
+    share = used / (settings.max_megabytes * (1 << 20))
+    detail = f"{share:.0%} of {settings.max_megabytes:g} MB is used"
+    if share <= 0.95:
+        yield Diagnosis("ok", "quarantine", detail)
+    else:
+        advice = "Spam that does not fit is delivered. Raise `max_megabytes`, or lower `days`."
+        yield Diagnosis("warning", "quarantine", detail, advice)
+    if is_unseen:
+        detail = f"mail has been held for over {days:g} days, and no digest has listed it"
+        yield Diagnosis(
+            "warning", "quarantine", detail, "Run `mailfilter quarantine digest` daily."
+        )
+
+
+def _relay(config: Config) -> Iterator[Diagnosis]:
+    with connected(config, patience_seconds=10):
+        yield Diagnosis("ok", "relay", f"{config.quarantine.relay} answers")
 
 
 def _signing(config: Config, entry: SigningSettings) -> Iterator[Diagnosis]:

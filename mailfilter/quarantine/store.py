@@ -182,6 +182,10 @@ class Quarantine:
             self._drop(f"id IN ({old})", cutoff)
         return True
 
+    def has_unannounced(self, days: float) -> bool:
+        sql = "SELECT 1 FROM mailfilter_held WHERE state = 'new' AND id < ? LIMIT 1"
+        return bool(self.query(sql, _id_at(time.time() - days * 86_400)))
+
     def size(self) -> int:
         return sum(size for (size,) in self.query("SELECT size FROM mailfilter_held_total"))
 

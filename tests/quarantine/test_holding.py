@@ -3,11 +3,13 @@
 import asyncio
 import json
 import re
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mailfilter.cli.diagnoses import diagnose
 from mailfilter.config.actions import ActionSettings
 from mailfilter.engine import Engine, Scan
 from mailfilter.errors import ConfigError
@@ -177,6 +179,23 @@ def test_the_site_signs_its_digest_but_never_a_released_forgery(site, enter, tmp
     site.run("quarantine", "release", held)
     released = site.delivered()[ADA]
     assert b"DKIM-Signature" not in released and FLAG not in released
+
+
+def test_doctor_finds_a_full_or_unannounced_quarantine_and_a_dead_relay(site, monkeypatch, state):
+    def levels(subject):
+        results = diagnose(site.config, str(site.file), {})
+        return [one.level for one in results if one.subject == subject]
+
+    assert levels("relay") == ["ok"] and not (state / "ledger.sqlite").exists()
+    with monkeypatch.context() as earlier:
+        then = time.time() - 9 * 86_400
+        earlier.setattr("time.time", lambda: then)
+        site.hold(spam(), ADA)
+    assert levels("quarantine") == ["ok", "warning"] and site.delivered() == {}
+    site.run("quarantine", "digest")
+    assert levels("quarantine") == ["ok"]
+    site.configure(quarantine="max_megabytes = 0.001", relay=f"smtp+unix:{state}/absent")
+    assert levels("quarantine") + levels("relay") == ["warning", "failed"]
 
 
 def test_held_mail_expires_after_its_days_and_no_sooner(site, location, monkeypatch):
