@@ -1,7 +1,5 @@
 """Puts the mail that `train` was given into the ledger, and prints what it took."""
 
-import collections
-import functools
 import itertools
 from collections.abc import Mapping
 
@@ -18,7 +16,6 @@ from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.intake import Intake
 from mailfilter.ledger.messages import Change
 from mailfilter.mailboxes.items import Item
-from mailfilter.mailboxes.parallel import map_batches
 from mailfilter.mailboxes.tally import Tally
 from mailfilter.state.folder import SITE
 from mailfilter.training.labels import teach
@@ -66,34 +63,22 @@ def import_mail(
 def _read_sent(given: GivenMail, site: SiteSettings, workers: int) -> tuple[set[int], int]:
     """The digests of correspondents, and the number of messages."""
 
-    def read(job: tuple[str, Item]) -> tuple[str, set[int] | DataError]:
-        path, item = job[0], job[1].loaded()
-        if item.failure is not None:
-            return path, item.failure
-        try:
-            raw = item.read()
-            message = read_message(raw[: header_end(raw, 0)])
-            if not message.fields:
-                raise DataError("not a mail message")
-            return path, sent_digests(message, site)
-        except Exception as error:
-            return path, item.error_from(error)
+    def read(_: str, item: Item) -> set[int]:
+        raw = item.read()
+        message = read_message(raw[: header_end(raw, 0)])
+        if not message.fields:
+            raise DataError("not a mail message")
+        return sent_digests(message, site)
 
-    tally, taken, digests = Tally(), collections.Counter[str](), set[int]()
+    tally = Tally()
     jobs = ((path, item) for path in given.sent for item in given.sorter.items(path, "sent"))
-    read_batch = functools.partial(map, read)
-    for path, result in map_batches(read_batch, jobs, workers, lambda job: job[1].held_bytes):
-        if isinstance(result, DataError):
-            tally.leave_out(result)
-        else:
-            taken[path] += 1
-            digests |= result
+    digests = {digest for found in tally.read_all(read, jobs, workers) for digest in found}
     for path in given.sent:
-        _print_taken("sent", taken[path], path)
+        _print_taken("sent", tally.taken[path], path)
     tally.report()
     if tally.unreadable:
         print(f"Sent mail: {len(tally.unreadable):,} unreadable.")
-    return digests, taken.total()
+    return digests, tally.taken.total()
 
 
 def _print_intake(intake: Intake, changes: Mapping[Change, int]) -> None:

@@ -30,6 +30,24 @@ FIRST_REST_SECONDS, _MAX_REST_SECONDS = 60.0, 3600.0
 Place = tuple[str, int, int]  # folder, UIDVALIDITY, UID
 
 
+class Position(msgspec.Struct, frozen=True, array_like=True):
+    """How far a folder has been read."""
+
+    folder: str
+    validity: int
+    next_uid: int
+
+    def place(self, uid: int) -> Place:
+        return self.folder, self.validity, uid
+
+    def at(self, next_uid: int) -> "Position":
+        return Position(self.folder, self.validity, next_uid)
+
+    def past(self, uids: list[int]) -> "Position":
+        """A server need not give UIDNEXT."""
+        return self.at(max(self.next_uid, uids[-1] + 1 if uids else 1))
+
+
 class _Rest(NamedTuple):
     until: float
     seconds: float
@@ -71,6 +89,9 @@ class FetchFailures:
     def postponed(self) -> set[Place]:
         """Those set aside through what may be the server's fault."""
         return {place for place, rest in self._rests.items() if not rest.is_to_blame}
+
+    def has_postponed(self, folder: Position, uids: Iterable[int]) -> bool:
+        return not self.postponed().isdisjoint(map(folder.place, uids))
 
 
 class _Usage(Stored, frozen=True):

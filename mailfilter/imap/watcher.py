@@ -21,7 +21,7 @@ from mailfilter.imap.client.login import check_settings, connected
 from mailfilter.imap.control import ACCOUNT_IN_LOG, Control, Signals, Stop, log
 from mailfilter.imap.job import Job
 from mailfilter.imap.oauth.tokens import LoginNeededError
-from mailfilter.imap.sync.journal import JournalFile
+from mailfilter.imap.sync.journal import load_journal
 from mailfilter.imap.sync.session import Session
 from mailfilter.state import files
 
@@ -105,10 +105,9 @@ class Watcher(threading.Thread):
         self.control.wait(delay)
 
     def _session(self, job: Job) -> None:
-        file = JournalFile(job.file(".journal"), dry_run=job.dry_run)
-        journal = file.load()  # afresh, since a failed pass may have left half its changes
+        journal = load_journal(job)  # afresh, since a failed pass may have left half its changes
         with connected(job) as client:
-            session = Session(job, client, file, journal, self._supervisor.recorder)
+            session = Session(job, client, journal, self._supervisor.recorder)
             while not self._wanted:
                 started = time.monotonic()
                 session.run_pass()

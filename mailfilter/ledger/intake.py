@@ -1,8 +1,6 @@
 """Turns labelled mailboxes into ledger entries, counting what it had to leave out."""
 
-import collections
 import contextlib
-import functools
 import os
 import re
 import time
@@ -26,7 +24,6 @@ from mailfilter.mailboxes.formats import stored_field
 from mailfilter.mailboxes.items import Item, SkippedError
 from mailfilter.mailboxes.mbox import looks_like_mbox
 from mailfilter.mailboxes.names import Kind
-from mailfilter.mailboxes.parallel import map_batches
 from mailfilter.mailboxes.paths import find_messages
 from mailfilter.mailboxes.sorting import Sorter
 from mailfilter.mailboxes.tally import Tally
@@ -54,12 +51,6 @@ class Mailbox(NamedTuple):
         return "spam" if self.is_spam else "ham"
 
 
-class Reading(NamedTuple):
-    mailbox: Mailbox
-    result: Entry | DataError
-    doubt: str | None = None
-
-
 class Intake(Tally):
     """Iterate over it for the entries; the counts are complete afterwards."""
 
@@ -73,36 +64,20 @@ class Intake(Tally):
         super().__init__()
         self.mailboxes, self._examine, self._workers = list(mailboxes), examine, workers
         self._sorter = sorter
-        self.taken: collections.Counter[Mailbox] = collections.Counter()
 
     def __iter__(self) -> Iterator[Entry]:
-        read_batch = functools.partial(map, self.read_item)
-        results = map_batches(read_batch, self._jobs(), self._workers, lambda j: j[1].held_bytes)
-        for mailbox, result, doubt in results:
+        for entry, doubt in self.read_all(self._read, self._jobs(), self._workers):
             if doubt:
                 self.doubts.append(doubt)
-            if isinstance(result, DataError):
-                self.leave_out(result)
-            else:
-                self.taken[mailbox] += 1
-                yield result
+            yield entry
 
-    def read_item(self, job: tuple[Mailbox, Item]) -> Reading:
-        mailbox, item = job[0], job[1].loaded()
-        if item.failure is not None:
-            return Reading(mailbox, item.failure)
-        try:
-            stored = item.read()
-            raw, message = _read_original(stored)
-            if reason := self._reason_to_skip(item):
-                return Reading(mailbox, SkippedError(reason))
-            entry = _entry(item.source, raw, message, mailbox.is_spam, self._examine)
-            doubt = self._doubt(mailbox, item, raw)
-            return Reading(mailbox, self.finish(entry, stored), doubt and f"{item.source}: {doubt}")
-        except SkippedError as skipped:
-            return Reading(mailbox, skipped)
-        except Exception as error:
-            return Reading(mailbox, item.error_from(error))
+    def _read(self, mailbox: Mailbox, item: Item) -> tuple[Entry, str | None]:
+        raw, message = _read_original(item.read())
+        if reason := self._reason_to_skip(item):
+            raise SkippedError(reason)
+        entry = _entry(item.source, raw, message, mailbox.is_spam, self._examine)
+        doubt = self._doubt(mailbox, item, raw)
+        return self.finish(entry, item.read()), doubt and f"{item.source}: {doubt}"
 
     def finish(self, entry: Entry, stored: bytes) -> Entry:
         """For a subclass that needs more of a message. It runs in a worker, and may raise."""

@@ -51,16 +51,21 @@ def map_batches(
             yield from pending.popleft().result()
 
 
-def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
-    """`size` gives an item's bytes, to keep a batch of large ones small."""
+def batches(
+    items: Iterable[T],
+    size: Callable[[T], int] = lambda _: 0,
+    count: int = _BATCH_ITEMS,
+    room: int = _BATCH_BYTES,
+) -> Iterator[list[T]]:
+    """Each has at most `count` items and, unless it has only one, `room` bytes by `size`."""
     batch: list[T] = []
     total = 0
     for item in items:
-        batch.append(item)
-        total += size(item)
-        if len(batch) == _BATCH_ITEMS or total > _BATCH_BYTES:
+        total += (added := size(item))
+        if batch and (len(batch) == count or total > room):
             yield batch
-            batch, total = [], 0
+            batch, total = [], added
+        batch.append(item)
     if batch:
         yield batch
 

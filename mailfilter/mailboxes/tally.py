@@ -1,19 +1,47 @@
-"""Counts what a run over many messages left out, and puts that into words."""
+"""Reads many messages, counts what it took and left out, and puts that into words."""
 
 import collections
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
 
 from mailfilter.errors import DataError, warn
-from mailfilter.mailboxes.items import NotMailError, SkippedError
+from mailfilter.mailboxes.items import Item, NotMailError, SkippedError
+from mailfilter.mailboxes.parallel import map_batches
+
+B = TypeVar("B", bound=Hashable)
+R = TypeVar("R")
 
 _MAX_WARNINGS = 10
 
 
 class Tally:
     def __init__(self) -> None:
+        self.taken: collections.Counter[Hashable] = collections.Counter()  # by mailbox
         self.skipped: collections.Counter[str] = collections.Counter()  # messages, by reason
         self.not_mail: collections.Counter[str] = collections.Counter()  # files, by format
         self.unreadable: list[str] = []
         self.doubts: list[str] = []
+
+    def read_all(
+        self, read: Callable[[B, Item], R], jobs: Iterable[tuple[B, Item]], workers: int
+    ) -> Iterator[R]:
+        """Each job is a mailbox and one of its messages. `read` runs in a worker, and may raise."""
+
+        def attempt(job: tuple[B, Item]) -> tuple[B, R | DataError]:
+            box, item = job[0], job[1].loaded()
+            try:
+                return box, item.failure or read(box, item)
+            except Exception as error:
+                return box, error if isinstance(error, SkippedError) else item.error_from(error)
+
+        batch = functools.partial(map, attempt)
+        for box, result in map_batches(batch, jobs, workers, lambda job: job[1].held_bytes):
+            if isinstance(result, DataError):
+                self.leave_out(result)
+            else:
+                self.taken[box] += 1
+                yield result
 
     def leave_out(self, error: DataError) -> bool:
         """Returns whether it is a fault, and not just something to skip."""

@@ -16,14 +16,15 @@ from mailfilter.checks.combinations import is_borrowed
 from mailfilter.config.settings import Config
 from mailfilter.errors import describe
 from mailfilter.featurize.sender.addresses import addresses_in
+from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.extract import Extract, pack
-from mailfilter.ledger.messages import Entry
+from mailfilter.ledger.messages import Entry, Ledger
 from mailfilter.ledger.opening import open_ledger
-from mailfilter.ledger.quotas import within_quotas
 from mailfilter.mailboxes.attached import is_forward
 from mailfilter.scoring.models import TEXT_MODELS
 from mailfilter.scoring.text.model import starter
+from mailfilter.state.acquaintance import digest
 from mailfilter.state.folder import State, owner_of
 from mailfilter.training.labels import teach
 
@@ -31,6 +32,10 @@ _TRUST = ("REPLY_TO_SENT", "KNOWN_CORRESPONDENT", "GOOD_RECORD")
 _CLEARLY_LISTED = 2  # points; lists give fewer for mail that is only suspect
 _GATHER_SECONDS = 0.5  # one transaction for many messages
 _MAX_WAITING = 1_000
+PER_ADDRESS, PER_DOMAIN = 10, 200  # labels a day
+_EVERYONE = 0
+_COUNT = """INSERT INTO mailfilter_quotas VALUES (?, ?, 1)
+    ON CONFLICT (day, digest) DO UPDATE SET used = mailfilter_quotas.used + 1"""
 
 
 class Sent(NamedTuple):
@@ -104,8 +109,26 @@ def learn(config: Config, lessons: list[Sent | Label]) -> None:
         for owner, digests in sent.items():
             remember(ledger, State(config.state_folder), owner, digests)
         if labels := [lesson for lesson in lessons if isinstance(lesson, Label)]:
-            entries = within_quotas(ledger, labels, config.learning.automatic_per_day)
+            entries = _within_quotas(ledger, labels, config.learning.automatic_per_day)
             teach(config, entries, kind="automatic")
+
+
+def _within_quotas(ledger: Ledger, labels: list[Label], per_day: int) -> list[Entry]:
+    """So that no flood crowds out other mail. In the ledger, the counts hold for all hosts."""
+    database, day, taken = ledger.database, int(labels[-1].entry.arrived // 86_400), []
+    sql = "SELECT 1 FROM mailfilter_quotas WHERE day = ? AND digest = ? AND used >= ?"
+    with ledger.writing():
+        database.query("DELETE FROM mailfilter_quotas WHERE day < ?", day - 1)
+        for sender, entry in labels:
+            limits = {
+                _EVERYONE: per_day,
+                digest("domain", registered_domain(sender.rpartition("@")[2])): PER_DOMAIN,
+                digest("address", sender): PER_ADDRESS,
+            }
+            if not any(database.query(sql, day, key, limit) for key, limit in limits.items()):
+                database.query_many(_COUNT, [(day, key) for key in limits])
+                taken.append(entry)
+    return taken
 
 
 class AutoLearner:

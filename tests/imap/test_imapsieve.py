@@ -10,10 +10,10 @@ import sysconfig
 
 import pytest
 
+from mailfilter.cli.learn_queued import waiting
 from mailfilter.config.settings import load_config
 from mailfilter.featurize.identity import message_identity
 from mailfilter.ledger.opening import open_ledger
-from mailfilter.mailboxes.queued import waiting
 from tests.imap.accounts import ham, imap_server, sure_spam
 from tests.mail import scored
 from tests.peers.base import adapted, need_root, open_folder, wait_for

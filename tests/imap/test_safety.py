@@ -11,7 +11,7 @@ from mailfilter.engine import Engine, Scan
 from mailfilter.imap.client import account as account_module
 from mailfilter.imap.client.account import Account
 from mailfilter.imap.sync import retraining
-from mailfilter.imap.sync.journal import JournalFile
+from mailfilter.imap.sync.journal import Sync
 from mailfilter.policy import DELIVER
 from mailfilter.training.store import Store
 from mailfilter.verdict import Unscanned, Verdict
@@ -21,7 +21,7 @@ from tests.peers.imap_relay import Relay
 pytestmark = pytest.mark.usefixtures("untrained", "uncorrected")
 
 STEPS = [
-    (JournalFile, "save"),
+    (Sync, "save"),
     (Store, "refresh"),
     *((IMAPClient, name) for name in ("add_flags", "copy", "move", "uid_expunge")),
 ]

@@ -17,11 +17,18 @@ from mailfilter.history.store import open_history
 from mailfilter.ledger import acquaintance
 from mailfilter.ledger.messages import AUTOMATIC_DAYS, Entry
 from mailfilter.ledger.opening import open_ledger
-from mailfilter.ledger.quotas import PER_ADDRESS, PER_DOMAIN
 from mailfilter.lookups.results import Listing, Lookups
 from mailfilter.state.acquaintance import load_acquaintance
 from mailfilter.state.folder import State
-from mailfilter.training.automatic import AutoLearner, Label, evidence_in, learn, lesson_of
+from mailfilter.training.automatic import (
+    PER_ADDRESS,
+    PER_DOMAIN,
+    AutoLearner,
+    Label,
+    evidence_in,
+    learn,
+    lesson_of,
+)
 from mailfilter.training.follower import Follower
 from mailfilter.training.store import Store
 from tests.mail import command, folder_of, invented

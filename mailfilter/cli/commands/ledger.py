@@ -1,10 +1,11 @@
 """Copy the learned mail, export or erase one user's, or fetch other hosts' changes."""
 
 import argparse
+import contextlib
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
@@ -12,25 +13,27 @@ from mailfilter.cli.learn_queued import erase_queued
 from mailfilter.cli.options import add_state_options, add_user_option, config_from
 from mailfilter.cli.output.phrases import plural
 from mailfilter.config.settings import Config
-from mailfilter.errors import MissingInputError, UsageError
+from mailfilter.errors import DataError, MissingInputError, UsageError
 from mailfilter.featurize.message import Message
+from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.history.store import open_history
 from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.backup import copy_ledger
 from mailfilter.ledger.extract import Extract, unpack
+from mailfilter.ledger.messages import Ledger, Row
 from mailfilter.ledger.opening import has_ledger, ledger_at, ledger_location, open_ledger
-from mailfilter.ledger.personal import site_rows_about
 from mailfilter.ledger.sender_lists import LIST_TABLES, refresh_lists
 from mailfilter.ledger.tables import Tables
 from mailfilter.outgoing.limits import OUTGOING_TABLES
 from mailfilter.quarantine.store import QUARANTINE_TABLES
 from mailfilter.serve.log import log
-from mailfilter.state.folder import State, owner_of
+from mailfilter.state.folder import SITE, State, owner_of
 from mailfilter.training.follower import Follower, follow
 from mailfilter.training.store import Store
 
 # What other packages keep in the ledger's database, for `copy`, `export` and `erase`.
 TABLES: list[Tables] = [LIST_TABLES, QUARANTINE_TABLES, OUTGOING_TABLES]
+_RECIPIENT_FIELDS = ("delivered-to", "x-original-to", "envelope-to", "to", "cc")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -99,7 +102,7 @@ def _records_of(config: Config, owner: str) -> Iterator[dict[str, object]]:
     rows = []
     if has_ledger(config):
         with open_ledger(config, create=False) as ledger:
-            rows = ledger.rows(owner) + site_rows_about(ledger, owner, config.aliases)
+            rows = ledger.rows(owner) + _site_rows_about(ledger, owner, config.aliases)
             for row, packed in ledger.extracts(rows):
                 yield {
                     "identity": row.identity.hex(),
@@ -138,7 +141,7 @@ def _erase(arguments: argparse.Namespace) -> None:
         with open_ledger(config, create=False) as ledger:
             for tables in TABLES:
                 tables.erase(ledger.database, owner)
-            erased = ledger.erase(owner, site_rows_about(ledger, owner, config.aliases))
+            erased = ledger.erase(owner, _site_rows_about(ledger, owner, config.aliases))
             state = State(config.state_folder)
             refresh_copy(ledger, state)
             refresh_lists(ledger, state)
@@ -150,6 +153,24 @@ def _erase(arguments: argparse.Namespace) -> None:
         print(f"Erased {plural(queued, 'message')} from the queue.")
     if erased:
         print("Their small part in the site's model is gone after the next `train`.")
+
+
+def _site_rows_about(ledger: Ledger, user: str, aliases: Mapping[str, str]) -> list[Row]:
+    """The site's labels, automatic ones included, on mail to or from `user`. It reads them all."""
+    found = []
+    for row, packed in ledger.extracts(ledger.rows(SITE)):
+        with contextlib.suppress(DataError):  # a damaged extract names nobody
+            if user in {owner_of(name, aliases) for name in _people(unpack(packed), row.is_spam)}:
+                found.append(row)
+    return found
+
+
+def _people(extract: Extract, is_spam: bool) -> list[str | None]:
+    message, envelope = extract.message, extract.envelope
+    named = (value for name, value in message.fields if name in _RECIPIENT_FIELDS)
+    people = [*envelope.recipients, *(one for value in named for one in addresses_in(value))]
+    author = None if is_spam else message.origin.address  # spam only claims to be from them
+    return [*people, envelope.auth_user, author]
 
 
 def _discard_automatic(arguments: argparse.Namespace) -> None:

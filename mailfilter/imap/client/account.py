@@ -11,7 +11,6 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import msgspec
 from imapclient import DELETED
 
 from mailfilter.errors import TryAgainError, describe
@@ -33,7 +32,8 @@ from mailfilter.imap.client.summary import (
     summary_of,
 )
 from mailfilter.imap.control import log
-from mailfilter.imap.job import MAX_MESSAGE_BYTES, NO_LIMIT
+from mailfilter.imap.job import MAX_MESSAGE_BYTES, NO_LIMIT, Position
+from mailfilter.mailboxes.parallel import batches
 
 MAX_HEADER_BYTES = 32 << 10
 BATCH_MESSAGES = 100
@@ -41,14 +41,6 @@ BATCH_SUMMARIES = 500
 _BATCH_BYTES = 16 << 20
 _SAMPLE = 20
 _SEARCH_WINDOW = 50_000  # imaplib refuses an answer that is longer than 1 MB
-
-
-class Position(msgspec.Struct, frozen=True, array_like=True):
-    """How far a folder has been read."""
-
-    folder: str
-    validity: int
-    next_uid: int
 
 
 class Download(NamedTuple):
@@ -122,14 +114,14 @@ class Account:
 
     def summaries(self, uids: Sequence[int]) -> dict[int, Summary]:
         """Leaves out messages that have gone or cannot be read, as every fetch does."""
-        found = {}
-        for batch in batches(uids, BATCH_SUMMARIES):
+        found, failures = {}, self.connection.job.fetch_failures
+        for batch in batches(uids, count=BATCH_SUMMARIES):
             for uid, fetched in self._fetch(batch, SUMMARY_ITEMS).items():
                 try:
                     if summary := summary_of(fetched):
                         found[uid] = summary
                 except Exception as error:
-                    self.connection.job.fetch_failures.set_aside(self.place(uid), is_to_blame=True)
+                    failures.set_aside(self._opened.place(uid), is_to_blame=True)
                     log("unreadable", folder=self._opened.folder, uid=uid, cause=describe(error))
         return found
 
@@ -139,16 +131,14 @@ class Account:
 
     def download(self, known: Position, sizes: Mapping[int, int]) -> Iterator[list[Download]]:
         items = ("INTERNALDATE", f"BODY.PEEK[]<0.{MAX_MESSAGE_BYTES}>")
-        for batch in batches(sorted(sizes), BATCH_MESSAGES, lambda uid: capped(sizes[uid])):
+        uids = sorted(sizes)
+        for batch in batches(uids, lambda uid: capped(sizes[uid]), BATCH_MESSAGES, _BATCH_BYTES):
             self.reopen(known)
             yield [
                 Download(uid, raw, arrival(fetched))
                 for uid, fetched in self._fetch(batch, items).items()
                 if (raw := section(fetched, b"BODY[]")) is not None
             ]
-
-    def place(self, uid: int) -> tuple[str, int, int]:
-        return self._opened.folder, self._opened.validity, uid
 
     # Changes, to at most `connection.limit` messages of the open folder.
 
@@ -210,27 +200,11 @@ class Account:
         def sample() -> list[int]:
             return self._uids_at(random.sample(range(1, self.count + 1), min(self.count, _SAMPLE)))
 
-        folder = self._opened.folder, self._opened.validity
-        return Fetcher(self.connection, folder, items, sample).fetch(uids)
+        return Fetcher(self.connection, self._opened, items, sample).fetch(uids)
 
 
 def capped(size: int) -> int:
     return min(size, MAX_MESSAGE_BYTES)
-
-
-def batches(
-    uids: Iterable[int], count: int, size: Callable[[int], int] = lambda _: 0
-) -> Iterator[list[int]]:
-    batch: list[int] = []
-    room = _BATCH_BYTES
-    for uid in uids:
-        if batch and (len(batch) == count or size(uid) > room):
-            yield batch
-            batch, room = [], _BATCH_BYTES
-        batch.append(uid)
-        room -= size(uid)
-    if batch:
-        yield batch
 
 
 def _set(numbers: Iterable[int]) -> str:

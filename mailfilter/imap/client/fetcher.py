@@ -18,7 +18,7 @@ from mailfilter.imap.client.connection import (
 )
 from mailfilter.imap.client.summary import Fetched, section
 from mailfilter.imap.control import log
-from mailfilter.imap.job import REPLY_BYTES, Place
+from mailfilter.imap.job import REPLY_BYTES, Position
 
 _FAILURES_TOGETHER, _FAILURES_IN_ALL = 2, 4
 _WITNESSES = 3
@@ -28,13 +28,13 @@ class Fetcher:
     def __init__(
         self,
         connection: Connection,
-        folder: tuple[str, int],
+        folder: Position,
         items: Sequence[str],
         sample: Callable[[], list[int]],
     ) -> None:
-        """`folder` is its name and UIDVALIDITY, and `sample` gives a few of its UIDs at random."""
+        """`sample` gives a few of the folder's UIDs at random."""
         self._connection, self._folder, self._items = connection, folder, items
-        self._sample = sample
+        self._sample, self._place = sample, folder.place
         self._fetch_failures = connection.job.fetch_failures
 
     def fetch(self, uids: Sequence[int]) -> dict[int, Fetched]:
@@ -83,7 +83,7 @@ class Fetcher:
         if self._fetch_failures.set_aside(self._place(uid), is_to_blame=others_work):
             self._connection.job.has_advanced = True
             event = "unreadable" if others_work else "postponed"
-            log(event, folder=self._folder[0], uid=uid, cause=cause)
+            log(event, folder=self._folder.folder, uid=uid, cause=cause)
         return False
 
     def _others_work(self, suspect: int) -> bool:
@@ -97,9 +97,6 @@ class Fetcher:
         if len(witnesses) == _WITNESSES:
             raise BusyError(f"the server gives out no mail: {self._fetch_failures.last_cause}")
         return False
-
-    def _place(self, uid: int) -> Place:
-        return (*self._folder, uid)
 
     def _failures(self, uid: int) -> int:
         return self._fetch_failures.counts[self._place(uid)]

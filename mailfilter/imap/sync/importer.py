@@ -12,15 +12,13 @@ from typing import Literal
 from mailfilter.featurize.mime.fields import read_header
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.imap.client import account as commands
-from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.folders import Folders
 from mailfilter.imap.client.summary import MAX_SUMMARY_BYTES, Summary
 from mailfilter.imap.control import log
-from mailfilter.imap.job import REPLY_BYTES
+from mailfilter.imap.job import REPLY_BYTES, Position
 from mailfilter.imap.sync.journal import BEEN_IN_JUNK, Backlog, Copy, Listing, Stage, Sync
-from mailfilter.imap.sync.lessons import entries_of
+from mailfilter.imap.sync.lessons import learn
 from mailfilter.imap.sync.survey import may_be_unwanted
-from mailfilter.training.labels import teach
 
 _TURN_SECONDS = 30  # then new mail is seen to
 _PROGRESS_SECONDS = 5
@@ -36,8 +34,8 @@ class Importer:
     """`is_held_up` says that a turn has failed through what may be the whole server's fault."""
 
     def __init__(self, sync: Sync) -> None:
-        self._sync, self._job = sync, sync.job
-        self._account, self._journal = sync.account, sync.journal
+        self._sync = sync
+        self._job, self._account, self._journal = sync
         self._listed: dict[str, list[int]] = {}
         self._resting_until: dict[str, float] = {}
         self._paused_until = self._shown_at = 0.0
@@ -55,7 +53,8 @@ class Importer:
             self._sync.save()
         backlogs = journal.backlogs
         if self._job.dry_run:
-            _describe_import(backlogs)
+            for one in (one for one in backlogs if one.role != "excluded"):
+                log("would import", folder=one.position.folder, label=one.label, messages=one.left)
             backlogs.clear()
         while time.monotonic() >= self._paused_until and (backlog := self._next(backlogs)):
             if self._needs_survey or time.monotonic() > deadline:
@@ -95,17 +94,8 @@ class Importer:
         if backlog.left and backlog.refusals < _MAX_REFUSALS:
             backlogs.append(backlog)
         elif backlog.role != "excluded" and (backlog.taken or backlog.skipped or backlog.left):
-            label, skipped = (
-                "spam" if backlog.role == "junk" else "ham",
-                backlog.skipped + backlog.left,
-            )
-            log(
-                "imported",
-                folder=folder,
-                label=label,
-                messages=backlog.taken,
-                skipped=skipped or None,
-            )
+            counts = {"messages": backlog.taken, "skipped": backlog.skipped + backlog.left or None}
+            log("imported", folder=folder, label=backlog.label, **counts)
         if not backlogs:
             self._journal.passed, self._journal.trained_revision = set(), None
         elif time.monotonic() > self._shown_at + _PROGRESS_SECONDS:
@@ -155,7 +145,7 @@ class Importer:
         most = commands.BATCH_MESSAGES if backlog.role == "ham" else commands.BATCH_SUMMARIES
         batch = self._affordable(dict.fromkeys(waiting[:most], MAX_SUMMARY_BYTES))
         summaries = self._account.summaries(batch)
-        if self._was_postponed(backlog.position, batch):
+        if self._job.fetch_failures.has_postponed(backlog.position, batch):
             return False
         if backlog.role == "excluded":
             journal.passed.update(summary.key for summary in summaries.values())
@@ -168,7 +158,7 @@ class Importer:
             batch = [uid for uid in batch if uid > unhandled]
             backlog.skipped += sum(uid not in summaries for uid in batch)
         was, backlog.left = backlog.position, len(waiting) - len(batch)
-        backlog.position = Position(was.folder, was.validity, min(batch, default=was.next_uid))
+        backlog.position = was.at(min(batch, default=was.next_uid))
         return True
 
     def _waiting_in(self, backlog: Backlog) -> list[int]:
@@ -200,10 +190,9 @@ class Importer:
         taken = own = 0
         for batch in self._account.download(position, {uid: sizes[uid] for uid in fitting}):
             received = [d for d in batch if backlog.role != "ham" or not self._is_own(d.raw)]
-            entries = entries_of(job, position.folder, received, is_spam=backlog.role == "junk")
-            teach(job.config, entries.values(), job.owner, "import")
-            taken, own = taken + len(entries), own + len(batch) - len(received)
-        if self._was_postponed(position, fitting):
+            taken += len(learn(job, position.folder, received, backlog.label, "import"))
+            own += len(batch) - len(received)
+        if job.fetch_failures.has_postponed(position, fitting):
             return None
         unhandled = max(possible.keys() - fitting, default=0)
         handled = [uid for uid in copies if uid > unhandled]
@@ -217,10 +206,6 @@ class Importer:
         if sizes and not fitting:
             raise _SpentError
         return fitting
-
-    def _was_postponed(self, position: Position, uids: list[int]) -> bool:
-        postponed = self._job.fetch_failures.postponed()
-        return any((position.folder, position.validity, uid) in postponed for uid in uids)
 
     def _is_own(self, raw: bytes) -> bool:
         fields, _ = read_header(raw, 0, len(raw))
@@ -247,13 +232,6 @@ def _plan_import(sync: Sync, folders: Folders) -> list[Backlog]:
         excluded = [name for name in folders.discarding if name not in folders.ham]
         backlogs += _backlogs(sync, excluded, "excluded") + ham
     return [backlog for backlog in backlogs if backlog.left]
-
-
-def _describe_import(backlogs: list[Backlog]) -> None:
-    for backlog in backlogs:
-        if backlog.role != "excluded":
-            label = "spam" if backlog.role == "junk" else "ham"
-            log("would import", folder=backlog.position.folder, label=label, messages=backlog.left)
 
 
 def _backlogs(sync: Sync, names: list[str], role: Literal["ham", "excluded"]) -> list[Backlog]:

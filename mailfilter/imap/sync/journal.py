@@ -7,16 +7,15 @@ A field added to a record with named fields needs a default, which is what older
 """
 
 import time
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from mailfilter.errors import DataError
-from mailfilter.imap.client.account import Account, Position
+from mailfilter.imap.client.account import Account
 from mailfilter.imap.client.summary import Summary
-from mailfilter.imap.job import Job
+from mailfilter.imap.job import Job, Position
 from mailfilter.state import files
 from mailfilter.state.folder import DamagedError, Stored, read_stored
 
@@ -94,6 +93,10 @@ class Backlog(msgspec.Struct):
     skipped: int = 0
     refusals: int = 0
 
+    @property
+    def label(self) -> Literal["spam", "ham"]:
+        return "spam" if self.role == "junk" else "ham"
+
 
 class Journal(msgspec.Struct):
     inbox: Listing = msgspec.field(default_factory=lambda: Listing(Position("", 0, 0)))
@@ -128,24 +131,14 @@ class _Saved(Stored, frozen=True):
     journal: Journal
 
 
-class JournalFile:
-    """In a dry run it is read, and not written."""
-
-    def __init__(self, path: Path, *, dry_run: bool) -> None:
-        self.path, self.dry_run = path, dry_run
-
-    def load(self) -> Journal:
-        try:
-            return read_stored(self.path, _Saved, msgspec.msgpack.decode).journal
-        except FileNotFoundError:
-            return Journal()
-        except DamagedError as error:
-            raise DataError(f"{self.path} is damaged; remove it to start afresh") from error
-
-    def save(self, journal: Journal) -> None:
-        if not self.dry_run:
-            with files.replacing(self.path, shareable=False) as file:
-                file.write(msgspec.msgpack.encode(_Saved(journal)))
+def load_journal(job: Job) -> Journal:
+    path = job.file(".journal")
+    try:
+        return read_stored(path, _Saved, msgspec.msgpack.decode).journal
+    except FileNotFoundError:
+        return Journal()
+    except DamagedError as error:
+        raise DataError(f"{path} is damaged; remove it to start afresh") from error
 
 
 class Sync(NamedTuple):
@@ -154,7 +147,11 @@ class Sync(NamedTuple):
     job: Job
     account: Account
     journal: Journal
-    save: Callable[[], None]
+
+    def save(self) -> None:
+        if not self.job.dry_run:
+            with files.replacing(self.job.file(".journal"), shareable=False) as file:
+                file.write(msgspec.msgpack.encode(_Saved(self.journal)))
 
     def advance(self) -> None:
         """Saves a step that need not be done again."""

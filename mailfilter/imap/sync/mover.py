@@ -6,6 +6,7 @@ its message is settled, so one that has to be repeated is recorded once.
 """
 
 import collections
+from collections.abc import Iterator
 
 from mailfilter.engine import Scan
 from mailfilter.history.recorder import Recorder
@@ -13,6 +14,7 @@ from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.folders import INBOX
 from mailfilter.imap.control import log
 from mailfilter.imap.sync.journal import Sync
+from mailfilter.mailboxes.parallel import batches
 from mailfilter.verdict import Unscanned, Verdict, rounded_down
 
 
@@ -110,12 +112,13 @@ class Mover:
             self._sync.save()
         if not (uids := journal.uids_at(inbox, "moving")):
             return
-        in_junk, junk_keys = collections.Counter(journal.junk.copies.values()), journal.junk.keys()
-        copied = []
+        junk, copied = journal.junk, []
+        in_junk, junk_keys = collections.Counter(junk.copies.values()), junk.keys()
         for uid in uids:
             copy = inbox.copies[uid]
             if copy.key not in junk_keys:
-                if not self._may_be_among_the_unread():
+                # While the server withholds part of Junk, copying again could make a duplicate.
+                if not self._job.fetch_failures.has_postponed(junk.position, junk.unread):
                     journal.mark([copy.key], "new")
             elif in_junk[copy] and not (account.connection.has("MOVE") or self._moves_nothing):
                 in_junk[copy] -= 1
@@ -129,16 +132,8 @@ class Mover:
                 log("moved", folder=INBOX, uid=uid, to=journal.junk.position.folder)
             self._record(batch)
 
-    def _may_be_among_the_unread(self) -> bool:
-        """While the server withholds part of Junk, copying again could make a duplicate."""
-        junk, postponed = self._journal.junk, self._job.fetch_failures.postponed()
-        folder = junk.position.folder, junk.position.validity
-        return any((*folder, uid) in postponed for uid in junk.unread)
-
-    def _batches(self, uids: list[int]) -> list[list[int]]:
-        return list(
-            commands.batches(uids, min(commands.BATCH_MESSAGES, self._account.connection.limit))
-        )
+    def _batches(self, uids: list[int]) -> Iterator[list[int]]:
+        return batches(uids, count=min(commands.BATCH_MESSAGES, self._account.connection.limit))
 
 
 def _is_spam(scan: Scan) -> bool:

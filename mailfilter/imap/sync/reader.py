@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from mailfilter.errors import TryAgainError
 from mailfilter.imap.client import account as commands
-from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.summary import MAX_SUMMARY_BYTES, Summary
 from mailfilter.imap.control import log
+from mailfilter.imap.job import Position
 from mailfilter.imap.sync.journal import Copy, Listing, ReadAhead, Sync
 
 _SAVE_SECONDS = 5
@@ -55,7 +55,7 @@ class Reader:
         copies = {uid: before[uid] for uid in uids if uid in before}
         copies |= {uid: Copy(summary.key, summary.size) for uid, summary in arrivals.items()}
         unread = [uid for uid in uids if uid not in copies]
-        listing = Listing(past(now, uids), copies, unread, account.count, account.modseq)
+        listing = Listing(now.past(uids), copies, unread, account.count, account.modseq)
         if renumbered:
             return Reading(listing, arrivals, True, 1, 0)
         issued = listing.position.next_uid - was.next_uid
@@ -102,9 +102,3 @@ class Reader:
             hours = allowance.seconds_until_more() / 3600
             raise TryAgainError(f"import_megabytes_per_day is used up, for {hours:.0f} hours")
         return fitting
-
-
-def past(position: Position, uids: list[int]) -> Position:
-    """A server need not give UIDNEXT."""
-    next_uid = max(position.next_uid, uids[-1] + 1 if uids else 1)
-    return Position(position.folder, position.validity, next_uid)

@@ -1,7 +1,6 @@
 """The passes over one account that one connection makes."""
 
 import contextlib
-import functools
 
 from imapclient import IMAPClient
 
@@ -16,8 +15,8 @@ from mailfilter.imap.client.login import check_settings, connected, idling
 from mailfilter.imap.control import Control, log
 from mailfilter.imap.job import Job
 from mailfilter.imap.sync.importer import Importer
-from mailfilter.imap.sync.journal import Journal, JournalFile, Sync
-from mailfilter.imap.sync.lessons import Lessons
+from mailfilter.imap.sync.journal import Journal, Sync, load_journal
+from mailfilter.imap.sync.lessons import learn_from_user
 from mailfilter.imap.sync.mover import Mover
 from mailfilter.imap.sync.reader import Reader
 from mailfilter.imap.sync.retraining import train_if_due
@@ -27,15 +26,11 @@ from mailfilter.imap.sync.survey import Survey
 class Session:
     """After a pass, `saw_change`, `is_importing` and `refused_move` say how it went."""
 
-    def __init__(
-        self, job: Job, client: IMAPClient, file: JournalFile, journal: Journal, recorder: Recorder
-    ) -> None:
+    def __init__(self, job: Job, client: IMAPClient, journal: Journal, recorder: Recorder) -> None:
         self._job, self._connection = job, Connection(client, job)
-        self._sync = sync = Sync(
-            job, Account(self._connection), journal, functools.partial(file.save, journal)
-        )
+        self._sync = sync = Sync(job, Account(self._connection), journal)
         self._reader = Reader(sync)
-        self._survey, self._lessons = Survey(sync, self._reader), Lessons(sync)
+        self._survey = Survey(sync, self._reader)
         self._importer, self._mover = Importer(sync), Mover(sync, recorder)
         self._foreign = _foreign_prefixes(self._connection)
         self._announced: set[str] = set()
@@ -45,7 +40,7 @@ class Session:
     def run_pass(self) -> None:
         folders = self._folders()
         self.saw_change = self._survey.look(folders)
-        self._lessons.catch_up(folders, self._survey.filed)
+        learn_from_user(self._sync, folders, self._survey.filed)
         self.is_importing = self._importer.work(folders)
         if not (self.is_importing or self._job.dry_run):
             train_if_due(self._sync)
@@ -108,7 +103,7 @@ def try_account(config: Config, settings: AccountSettings) -> Folders:
         job = Job(config, settings, control, dry_run=True)
         with connected(job) as client:
             connection = Connection(client, job)
-            junk = JournalFile(job.file(".journal"), dry_run=True).load().junk.position.folder
+            junk = load_journal(job).junk.position.folder
             listing = connection.ask(client.list_folders)
             return sort_folders(listing, settings, _foreign_prefixes(connection), junk)
 

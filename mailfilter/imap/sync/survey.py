@@ -9,10 +9,10 @@ not moved. Servers may leave gaps in a folder's UIDs, so a gap only ever adds to
 
 import time
 
-from mailfilter.imap.client.account import Position
 from mailfilter.imap.client.folders import INBOX, Folders
 from mailfilter.imap.client.summary import Summary
 from mailfilter.imap.control import log
+from mailfilter.imap.job import Position
 from mailfilter.imap.sync.journal import (
     BEEN_IN_JUNK,
     IN_JUNK,
@@ -22,7 +22,7 @@ from mailfilter.imap.sync.journal import (
     Stage,
     Sync,
 )
-from mailfilter.imap.sync.reader import Reader, Reading, past
+from mailfilter.imap.sync.reader import Reader, Reading
 
 MAX_SWEPT = 5_000  # of another folder's arrivals, at one look
 _REMEMBERED_SECONDS = 366 * 86_400
@@ -117,7 +117,7 @@ class Survey:
                                 journal.mark([summary.key], "filed")
                             elif name in folders.ham and self._was_filed(summary, in_inbox):
                                 self.filed.append(Sighting(now, uid, summary.size))
-                    now = past(now, uids)
+                    now = now.past(uids)
                 journal.others[name] = now
 
     def _was_filed(self, summary: Summary, in_inbox: set[bytes]) -> bool:
