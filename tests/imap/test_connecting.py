@@ -257,3 +257,8 @@ def test_folders_without_special_use():
         ["INBOX.Lists"],
         ["INBOX.Lists.Spam", "Корзина", "INBOX.Deleted Items"],
     )
+
+
+def test_a_refused_login_is_told_in_the_servers_words(unstarted):
+    unstarted.password_file.write_text("wrong\n")
+    assert ": [AUTHENTICATIONFAILED] Authentication failed." in unstarted.once(status=78)

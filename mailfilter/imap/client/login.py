@@ -144,7 +144,8 @@ def _logged_in(job: Job, server: str, connect: Callable[[], IMAPClient]) -> IMAP
         try:
             log_in(client)
         except LoginError as error:
-            words = str(error).replace(secret, "...")
+            # imaplib gives the server's words as bytes, which IMAPClient then shows as b'...'.
+            words = re.sub(r"^b(['\"])(.*)\1$", r"\2", str(error)).replace(secret, "...")
             # IMAPClient reports even a dropped connection as a LoginError.
             if _may_pass(words) or isinstance(error.__context__, IMAPClientAbortError):
                 answer, may_pass = words, True
