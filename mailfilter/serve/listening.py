@@ -3,10 +3,11 @@
 An address that is malformed, taken or forbidden raises ConfigError, which names it.
 """
 
+import contextlib
 import ipaddress
-import os
 import re
 import socket
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,22 +54,33 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def listening(address: Address) -> socket.socket:
-    try:
-        if address.port is None:
-            _remove_if_stale(Path(address.host))
-            listener = socket.socket(socket.AF_UNIX)
-            listener.bind(address.host)
-            Path(address.host).chmod(_SOCKET_MODE)
-        else:
-            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-            listener = socket.create_server(address, family=family)
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # clients inherit it
-        listener.listen(socket.SOMAXCONN)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
-        raise ConfigError(f"cannot listen on {address}: {cause}") from error
-    return listener
+@contextlib.contextmanager
+def listening(address: Address) -> Iterator[socket.socket]:
+    if address.port is None:
+        family = socket.AF_UNIX
+    else:
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    # asyncio switches Nagle's delay off only on sockets that name their protocol.
+    protocol = 0 if address.port is None else socket.IPPROTO_TCP
+    with socket.socket(family, socket.SOCK_STREAM, protocol) as listener:
+        try:
+            _bind(listener, address)
+            listener.listen(socket.SOMAXCONN)
+        except OSError as error:
+            raise ConfigError(f"cannot listen on {address}: {error.strerror or error}") from error
+        yield listener
+
+
+def _bind(listener: socket.socket, address: Address) -> None:
+    if address.port is None:
+        _remove_if_stale(Path(address.host))
+        listener.bind(address.host)
+        Path(address.host).chmod(_SOCKET_MODE)
+        return
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if listener.family == socket.AF_INET6:
+        listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+    listener.bind((address.host, address.port))
 
 
 def _remove_if_stale(path: Path) -> None:

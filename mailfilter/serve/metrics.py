@@ -9,6 +9,7 @@ import itertools
 import mmap
 import socket
 import socketserver
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -54,14 +55,18 @@ class Metrics:
         from prometheus_client import core, utils
 
         totals = [sum(self._table[column::_COLUMNS]) for column in range(_COLUMNS)]
-        for name, about, label, values, start in (
-            ("messages", "Messages scanned", "verdict", VERDICTS, 0),
-            ("outgoing_deferred", "Outgoing mail deferred", "reason", _DEFERRALS, len(VERDICTS)),
-        ):
-            counter = core.CounterMetricFamily(f"mailfilter_{name}", about, labels=[label])
-            for value, count in zip(values, totals[start:], strict=False):
-                counter.add_metric([value], count)
-            yield counter
+        messages = core.CounterMetricFamily(
+            "mailfilter_messages", "Messages scanned", labels=["verdict"]
+        )
+        for verdict, count in zip(VERDICTS, totals, strict=False):
+            messages.add_metric([verdict], count)
+        yield messages
+        deferred = core.CounterMetricFamily(
+            "mailfilter_outgoing_deferred", "Outgoing messages deferred", labels=["reason"]
+        )
+        for reason, count in zip(_DEFERRALS, totals[len(VERDICTS) :], strict=False):
+            deferred.add_metric([reason], count)
+        yield deferred
         counts = itertools.accumulate(totals[_FIRST_BUCKET:])
         yield core.HistogramMetricFamily(
             "mailfilter_message_seconds",
@@ -82,7 +87,7 @@ class Metrics:
 
 
 class Exporter(socketserver.ThreadingTCPServer):
-    """Answers HTTP requests on `listener`, once a thread calls `serve_forever`."""
+    """Answers HTTP requests on `listener`, from threads of the process that calls `start`."""
 
     daemon_threads = True
 
@@ -100,6 +105,9 @@ class Exporter(socketserver.ThreadingTCPServer):
         super().__init__(("", 0), Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
+
+    def start(self) -> None:
+        threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def handle_error(self, request: object, client_address: object) -> None:
         """A failed scrape shows in Prometheus; keep tracebacks out of the mail log."""

@@ -10,41 +10,55 @@ import logging
 import resource
 import signal
 import socket
+import tempfile
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from mailfilter.config.settings import Config
-from mailfilter.errors import describe
+from mailfilter.engine import Engine
+from mailfilter.errors import ConfigError, describe
+from mailfilter.featurize.message import read_message
 from mailfilter.serve.listening import Address, listening
 from mailfilter.serve.log import Warnings, log
 from mailfilter.serve.metrics import Exporter
 from mailfilter.serve.service import Service
-from mailfilter.serve.session import Session
-from mailfilter.serve.spool import CHUNK_BYTES
 from mailfilter.serve.workers import SIGNALS, STOP_SIGNALS, Supervisor
 from mailfilter.training.follower import follow
 
 
-def serve(name: str, load_config: Callable[[], Config], session: type[Session]) -> None:
-    """Serve until SIGTERM or SIGINT. `name` is that of its table in the settings."""
+class FrontEnd(Protocol):
+    def configure(self, config: Config) -> None:
+        """Take up these settings, or raise and keep the old. It may run outside a loop."""
+
+    def connection(self) -> asyncio.BaseProtocol:
+        """The protocol for one new client. It calls `Service.admit` and `Service.release`."""
+
+
+def serve(
+    listen: str,
+    load_config: Callable[[], Config],
+    make_front_end: Callable[[Service, Address], FrontEnd],
+) -> None:
+    """Serve until SIGTERM or SIGINT. `load_config` is called again at each SIGHUP."""
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until there is a handler for them
     logging.getLogger("mailfilter").addHandler(Warnings())
+    address = Address.parse(listen)
     config = load_config()
-    address, service = Address.parse(getattr(config, name).listen), Service(config.server.workers)
-
-    def configure(config: Config) -> None:
-        service.configure(config, session.prepare(config, address), signs=name != "spamd")
-
-    configure(config)
+    service = Service(config, _prepare(config))
+    front_end = make_front_end(service, address)
+    front_end.configure(config)
     _raise_file_limit()
 
     def reload() -> bool:
         try:
-            configure(load_config())
+            config = load_config()
+            engine = _prepare(config)
+            front_end.configure(config)
         except Exception as error:
             log("reload failed; keeping the old settings", cause=describe(error))
             return False
+        service.config, service.engine = config, engine
         log("reloaded")
         return True
 
@@ -60,11 +74,11 @@ def serve(name: str, load_config: Callable[[], Config], session: type[Session]) 
         def work(number: int) -> None:
             service.metrics.use_row(number)
             if exporter and number == 0:
-                threading.Thread(target=exporter.serve_forever, daemon=True).start()
+                exporter.start()
             if number == 0:  # one worker follows the ledger; the others read its files
                 following = (lambda: service.config, log)
                 threading.Thread(target=follow, args=following, daemon=True).start()
-            asyncio.run(_work(listener, service, session, reload))
+            asyncio.run(_work(listener, service, front_end, reload))
 
         if config.server.workers == 1:
             work(0)
@@ -74,7 +88,7 @@ def serve(name: str, load_config: Callable[[], Config], session: type[Session]) 
 
 
 async def _work(
-    listener: socket.socket, service: Service, session: type[Session], reload: Callable[[], bool]
+    listener: socket.socket, service: Service, front_end: FrontEnd, reload: Callable[[], bool]
 ) -> None:
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(_log_loop_error)
@@ -86,12 +100,7 @@ async def _work(
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
 
     # asyncio accepts `backlog` clients at a time; one at a time spreads them over the workers.
-    server = await asyncio.start_server(
-        lambda *streams: session(service, *streams).run(),
-        sock=listener,
-        backlog=1,
-        limit=CHUNK_BYTES,
-    )
+    server = await loop.create_server(front_end.connection, sock=listener, backlog=1)
     listener.listen(socket.SOMAXCONN)
     await stopping.wait()
     server.close()
@@ -100,6 +109,19 @@ async def _work(
     await service.scan_log.flush()
     await service.outgoing.flush()
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # closing the loop removes the handlers
+
+
+def _prepare(config: Config) -> Engine:
+    """Check what the first message would need, and load the models."""
+    try:
+        tempfile.TemporaryFile(dir=config.server.spool_folder).close()
+    except OSError as error:
+        folder = config.server.spool_folder or "the temporary folder"
+        raise ConfigError(f"`spool_folder`: cannot write in {folder}: {error.strerror}") from error
+    engine = Engine(config)
+    engine.load()
+    read_message(b"Content-Type: text/html\n\n<p>")  # or each worker stalls for its imports
+    return engine
 
 
 def _raise_file_limit() -> None:

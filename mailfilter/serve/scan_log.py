@@ -5,7 +5,7 @@ Only the log line is written before the client has its answer. Nothing here rais
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -30,12 +30,19 @@ class Passage(NamedTuple):
 
     front_end: str
     started: float  # when it had arrived whole, on the monotonic clock
-    route: Mapping[str, object]  # how the log line begins
+    route: dict[str, object]  # how the log line begins
     envelope: Envelope = NO_ENVELOPE
     queue_id: str | None = None
     action: str | None = None  # what became of it, if not what was decided
     is_probe: bool = False  # a test, which only the log shows
     refusals: Sequence[tuple[str, str]] = ()  # recipients that the next hop turned away, and how
+
+
+def addresses(envelope: Envelope) -> dict[str, object]:
+    return {
+        "from": f"<{envelope.mail_from}>",
+        "to": ",".join([f"<{recipient}>" for recipient in envelope.recipients]),
+    }
 
 
 class ScanLog:
@@ -62,11 +69,7 @@ class ScanLog:
         elif isinstance(outcome, Unscanned):
             result |= {"verdict": "unscanned", "cause": outcome.cause}
         event = "probe" if passage.is_probe else "message"
-        route, envelope = dict(passage.route), passage.envelope
-        if "id" in route:  # spamd sees no queue, and seldom an envelope
-            route["from"] = f"<{envelope.mail_from}>"
-            route["to"] = ",".join([f"<{recipient}>" for recipient in envelope.recipients])
-        log(event, **route, **about, **result, ms=f"{seconds * 1000:.1f}")
+        log(event, **passage.route, **about, **result, ms=f"{seconds * 1000:.1f}")
         if scan is None or passage.is_probe:
             return
         self._metrics.count_message(str(result["verdict"]), seconds)

@@ -5,20 +5,17 @@ other client.
 """
 
 import asyncio
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Protocol, TypeVar
 
 from mailfilter.checks.senders import listing_the_sender
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine, Runner, Scan
 from mailfilter.envelope import Envelope
-from mailfilter.errors import ConfigError
 from mailfilter.featurize.documents import WouldWait, may_wait
-from mailfilter.featurize.message import read_message
 from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.quarantine.store import is_local
 from mailfilter.serve.copies import Scans, never_held
@@ -39,51 +36,42 @@ _SMALL_MESSAGE_THREADS = 4
 _LARGE_MESSAGE_THREADS = 2  # each may keep a whole mapped message resident
 
 
+class Connection(Protocol):
+    def wind_down(self) -> None:
+        """Finish the message in hand, if there is one, and then close."""
+
+    def abort(self) -> None:
+        """Close now, promising nothing."""
+
+
 class Service:
-    """One for each worker. `configure` must come before the first client."""
+    """One for each worker. `config` and `engine` are replaced on reload."""
 
-    config: Config
-    engine: Engine
-    setup: Any  # what the front end made of the settings
-
-    def __init__(self, workers: int) -> None:
-        self.metrics = Metrics(workers, lambda: self.engine.trained_at())
+    def __init__(self, config: Config, engine: Engine) -> None:
+        self.config = config
+        self.engine = engine
+        self.metrics = Metrics(config.server.workers, lambda: self.engine.trained_at())
         self.outgoing = OutgoingGuard(self.metrics)
         self.draining = False
-        self._sessions: dict[asyncio.Task[object], Callable[[], None]] = {}
+        self._connections: set[Connection] = set()
+        self._drained = asyncio.Event()
         self._cautious_until = 0.0
         # Threads start at the first scan, which is after the fork.
         self._small_scans = ThreadPoolExecutor(_SMALL_MESSAGE_THREADS)
         self._large_scans = ThreadPoolExecutor(_LARGE_MESSAGE_THREADS)
         self.scan_log = ScanLog(lambda: self.config, self.metrics, self._large_scans)
 
-    def configure(self, config: Config, setup: object, *, signs: bool) -> None:
-        """Loads what the first message would need. If that raises, nothing has changed."""
-        try:
-            tempfile.TemporaryFile(dir=config.server.spool_folder).close()
-        except OSError as error:
-            folder = config.server.spool_folder or "the temporary folder"
-            raise ConfigError(
-                f"`spool_folder`: cannot write in {folder}: {error.strerror}"
-            ) from error
-        engine = Engine(config)
-        engine.load()
-        read_message(b"Content-Type: text/html\n\n<p>")  # or each worker stalls for its imports
-        if signs:
-            self.outgoing.configure(config)
-        self.config, self.engine, self.setup = config, engine, setup
-
-    def admit(self, wind_down: Callable[[], None]) -> bool:
-        """Counts this task as a client until it ends. False if it must come back later.
-
-        In a drain, `wind_down` tells it to finish the message in hand, if any, and then close.
-        """
-        task, most = asyncio.current_task(), self.config.server.max_connections
-        if not task or self.draining or len(self._sessions) >= most:
+    def admit(self, connection: Connection) -> bool:
+        """False if the client must be told to come back later. Otherwise `release` it once."""
+        if self.draining or len(self._connections) >= self.config.server.max_connections:
             return False
-        self._sessions[task] = wind_down
-        task.add_done_callback(self._sessions.pop)
+        self._connections.add(connection)
         return True
+
+    def release(self, connection: Connection) -> None:
+        self._connections.discard(connection)
+        if self.draining and not self._connections:
+            self._drained.set()
 
     def spool(self) -> Spool:
         return Spool(self.config.server.max_message_bytes, self.config.server.spool_folder)
@@ -146,10 +134,13 @@ class Service:
 
     async def drain(self) -> None:
         self.draining = True
-        for wind_down in self._sessions.values():
-            wind_down()
-        if self._sessions:
-            await asyncio.wait(self._sessions, timeout=self.config.server.drain_seconds)
-        if late := [task for task in self._sessions if task.cancel()]:
-            log("out of time to drain", connections=len(late))
-            await asyncio.wait(late)
+        if not self._connections:
+            return
+        for connection in list(self._connections):
+            connection.wind_down()
+        try:
+            await asyncio.wait_for(self._drained.wait(), self.config.server.drain_seconds)
+        except TimeoutError:
+            log("out of time to drain", connections=len(self._connections))
+            for connection in list(self._connections):
+                connection.abort()

@@ -5,18 +5,16 @@ Afterwards, `too_large` and `error` (a full disk, say) tell whether the content 
 """
 
 import contextlib
-import itertools
 import mmap
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any, Self, TypeVar
 
-from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
+from mailfilter.featurize.mime.fields import Bytes
 
 CHUNK_BYTES = 64 * 1024
 MEMORY_BYTES = 128 * 1024
-MAX_HEADER_BYTES = 1 << 20  # the header is rewritten in memory
 _LONG_SLICE_BYTES = 1 << 20
 _T = TypeVar("_T")
 
@@ -43,13 +41,6 @@ def releasing(raw: Bytes, step: Callable[[], _T]) -> _T:
             raw.release()
 
 
-def rewritable_header(raw: Bytes) -> bytes | None:
-    """None if it is too large."""
-    top = raw[: MAX_HEADER_BYTES + len(b"\r\n")]
-    end = header_end(top, header_start(top))
-    return top[:end] if end <= MAX_HEADER_BYTES else None
-
-
 class Spool:
     def __init__(self, max_bytes: int, folder: str | None = None) -> None:
         self.size = 0
@@ -58,7 +49,6 @@ class Spool:
         self._folder = folder
         self._memory: bytes | bytearray = bytearray()
         self._file: IO[bytes] | None = None
-        self._head: Spool | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -105,21 +95,8 @@ class Spool:
             self._check_whole()  # after reading, since another thread may close the spool
             yield chunk
 
-    def spliced(self, head: bytes, offset: int) -> Iterable[bytes]:
-        """`head`, then the message from `offset` on. Raises OSError if the disk is full."""
-        if len(head) + self.size <= MEMORY_BYTES:
-            return [head + self.content()[offset:]]
-        if self._head:
-            self._head.close()
-        self._head = Spool(len(head), self._folder)  # a large header, too, waits on disk
-        self._head.write(head)
-        self._head._check_whole()
-        return itertools.chain(self._head.chunks(), self.chunks(offset))
-
     def close(self) -> None:
         self._memory = b""
-        if self._head:
-            self._head.close()
         if self._file:
             with contextlib.suppress(OSError):  # flushing fails again on a full disk
                 self._file.close()

@@ -69,7 +69,7 @@ class Site:
         """A command in this process. Returns what it printed."""
         arguments = build_parser(words[0]).parse_args([*words, "--config", str(self.file)])
         with contextlib.redirect_stdout(io.StringIO()) as output:
-            assert not arguments.run(arguments)
+            assert arguments.run(arguments) == 0
         return output.getvalue()
 
     def held(self, *flags):

@@ -3,7 +3,7 @@
 import argparse
 
 from mailfilter.cli.server_options import add_server_options, server_config
-from mailfilter.serve.milter.session import MilterSession
+from mailfilter.serve.milter.session import Milter
 from mailfilter.serve.scaffold import serve
 
 
@@ -11,5 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_server_options(parser, "milter")
 
 
-def run(arguments: argparse.Namespace) -> None:
-    serve("milter", lambda: server_config(arguments, "milter"), MilterSession)
+def run(arguments: argparse.Namespace) -> int:
+    settings = server_config(arguments, "milter").milter
+
+    serve(settings.listen, lambda: server_config(arguments, "milter"), Milter)
+    return 0

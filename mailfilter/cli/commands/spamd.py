@@ -4,7 +4,7 @@ import argparse
 
 from mailfilter.cli.server_options import add_server_options, server_config
 from mailfilter.serve.scaffold import serve
-from mailfilter.serve.spamd.session import SpamdSession
+from mailfilter.serve.spamd.session import Spamd
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,5 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     allow_tell.nargs, allow_tell.const = "?", "user"
 
 
-def run(arguments: argparse.Namespace) -> None:
-    serve("spamd", lambda: server_config(arguments, "spamd"), SpamdSession)
+def run(arguments: argparse.Namespace) -> int:
+    settings = server_config(arguments, "spamd").spamd
+
+    serve(settings.listen, lambda: server_config(arguments, "spamd"), Spamd)
+    return 0

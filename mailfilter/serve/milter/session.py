@@ -4,6 +4,7 @@ A message that cannot be scored or kept is accepted, marked unscanned. If the co
 itself fails, we hang up, and the mail server does what it is set to do without its milter.
 """
 
+import asyncio
 import socket
 import time
 from collections.abc import Sequence
@@ -24,13 +25,30 @@ from mailfilter.serve.milter.message import Incoming
 from mailfilter.serve.milter.wire import CONTINUE, Command, Option, ProtocolError
 from mailfilter.serve.outgoing import Deferred
 from mailfilter.serve.proxy.trace import received_line
-from mailfilter.serve.scan_log import Passage
+from mailfilter.serve.scan_log import Passage, addresses
+from mailfilter.serve.service import Service
 from mailfilter.serve.session import Session
 from mailfilter.serve.spool import Spool
 
 _TOO_MANY_FORGED = "552 5.3.4 The message has too many X-Spam fields"
 _REFUSED_AS_SPAM = "550 5.7.1 Refused as spam"
 _MAX_TEXT_BYTES = 1024  # of an address or a queue id
+
+
+class Milter:
+    _clients: Clients
+
+    def __init__(self, service: Service, address: Address) -> None:
+        self._service = service
+        self._address = address
+
+    def configure(self, config: Config) -> None:
+        clients = Clients(config.milter.accept_clients, self._address)
+        self._service.outgoing.configure(config)
+        self._clients = clients
+
+    def connection(self) -> asyncio.BaseProtocol:
+        return MilterSession(self._service, self._clients).protocol()
 
 
 class MilterSession(Session):
@@ -41,10 +59,6 @@ class MilterSession(Session):
     _login: str | None = None
     _queue_id: str | None = None
     _is_probe = _may_remove = False
-
-    @staticmethod
-    def prepare(config: Config, address: Address) -> Clients:
-        return Clients(config.milter.accept_clients, address)
 
     async def converse(self) -> None:
         decoder = wire.Decoder()
@@ -118,27 +132,27 @@ class MilterSession(Session):
         ip = self._origin if parse_ip(self._origin or "") else None
         envelope = Envelope(ip, self._helo, message.sender, tuple(message.recipients), self._login)
 
-        def record(scan: Scan | None, to: Envelope, fate: str | None, **result: object) -> None:
+        def record(
+            scan: Scan | None, to: Sequence[str], fate: str | None, **result: object
+        ) -> None:
+            own = msgspec.structs.replace(envelope, recipients=tuple(to))
             route = {"id": self._queue_id, "client": self.client, "origin": self._origin}
-            passage = Passage("milter", started, route, to, self._queue_id, fate, self._is_probe)
+            about = route | addresses(own), own, self._queue_id, fate
+            passage = Passage("milter", started, *about, is_probe=self._is_probe)
             self.service.scan_log.record(scan, passage, size=message.copy.size, **result)
 
         if message.has_too_many_forged:
-            record(None, envelope, None, reply=_TOO_MANY_FORGED)
+            record(None, message.recipients, None, reply=_TOO_MANY_FORGED)
             return wire.refuse(_TOO_MANY_FORGED)
         scans = (await self._scan(message.copy, envelope)).with_one_reply()
         places, removals = list(range(len(message.recipients))), b""
-        if scans.to_hold and self._may_hold(message, scans):
-            scan, to = scans.mildest(scans.to_hold), _only_to(envelope, scans.to_hold)
-            # The mail server hides its own Received line from us. Without one, released mail would
-            # begin with whatever lines its sender made up.
-            received = received_line(to, socket.gethostname(), "ESMTP", self._queue_id or "unknown")
+        if held := await self._hold(message, scans):
             recipients = [message.recipients[place] for place in scans.to_hold]
-            if held := await hold(scan, message.copy.content(), received, recipients):
-                record(scan, to, "quarantine", held=held)
-                if not (places := sorted({*places} - {*scans.to_hold})):
-                    return wire.DISCARD
-                removals = b"".join(map(wire.remove_recipient, recipients))
+            record(scans.mildest(scans.to_hold), recipients, "quarantine", held=held)
+            places = sorted({*places} - {*scans.to_hold})
+            if not places:
+                return wire.DISCARD
+            removals = b"".join(map(wire.remove_recipient, recipients))
         scan = scans.together(places)
         refusal = _REFUSED_AS_SPAM if scan.action.name == "reject" else None
         fate, signatures, guard = None, [], self.service.outgoing
@@ -149,7 +163,7 @@ class MilterSession(Session):
                 signatures = await guard.sign(outgoing, scan, message.copy)
             except Deferred as deferred:
                 fate, refusal = "defer", f"451 {deferred}"
-        record(scan, _only_to(envelope, places), fate, reply=refusal)
+        record(scan, [message.recipients[place] for place in places], fate, reply=refusal)
         if refusal:
             return wire.refuse(refusal)
         return removals + message.changes(scan.outcome, scan.action, signatures) + CONTINUE
@@ -163,10 +177,24 @@ class MilterSession(Session):
             failed = self._engine.unscanned(describe(error))
         return Scans(failed, [failed] * len(envelope.recipients))
 
-    def _may_hold(self, message: Incoming, scans: Scans) -> bool:
+    async def _hold(self, message: Incoming, scans: Scans) -> str | None:
         """Discarding the message would lose it for any recipient whom we did not keep."""
-        may_discard = not (self._is_probe or message.has_unkept_recipients)
-        return may_discard and (self._may_remove or len(scans.to_hold) == len(scans.each))
+        places, may_discard = scans.to_hold, not (self._is_probe or message.has_unkept_recipients)
+        if not (places and may_discard and (self._may_remove or len(places) == len(scans.each))):
+            return None
+        recipients = [message.recipients[place] for place in places]
+        # The mail server hides its own Received line from us. Without one, released mail would
+        # begin with whatever lines its sender made up.
+        received = received_line(
+            helo=self._helo or "unknown",
+            client=str(parse_ip(self._origin or "") or "127.0.0.1"),
+            hostname=socket.gethostname(),
+            protocol="ESMTP",
+            identifier=self._queue_id or "unknown",
+            sender=message.sender,
+            recipients=recipients,
+        )
+        return await hold(scans.mildest(places), message.copy.content(), received, recipients)
 
     def _current(self, command: Command) -> Incoming:
         if self._message is None:
@@ -187,10 +215,6 @@ class MilterSession(Session):
             self._message.copy.close()
         self._message = self._queue_id = self._login = None
         self.in_message = self._is_probe = False
-
-
-def _only_to(envelope: Envelope, places: Sequence[int]) -> Envelope:
-    return msgspec.structs.replace(envelope, recipients=[envelope.recipients[n] for n in places])
 
 
 def _text(data: bytes | None) -> str | None:

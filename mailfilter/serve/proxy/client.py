@@ -19,7 +19,8 @@ from urllib.parse import urlsplit
 
 from mailfilter.config.servers import ProxySettings
 from mailfilter.errors import ConfigError, describe
-from mailfilter.serve.proxy.commands import Extensions, HopError, Reply
+from mailfilter.serve.proxy.commands import Reply
+from mailfilter.serve.proxy.hop import Extensions, HopError
 
 # Our own greeting ends with this, so a relay that leads back to us shows under any host name.
 IDENTITY = f"mailfilter {secrets.token_hex(4)}"
@@ -43,7 +44,8 @@ class SmtpClient(asyncio.Protocol):
         self._unread = bytearray()
         self._failure: str | None = None
         self._writable = True
-        self._changed = asyncio.Event()
+        self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def in_step(self) -> bool:
@@ -90,6 +92,14 @@ class SmtpClient(asyncio.Protocol):
         )
         self._transport = cast(asyncio.Transport, secured)
 
+    def park(self, seconds: float) -> None:
+        """Quit unless `unpark` comes within this time."""
+        self._timer = asyncio.get_running_loop().call_later(seconds, self.quit)
+
+    def unpark(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
     def quit(self) -> None:
         if self.in_step:
             self._transport.write(b"QUIT\r\n")
@@ -99,7 +109,7 @@ class SmtpClient(asyncio.Protocol):
         if self._failure is None:
             self._failure = cause
             self._transport.abort()
-            self._changed.set()
+            self._wake()
 
     def fail(self, cause: str) -> NoReturn:
         self.abort(cause)
@@ -114,29 +124,33 @@ class SmtpClient(asyncio.Protocol):
         if len(self._unread) > _MAX_UNREAD_BYTES:
             self._unread.clear()
             self.abort("sent an endless reply")
-        self._changed.set()
+        self._wake()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._failure = self._failure or "hung up"
-        self._changed.set()
+        self._wake()
 
     def pause_writing(self) -> None:
         self._writable = False
 
     def resume_writing(self) -> None:
         self._writable = True
-        self._changed.set()
+        self._wake()
 
     async def _wait(self) -> None:
         if self._failure:
             self.fail(self._failure)
-        self._changed.clear()
+        self._waiter = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(self.timeout):
-                await self._changed.wait()
+                await self._waiter
         except TimeoutError:
             self.was_silent = True
             self.fail(f"was silent for {self.timeout:g} s")
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
 
 class Dialer:
@@ -151,16 +165,10 @@ class Dialer:
             raise ConfigError("`relay_tls` needs a host name to verify, not a Unix socket")
 
     async def connect(self) -> SmtpClient:
-        loop = asyncio.get_running_loop()
         seconds = min(self._settings.relay_seconds, _MAX_SETUP_SECONDS)
         try:
             async with asyncio.timeout(seconds):
-                client = SmtpClient(self._settings.relay_seconds)
-                if self._port is None:
-                    await loop.create_unix_connection(lambda: client, self._host)
-                else:
-                    tls = self._tls if self._settings.relay_tls == "implicit" else None
-                    await loop.create_connection(lambda: client, self._host, self._port, ssl=tls)
+                client = await self._open()
                 try:
                     await self._set_up(client)
                 except BaseException:
@@ -173,6 +181,17 @@ class Dialer:
         except (OSError, UnicodeError) as error:
             raise HopError(describe(error)) from error
         return client
+
+    async def _open(self) -> SmtpClient:
+        loop = asyncio.get_running_loop()
+
+        def make_client() -> SmtpClient:
+            return SmtpClient(self._settings.relay_seconds)
+
+        if self._port is None:
+            return (await loop.create_unix_connection(make_client, self._host))[1]
+        tls = self._tls if self._settings.relay_tls == "implicit" else None
+        return (await loop.create_connection(make_client, self._host, self._port, ssl=tls))[1]
 
     async def _set_up(self, client: SmtpClient) -> None:
         greeting = _expect(220, await client.reply(), "the connection")

@@ -7,9 +7,6 @@ Refusal. No control character gets through, so a client cannot add a command of 
 import re
 from typing import NamedTuple
 
-Extensions = dict[str, str]  # upper-case EHLO keyword: its arguments
-# Those that we can offer a client only if the next hop offers them to us.
-END_TO_END: Extensions = dict.fromkeys(("8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES"), "")
 XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 _MAX_XFORWARD_LENGTH = 3 * 255  # Postfix allows 255 characters, and xtext takes up to 3 for each
 
@@ -58,10 +55,6 @@ class Refusal(Exception):
         self.reply = Reply(code, text)
 
 
-class HopError(Exception):
-    """The next hop failed, other than by refusing. It is temporary, and its text is for the log."""
-
-
 class Path(NamedTuple):
     """`address` has no angle brackets, and is empty for the null sender."""
 
@@ -81,9 +74,9 @@ class Path(NamedTuple):
         return " ".join(words)
 
 
-def parse_path(keyword: str, argument: str) -> Path:
+def parse_path(keyword: str, argument: str | None) -> Path:
     """Read `FROM:<address> PARAMETER...`, or the same with the keyword TO."""
-    given, _, rest = (argument).partition(":")
+    given, _, rest = (argument or "").partition(":")
     match = _PATH.fullmatch(rest)
     if given.upper() != keyword or not match or _CONTROL.search(rest):
         raise Refusal(501, f"5.5.4 Expected {keyword}:<address>")
@@ -99,9 +92,9 @@ def parse_path(keyword: str, argument: str) -> Path:
     return Path(address, parameters)
 
 
-def parse_xforward(argument: str) -> dict[str, str]:
+def parse_xforward(argument: str | None) -> dict[str, str]:
     """Values stay in xtext, and `[UNAVAILABLE]` stays as it is, ready to be passed on."""
-    attributes = _parse_parameters(argument)
+    attributes = _parse_parameters(argument or "")
     if not attributes or not all(
         name in XFORWARD_NAMES and 0 < len(value) <= _MAX_XFORWARD_LENGTH
         for name, value in attributes.items()

@@ -1,126 +1,196 @@
-"""The server's side of SMTP: commands in, replies out. It knows nothing of the next hop.
+"""aiosmtpd's SMTP server, made safe to relay through. It knows nothing of the next hop.
 
-Lines and messages are read in bounded chunks. An error of our own is a 451, and the connection
-goes on. Whatever the client pipelined is answered even after it has closed its side.
+aiosmtpd keeps the command loop, STARTTLS and the simple commands. This changes how it waits and
+fails: an exception is a 451; only a client's silence counts as idle time; DATA is read in
+bounded chunks; and neither a half-close nor a lost client interrupts a delivery.
 """
 
 import asyncio
+import collections
+import contextlib
+import logging
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from typing import cast
+
+from aiosmtpd.smtp import TLSSetupException, syntax
 
 from mailfilter.errors import describe
 from mailfilter.serve.log import log
+from mailfilter.serve.proxy.adapter import AdaptedSmtp, Command
 from mailfilter.serve.proxy.commands import Refusal, Reply
 from mailfilter.serve.proxy.framing import DataDecoder
-from mailfilter.serve.session import Session
-from mailfilter.serve.spool import Spool
+from mailfilter.serve.service import Service
+from mailfilter.serve.spool import CHUNK_BYTES, Spool
 
 LOCAL_ERROR = Reply(451, "4.3.0 Local error; try again later")
+SHUTTING_DOWN = Reply(421, "4.3.2 Shutting down; try again later")
 _MAX_COMMAND_BYTES = 4096  # DSN, AUTH and SMTPUTF8 each add to RFC 5321's 512
-_MAX_UNKNOWN_COMMANDS = 4
-_COMMANDS_A_TURN = 32
-_FIXED_REPLIES = {
-    "NOOP": Reply(250, "2.0.0 OK"),
-    "VRFY": Reply(252, "2.0.0 Try RCPT"),
-    "HELP": Reply(250, "2.0.0 See RFC 5321"),
-}
-
-Command = Callable[[str], Awaitable[Reply | None]]  # from its argument to its reply
+_LAST_WORD_SECONDS = 1.0  # in a drain, time for a client between messages to say QUIT
+_REPLIES_A_TURN = 32
 
 
-class Goodbye(Refusal):
-    """Ends the connection with this reply."""
+# aiosmtpd would log clients' words unescaped, and formats several lines for each command.
+logging.getLogger("mail.log").disabled = True
 
 
-class Conversation(Session):
-    _in_data = False
+class Conversation(AdaptedSmtp):
+    line_length_limit = CHUNK_BYTES  # sizes the read buffer; lines of a message have no limit
+    command_size_limit = _MAX_COMMAND_BYTES
+    command_size_limits = collections.defaultdict(lambda: _MAX_COMMAND_BYTES)  # noqa: RUF012
 
-    def end_transaction(self) -> None:
+    def __init__(
+        self, service: Service, hostname: str, ident: str, tls: ssl.SSLContext | None
+    ) -> None:
+        super().__init__(
+            None,
+            enable_SMTPUTF8=True,
+            hostname=hostname,
+            ident=ident,
+            tls_context=tls,
+            loop=asyncio.get_running_loop(),
+        )
+        self.service = service
+        self._idle_timer: asyncio.TimerHandle | None = None
+        self._socket: asyncio.Transport | None = None  # the plain transport, also after STARTTLS
+        self._shielded = False
+        self._lost = False
+        self._replies = 0
+        self.commands.update({verb: self._guarded(run) for verb, run in self.commands.items()})
+
+    @property
+    def in_transaction(self) -> bool:
         raise NotImplementedError
 
-    async def obey(self, greeting: Reply, commands: dict[str, Command]) -> None:
-        """Until the connection ends. `commands` are by verb."""
-        self._unread, self._unknown, number = bytearray(), 0, 0
-        try:
-            await self.answer(greeting)
-            while True:
-                if reply := await self._reply_to(await self._line(), commands):
-                    await self.answer(reply)
-                if (number := number + 1) % _COMMANDS_A_TURN == 0:
-                    await asyncio.sleep(0)  # a flood of pipelined commands would never yield
-        except Goodbye as goodbye:
-            self.write(f"{goodbye.reply}\r\n".encode())
-        except (TimeoutError, asyncio.CancelledError):
-            why = b"4.3.2 Shutting down" if self.service.draining else b"4.4.2 Idle for too long"
-            self.write(b"421 %b; try again later\r\n" % why)
-        finally:
-            self.end_transaction()
-
-    async def turn_away(self, *, for_good: bool) -> None:
-        await self.answer(Reply(421, "4.3.2 Too many connections; try again later"))
-
     async def answer(self, *replies: Reply) -> None:
-        await self.send("".join([f"{reply}\r\n" for reply in replies]).encode())
+        await self.push("\r\n".join(map(str, replies)))
 
     async def receive(self, message: Spool, on_progress: Callable[[], Awaitable[None]]) -> None:
         """Read one DATA section into `message`."""
-        decoder, self._in_data = DataDecoder(), True
-        message.write(decoder.feed(bytes(self._unread)))
+        decoder = DataDecoder()
         while decoder.rest is None:
-            message.write(decoder.feed(await self._more()))
+            self.await_client()
+            chunk = await self.reader.read(CHUNK_BYTES)
+            if not chunk:
+                raise EOFError
+            self._stop_idle_timer()
+            message.write(decoder.feed(chunk))
             await on_progress()
-        self._in_data = False
-        self._unread[:] = decoder.rest
+        # Pipelined commands go back to the command loop.
+        self.unread[:0] = decoder.rest
 
-    async def secure(self, context: ssl.SSLContext) -> None:
-        self._unread.clear()  # RFC 3207 4.2
-        await self.answer(Reply(220, "2.0.0 Ready to start TLS"))
+    @contextlib.contextmanager
+    def shielded(self) -> Iterator[None]:
+        """Carry on if the client goes, so that a delivery ends in a known, logged state."""
+        self._shielded = True
         try:
-            await self.start_tls(context)
-        except OSError as error:
-            log("TLS handshake failed", client=self.client, cause=describe(error))
-            raise ConnectionAbortedError from error
+            yield
+        finally:
+            self._shielded = False
+            if self._lost:
+                self.connection_lost(None)
 
-    async def _reply_to(self, line: bytes, commands: dict[str, Command]) -> Reply | None:
-        if len(line) > _MAX_COMMAND_BYTES:
-            return Reply(500, "5.5.2 The command is too long")
-        word, _, argument = line.partition(b" ")
-        if (verb := word.upper().decode("latin-1")) == "QUIT":
-            raise Goodbye(221, "2.0.0 Bye")
-        if verb in _FIXED_REPLIES:
-            return _FIXED_REPLIES[verb]
-        if verb not in commands:
-            self._unknown += 1
-            if self._unknown > _MAX_UNKNOWN_COMMANDS:
-                raise Goodbye(421, "4.7.0 Too many unknown commands")
-            return Reply(500, "5.5.1 Unknown command")
-        try:
-            return await commands[verb](argument.strip().decode(errors="surrogateescape"))
-        except (
-            Goodbye,
-            TimeoutError,
-            ConnectionError,
-            ssl.SSLError,
-        ):  # the next hop's are HopError
-            raise
-        except Refusal as refusal:
-            return refusal.reply
-        except Exception as error:
-            log("internal error", client=self.client, cause=describe(error))
-            if self._in_data:  # the rest of the message must not be read as commands
-                raise Goodbye(421, LOCAL_ERROR.text) from error
-            self.end_transaction()
-            return LOCAL_ERROR
+    def hang_up(self, reply: Reply | None = None) -> None:
+        in_handshake = self.has_begun_tls and self.session and not self.session.ssl
+        if reply and self._is_open() and not in_handshake:
+            cast(asyncio.Transport, self.transport).write(f"{reply}\r\n".encode())
+        if self.command_loop:
+            self.command_loop.cancel()
 
-    async def _line(self) -> bytes:
-        while (end := self._unread.find(b"\n")) < 0:
-            del self._unread[2 * _MAX_COMMAND_BYTES :]  # what is left is still too long
-            self._unread += await self._more()
-        line = bytes(self._unread[:end]).removesuffix(b"\r")
-        del self._unread[: end + 1]
-        return line
+    def wind_down(self) -> None:
+        if not self.in_transaction:
+            self.await_client()
 
-    async def _more(self) -> bytes:
-        if not (data := await self.read()):
-            raise ConnectionResetError
-        return data
+    def abort(self) -> None:
+        self.hang_up(SHUTTING_DOWN)
+
+    async def push(self, status: str | bytes) -> None:
+        if not self._is_open():
+            raise asyncio.CancelledError  # as aiosmtpd's connection_lost is about to do
+        self.await_client()  # a client that does not read its reply is idle too
+        self.writer.write((status.encode() if isinstance(status, str) else status) + b"\r\n")
+        await self.writer.drain()
+        self._replies += 1
+        if self._replies % _REPLIES_A_TURN == 0:
+            await asyncio.sleep(0)  # a flood of pipelined commands would never yield
+
+    @syntax("STARTTLS", when="tls_context")
+    async def smtp_STARTTLS(self, arg: str) -> None:
+        if self.has_begun_tls:
+            raise Refusal(503, "5.5.1 TLS is already on")
+        await super().smtp_STARTTLS(arg)
+
+    async def handle_exception(self, error: Exception) -> str:
+        if isinstance(error, TLSSetupException):
+            log("TLS handshake failed", cause=describe(error.__cause__ or error))
+        elif isinstance(error, EOFError | ConnectionError | ssl.SSLError) or not self._is_open():
+            if self.transport:
+                self.transport.close()
+        else:
+            log("internal error", cause=describe(error))
+            # It may have come during DATA, whose rest must not be read as commands.
+            self.hang_up(Reply(421, "4.3.0 Local error; try again later"))
+        return str(LOCAL_ERROR)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)  # called a second time after STARTTLS
+        if self._socket is None:
+            self._socket = cast(asyncio.Transport, transport)
+            assert self.command_loop
+            self.command_loop.add_done_callback(self._finished)
+            if not self.service.admit(self):
+                log("connection refused", cause="draining, or at `max_connections`")
+                self.hang_up(Reply(421, "4.3.2 Too many connections; try again later"))
+
+    def eof_received(self) -> bool:
+        # aiosmtpd would cancel us here, but the client may be waiting for its answers.
+        self.reader.feed_eof()
+        return not self.has_begun_tls
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._lost = True
+        if not self._shielded:
+            asyncio.StreamReaderProtocol.connection_lost(self, None)
+            self.hang_up()
+
+    def _is_open(self) -> bool:
+        return not (self._lost or self._socket is None or self._socket.is_closing())
+
+    def _guarded(self, method: Command) -> Command:
+        async def command(argument: str | None) -> None:
+            self._stop_idle_timer()  # waiting for the next hop is not the client's idleness
+            try:
+                await method(argument)
+            except Refusal as refusal:
+                await self.answer(refusal.reply)
+
+        command.__dict__.update(method.__dict__)  # HELP reads its text from here
+        return command
+
+    def await_client(self) -> None:
+        seconds = self.service.config.server.idle_seconds
+        if self.service.draining and not self.in_transaction:
+            seconds = _LAST_WORD_SECONDS
+        self._stop_idle_timer()
+        self._idle_timer = self.loop.call_later(seconds, self._idled)
+
+    def _stop_idle_timer(self) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
+
+    def _idled(self) -> None:
+        idle = Reply(421, "4.4.2 Idle for too long")
+        self.hang_up(SHUTTING_DOWN if self.service.draining else idle)
+
+    def _finished(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled() and (error := task.exception()) and not isinstance(error, OSError):
+            log("internal error", cause=describe(error))
+        self.end_transaction()
+        self._stop_idle_timer()
+        self.service.release(self)
+        assert self.transport and self._socket
+        self.transport.close()
+        self._socket.abort()  # waits neither for a client that does not read nor for TLS's goodbye
+        # These refer back to us, and would keep the read buffer until the next collection.
+        self.commands.clear()
+        self.unread.clear()

@@ -5,10 +5,11 @@ reply is 2xx only if the next hop's was, or if the copy is safely held in quaran
 """
 
 import contextlib
+import itertools
 import re
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -16,20 +17,21 @@ import msgspec
 from mailfilter.engine import Engine, Scan
 from mailfilter.envelope import Envelope, login_in_trace
 from mailfilter.errors import describe
+from mailfilter.featurize.mime.fields import header_end, header_start
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.serve.copies import hold
 from mailfilter.serve.outgoing import Deferred, Outgoing
-from mailfilter.serve.proxy.commands import HopError, Path, Refusal, Reply, xforward_value
+from mailfilter.serve.proxy.commands import Path, Refusal, Reply, xforward_value
 from mailfilter.serve.proxy.conversation import LOCAL_ERROR
-from mailfilter.serve.proxy.maildir import Maildir
-from mailfilter.serve.proxy.relay import Relay, Transaction
+from mailfilter.serve.proxy.hop import HopError, NextHop, Transaction
 from mailfilter.serve.proxy.trace import count_hops, received_line, stamp
-from mailfilter.serve.scan_log import Passage
+from mailfilter.serve.scan_log import Passage, addresses
 from mailfilter.serve.service import Service
-from mailfilter.serve.spool import Spool, rewritable_header
+from mailfilter.serve.spool import Spool
 from mailfilter.verdict import Unscanned, Verdict, rounded_down
 
 MAX_HOPS = 50  # as in Postfix
+MAX_HEADER_BYTES = 1 << 20  # the header is rewritten in memory
 HOP_FAILED = Reply(451, "4.4.0 The next hop is unavailable; try again later")
 TOO_LARGE = Reply(552, "5.3.4 The message is too large")
 _NO_ROOM = Reply(452, "4.3.1 Out of storage; try again later")
@@ -51,8 +53,8 @@ class _Copy:
 class Delivery:
     service: Service
     engine: Engine
-    next_hop: Relay | Maildir
-    hop: Transaction | Maildir
+    next_hop: NextHop
+    hop: Transaction
     hostname: str
     client: str
     forwarded: dict[str, str]  # the XFORWARD attributes that the next hop was given
@@ -137,18 +139,11 @@ class Delivery:
         scans = scans if self.answers_each else scans.with_one_reply()
         return [_Copy(places, scan) for places, scan in scans.copies(stands_apart)]
 
-    def _direct(self, places: Iterable[int]) -> Envelope:
-        """As our own client gave it, for these recipients."""
-        recipients = tuple([self.recipients[place].address for place in places])
-        return Envelope(self.client, self.helo, self.sender.address, recipients)
-
     def _envelope(self, message: Spool) -> Envelope:
-        """As the client before ours gave it, if XFORWARD names one."""
-        envelope = self._direct(range(len(self.recipients)))
+        sender, recipients = self.sender.address, tuple([path.address for path in self.recipients])
         if not (self.origin and parse_ip(self.origin)):
-            return envelope
-        helo = xforward_value(self.forwarded, "HELO")
-        envelope = msgspec.structs.replace(envelope, ip=self.origin, helo=helo)
+            return Envelope(self.client, self.helo, sender, recipients)
+        envelope = Envelope(self.origin, xforward_value(self.forwarded, "HELO"), sender, recipients)
         user = login_in_trace(envelope, message.content(), self.engine.config.site)
         return msgspec.structs.replace(envelope, auth_user=user)
 
@@ -161,7 +156,7 @@ class Delivery:
             raise Refusal(550, "5.7.1 Refused as spam")
         places = copy.places
         if action.holds:
-            recipients = self._direct(places).recipients
+            recipients = [self.recipients[place].address for place in places]
             if held := await hold(scan, message.content(), self._received(places), recipients):
                 copy.replies = dict.fromkeys(places, Reply(250, f"2.0.0 Quarantined as {held}"))
                 copy.action = "quarantine"
@@ -171,18 +166,25 @@ class Delivery:
         signatures = await self.service.outgoing.sign(self.outgoing, scan, message)
         trace = b"".join(b"DKIM-Signature: %b\n" % value for value in signatures)
         text, offset = stamp(message.content(), outcome, trace + self._received(places), action)
-        try:
-            chunks = message.spliced(text, offset)
-        except OSError as error:
-            raise Refusal(*_NO_ROOM) from error
-        del text  # or a large header would stay in memory while the next hop is slow
-        waiting = iter(places)
-        async for reply in self.hop.deliver(chunks, is_spam):
-            copy.replies[next(waiting)] = reply
-        copy.replies |= dict.fromkeys(waiting, reply)  # one reply can answer for all
+        with Spool(len(text), self.service.config.server.spool_folder) as head:
+            head.write(text)
+            del text  # a large header, too, waits for a slow next hop on disk
+            if head.error:
+                raise Refusal(*_NO_ROOM) from head.error
+            chunks, waiting = itertools.chain(head.chunks(), message.chunks(offset)), iter(places)
+            async for reply in self.hop.deliver(chunks, is_spam):
+                copy.replies[next(waiting)] = reply
 
     def _received(self, places: list[int]) -> bytes:
-        return received_line(self._direct(places), self.hostname, self.protocol, self.identifier)
+        return received_line(
+            helo=self.helo,
+            client=self.client,
+            hostname=self.hostname,
+            protocol=self.protocol,
+            identifier=self.identifier,
+            sender=self.sender.address,
+            recipients=[self.recipients[place].address for place in places],
+        )
 
     async def _begin_again(self, copy: _Copy) -> list[int]:
         """A transaction for this copy's recipients alone. Returns those whom it accepts."""
@@ -198,18 +200,25 @@ class Delivery:
     def _record(self, copy: _Copy, started: float, size: int) -> None:
         replies = [copy.replies.get(place, LOCAL_ERROR) for place in copy.places]
         said = "; ".join(map(str, dict.fromkeys(replies)))
-        envelope = self._direct(copy.places)
+        recipients = tuple([self.recipients[place].address for place in copy.places])
+        envelope = Envelope(self.client, self.helo, self.sender.address, recipients)
         queued = _QUEUED_AS.search(said)
         queue_id = xforward_value(self.forwarded, "IDENT") or (queued and queued[1])
         action, refusals = copy.action, []
         if copy.scan and copy.scan.action.name != "reject":
-            answers = zip(envelope.recipients, replies, strict=True)
-            refusals = [(to, str(reply)) for to, reply in answers if not reply.ok]
+            refusals = [(to, str(r)) for to, r in zip(recipients, replies, strict=True) if not r.ok]
             if len(refusals) == len(replies):
                 action = "defer" if replies[0].code < 500 else "bounce"
         route = {"id": self.identifier, "client": self.client, "origin": self.origin}
-        queue_id = queue_id or self.identifier
-        passage = Passage("proxy", started, route, envelope, queue_id, action, refusals=refusals)
+        passage = Passage(
+            "proxy",
+            started,
+            route | addresses(envelope),
+            envelope,
+            queue_id or self.identifier,
+            action,
+            refusals=refusals,
+        )
         self.service.scan_log.record(
             copy.scan, passage, size=size, reply=said, problem=copy.problem
         )
@@ -220,7 +229,9 @@ def _check(message: Spool) -> None:
         raise Refusal(*TOO_LARGE)
     if message.error:
         raise Refusal(*_NO_ROOM) from message.error
-    if (header := rewritable_header(message.content())) is None:
+    top = message.content()[: MAX_HEADER_BYTES + len(b"\r\n")]
+    end = header_end(top, header_start(top))
+    if end > MAX_HEADER_BYTES:
         raise Refusal(552, "5.3.4 The message's header is too large")
-    if count_hops(header) >= MAX_HOPS:
+    if count_hops(top[:end]) >= MAX_HOPS:
         raise Refusal(554, "5.4.6 Too many hops: the message is in a loop")

@@ -13,17 +13,16 @@ import time
 from collections.abc import AsyncIterator, Iterable
 
 from mailfilter.errors import ConfigError, describe
-from mailfilter.serve.proxy.commands import END_TO_END, Extensions, HopError, Path, Reply
+from mailfilter.serve.proxy.commands import Path, Reply
+from mailfilter.serve.proxy.hop import END_TO_END, Extensions, HopError
 
 JUNK = ".Junk"
+# We send no notices of delivery, so without DSN the client sends them itself.
+_EXTENSIONS = {name: value for name, value in END_TO_END.items() if name != "DSN"}
 
 
 class Maildir:
-    """It keeps nothing between commands, so it is its own transaction."""
-
     answers_each_recipient = has_mailboxes = False
-    # We send no notices of delivery, so without DSN the client sends them itself.
-    extensions = {name: value for name, value in END_TO_END.items() if name != "DSN"}  # noqa: RUF012
 
     def __init__(self, folder: pathlib.Path, hostname: str) -> None:
         self._folder = folder.absolute()
@@ -33,27 +32,11 @@ class Maildir:
         except OSError as error:
             raise ConfigError(f"cannot use the Maildir: {describe(error)}") from error
 
-    async def offers(self) -> Extensions:
-        return self.extensions
+    async def extensions(self) -> Extensions:
+        return _EXTENSIONS
 
-    async def begin(self, sender: Path, forwarded: dict[str, str]) -> "Maildir":
-        return self
-
-    async def add_recipient(self, recipient: Path) -> Reply:
-        return Reply(250, "2.1.5 OK")
-
-    async def keep_alive(self) -> None:
-        """A folder does not time out."""
-
-    async def deliver(self, message: Iterable[bytes], is_spam: bool) -> AsyncIterator[Reply]:
-        try:
-            name = await asyncio.to_thread(self.store, message, is_spam)
-        except OSError as error:
-            raise HopError(describe(error)) from error
-        yield Reply(250, f"2.0.0 Stored as {name}")
-
-    def close(self) -> None:
-        """There is nothing to let go of."""
+    async def begin(self, sender: Path, forwarded: dict[str, str]) -> "_Delivery":
+        return _Delivery(self)
 
     def store(self, message: Iterable[bytes], is_spam: bool) -> str:
         """Returns the file's name."""
@@ -81,6 +64,32 @@ class Maildir:
             for name in ("tmp", "new", "cur"):
                 _make_folder(folder / name)
         (self._folder / JUNK / "maildirfolder").touch(0o600)  # marks a Maildir++ subfolder
+
+
+class _Delivery:
+    extensions = _EXTENSIONS
+
+    def __init__(self, maildir: Maildir) -> None:
+        self._maildir = maildir
+        self._recipients = 0
+
+    async def add_recipient(self, recipient: Path) -> Reply:
+        self._recipients += 1
+        return Reply(250, "2.1.5 OK")
+
+    async def keep_alive(self) -> None:
+        """A folder does not time out."""
+
+    async def deliver(self, message: Iterable[bytes], is_spam: bool) -> AsyncIterator[Reply]:
+        try:
+            name = await asyncio.to_thread(self._maildir.store, message, is_spam)
+        except OSError as error:
+            raise HopError(describe(error)) from error
+        for _ in range(self._recipients):
+            yield Reply(250, f"2.0.0 Stored as {name}")
+
+    def close(self) -> None:
+        """Nothing is held between commands."""
 
 
 def _make_folder(folder: pathlib.Path) -> None:

@@ -5,13 +5,13 @@ that is left midway is closed, which is the only sure way to abandon a message.
 """
 
 import asyncio
-import contextlib
 import time
 from collections.abc import AsyncIterator, Iterable
 
 from mailfilter.serve.proxy.client import Dialer, SmtpClient
-from mailfilter.serve.proxy.commands import Extensions, HopError, Path, Refusal, Reply
+from mailfilter.serve.proxy.commands import Path, Refusal, Reply
 from mailfilter.serve.proxy.framing import encode_data
+from mailfilter.serve.proxy.hop import Extensions, HopError
 
 _PARK_SECONDS = 2.0  # a kept connection ties up one of the server's processes
 _KEEP_ALIVE_SECONDS = 30.0
@@ -19,19 +19,19 @@ _MAX_COMMAND_LENGTH = 510  # RFC 5321 4.5.3.1.4
 
 
 class Relay:
-    has_mailboxes = True  # it keeps one recipient's mail apart from another's
+    has_mailboxes = True
 
     def __init__(self, dialer: Dialer) -> None:
         self.answers_each_recipient = dialer.is_lmtp
         self._dialer = dialer
-        self._parked: dict[SmtpClient, asyncio.TimerHandle] = {}
+        self._parked: list[SmtpClient] = []
 
-    async def offers(self) -> Extensions:
+    async def extensions(self) -> Extensions:
         client = self._unpark() or await self._dialer.connect()
         self.park(client)
         return client.extensions
 
-    async def begin(self, sender: Path, forwarded: dict[str, str]) -> "Transaction":
+    async def begin(self, sender: Path, forwarded: dict[str, str]) -> "_Transaction":
         if client := self._unpark():
             try:
                 return await self._begin_on(client, sender, forwarded)
@@ -42,24 +42,23 @@ class Relay:
         return await self._begin_on(await self._dialer.connect(), sender, forwarded)
 
     def park(self, client: SmtpClient) -> None:
-        def expire() -> None:
-            del self._parked[client]
-            client.quit()
-
-        self._parked[client] = asyncio.get_running_loop().call_later(_PARK_SECONDS, expire)
+        while self._parked and not self._parked[0].in_step:
+            self._parked.pop(0).quit()
+        client.park(_PARK_SECONDS)
+        self._parked.append(client)
 
     def _unpark(self) -> SmtpClient | None:
         while self._parked:
-            client, timer = self._parked.popitem()
-            timer.cancel()
+            client = self._parked.pop()
             if client.in_step:
+                client.unpark()
                 return client
             client.quit()
         return None
 
     async def _begin_on(
         self, client: SmtpClient, sender: Path, forwarded: dict[str, str]
-    ) -> "Transaction":
+    ) -> "_Transaction":
         try:
             for command in _xforward_commands(forwarded, client.extensions.get("XFORWARD", "")):
                 await client.ask(command)  # XFORWARD only informs a log, so ignore a refusal
@@ -70,12 +69,10 @@ class Relay:
         except BaseException:
             client.quit()
             raise
-        return Transaction(self, client)
+        return _Transaction(self, client)
 
 
-class Transaction:
-    """One message, from an accepted MAIL on."""
-
+class _Transaction:
     def __init__(self, relay: Relay, client: SmtpClient) -> None:
         self.extensions = client.extensions
         self._relay = relay
@@ -90,26 +87,31 @@ class Transaction:
         return reply
 
     async def keep_alive(self) -> None:
-        """Called again and again while the client sends the message."""
         if self._client.in_step and time.monotonic() - self._client.last_sent > _KEEP_ALIVE_SECONDS:
-            with contextlib.suppress(HopError):  # `deliver` will fail too, and tell the sender
+            try:
                 await self._client.ask("NOOP")
+            except HopError:
+                return  # `deliver` will fail too, and the sender is told then
 
     async def deliver(self, message: Iterable[bytes], is_spam: bool) -> AsyncIterator[Reply]:
-        """Sends CRLF lines. Gives one reply for all or, in LMTP, one for each recipient in turn."""
         client = self._client
-        if (reply := await client.ask("DATA")).code >= 400:
+        reply = await client.ask("DATA")
+        if reply.code == 354:
+            await self._send(message)
+            reply = _final(client, await client.reply())
+            for _ in range(self._recipients - 1):
+                yield reply
+                if self._relay.answers_each_recipient:
+                    reply = _final(client, await client.reply())
+            self._finished = True
             yield reply
-            return
-        if reply.code != 354:
+        elif reply.code >= 400:
+            for _ in range(self._recipients):
+                yield reply
+        else:
             client.fail(f"answered DATA with {reply}")
-        await self._send(message)
-        for _ in range(self._recipients if self._relay.answers_each_recipient else 1):
-            yield _final(client, await client.reply())
-        self._finished = True
 
     def close(self) -> None:
-        """Abandons the message, unless it has been delivered."""
         if self._closed:  # the connection may be carrying another message by now
             return
         self._closed = True

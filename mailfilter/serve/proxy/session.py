@@ -4,35 +4,37 @@ MAIL and RCPT go to the next hop as they come, so nothing is accepted that must 
 There is no queue: while the next hop is failing, clients get 451 and keep their mail.
 """
 
+import asyncio
 import pathlib
 import re
 import socket
 import ssl
 
+from aiosmtpd.smtp import syntax
+
 from mailfilter.config.servers import ProxySettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError
-from mailfilter.serve.access import Access
+from mailfilter.serve.access import Access, client_address
 from mailfilter.serve.listening import Address
 from mailfilter.serve.log import log
 from mailfilter.serve.proxy.client import IDENTITY, Dialer
 from mailfilter.serve.proxy.commands import (
-    END_TO_END,
     XFORWARD_NAMES,
-    HopError,
     Refusal,
     Reply,
     parse_path,
     parse_xforward,
     xforward_value,
 )
-from mailfilter.serve.proxy.conversation import Command, Conversation, Goodbye
+from mailfilter.serve.proxy.conversation import SHUTTING_DOWN, Conversation
 from mailfilter.serve.proxy.delivery import HOP_FAILED, TOO_LARGE, Delivery
+from mailfilter.serve.proxy.hop import END_TO_END, HopError, NextHop
 from mailfilter.serve.proxy.maildir import Maildir
 from mailfilter.serve.proxy.relay import Relay
+from mailfilter.serve.service import Service
 
 _THIS_HOST = ("127.0.0.1", "::1")
-_OK = Reply(250, "2.0.0 OK")
 
 
 class Setup:
@@ -43,7 +45,7 @@ class Setup:
         self.hostname = settings.hostname or re.sub("[^A-Za-z0-9.]", "-", socket.gethostname())
         self.access = Access(settings, address)
         self.tls = _server_tls(settings)
-        self.hop: Relay | Maildir
+        self.hop: NextHop
         scheme, _, path = (settings.relay or "").partition(":")
         if scheme == "maildir" and path:
             if settings.relay_tls != "none" or settings.relay_user:
@@ -70,62 +72,62 @@ def _server_tls(settings: ProxySettings) -> ssl.SSLContext | None:
     return context
 
 
+class Proxy:
+    setup: Setup
+
+    def __init__(self, service: Service, address: Address) -> None:
+        self.service = service
+        self._address = address
+
+    def configure(self, config: Config) -> None:
+        setup = Setup(config.proxy, self._address)
+        self.service.outgoing.configure(config)
+        self.setup = setup
+
+    def connection(self) -> "ProxySession":
+        return ProxySession(self)
+
+
 class ProxySession(Conversation):
-    _helo = ""
-    _is_extended = False
-    _delivery: Delivery | None = None
-
-    @staticmethod
-    def prepare(config: Config, address: Address) -> Setup:
-        return Setup(config.proxy, address)
-
-    def may_connect(self) -> bool:
-        return True  # its rights decide to whom it may write
-
-    async def converse(self) -> None:
-        self._follow_reload()
+    def __init__(self, proxy: Proxy) -> None:
+        self._proxy = proxy
+        self._setup = setup = proxy.setup
+        self._is_lmtp = setup.settings.protocol == "lmtp"
         self._offered: set[str] = set()
         self._forwarded: dict[str, str] = {}
-        self._is_lmtp, self._tls = self._setup.settings.protocol == "lmtp", self._setup.tls
-        # LMTP has neither of SMTP's greetings (RFC 2033 4.1).
-        hellos = (
-            {"LHLO": self._ehlo} if self._is_lmtp else {"EHLO": self._ehlo, "HELO": self._hello}
-        )
-        commands: dict[str, Command] = {
-            **hellos,
-            "STARTTLS": self._starttls,
-            "XFORWARD": self._xforward,
-            "MAIL": self._mail,
-            "RCPT": self._rcpt,
-            "DATA": self._data,
-            "XPROBE": self._probe,
-            "RSET": self._reset,
-        }
-        greeting = f"{self._setup.hostname} {'LMTP' if self._is_lmtp else 'ESMTP'} {IDENTITY}"
-        await self.obey(Reply(220, greeting), commands)
+        self._delivery: Delivery | None = None
+        ident = f"{'LMTP' if self._is_lmtp else 'ESMTP'} {IDENTITY}"
+        super().__init__(proxy.service, setup.hostname, ident, setup.tls)
+        commands = self.commands
+        if self._is_lmtp:  # RFC 2033 4.1
+            commands["LHLO"] = commands.pop("EHLO")
+            del commands["HELO"]
+        del commands["AUTH"]
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._address = client_address(transport)
+        self._client = str(self._address)
+        self._rights = self._setup.access.rights(self._address)
+        super().connection_made(transport)
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._delivery is not None
 
     def end_transaction(self) -> None:
         if self._delivery:
             self._delivery.hop.close()
-        self._delivery, self._forwarded, self.in_message = None, {}, False
+        self._delivery = None
+        self._forwarded = {}
 
-    async def _reset(self, _: str) -> Reply:
-        self.end_transaction()
-        return _OK
-
-    async def _hello(self, hostname: str) -> Reply:
+    @syntax("EHLO hostname")
+    async def smtp_EHLO(self, hostname: str | None) -> None:
         if not hostname:
             raise Refusal(501, "5.5.4 Give your host name")
         self.end_transaction()
         self._follow_reload()
-        self._helo, self._is_extended = hostname, False
-        return Reply(250, self._setup.hostname)
-
-    async def _ehlo(self, hostname: str) -> Reply:
-        await self._hello(hostname)
-        self._is_extended = True
         try:
-            theirs = await self._setup.hop.offers()
+            theirs = await self._setup.hop.extensions()
         except HopError as error:
             # Offering less would make a client re-encode or bounce mail that MAIL will defer.
             self._hop_failed(error)
@@ -134,38 +136,35 @@ class ProxySession(Conversation):
         size = self.service.config.server.max_message_bytes
         if theirs.get("SIZE", "").isdigit():
             size = min(size, int(theirs["SIZE"]) or size)
-        lines = [self._setup.hostname, "PIPELINING", f"SIZE {size}", *sorted(self._offered)]
-        if self._tls and not self.has_tls:
+        lines = [self.hostname, "PIPELINING", f"SIZE {size}", *sorted(self._offered)]
+        if self.tls_context and not self.has_begun_tls:
             lines.append("STARTTLS")
         if self._rights.xforward:
             lines.append(" ".join(["XFORWARD", *XFORWARD_NAMES]))
-        return Reply(250, "\n".join(lines))
+        assert self.session
+        self.session.host_name, self.session.extended_smtp = hostname, True
+        await self.answer(Reply(250, "\n".join(lines)))
 
-    async def _starttls(self, _: str) -> None:
-        if not self._tls:
-            raise Refusal(454, "4.7.0 TLS is not available")
-        if self.has_tls:
-            raise Refusal(503, "5.5.1 TLS is already on")
-        self.end_transaction()
-        self._helo = ""
-        await self.secure(self._tls)
-
-    async def _xforward(self, arg: str) -> Reply:
+    @syntax("XFORWARD attribute=value...")
+    async def smtp_XFORWARD(self, arg: str | None) -> None:
         self._follow_reload()
         if not self._rights.xforward:
             raise Refusal(550, "5.7.0 XFORWARD is not allowed from your address")
         if self._delivery:
             raise Refusal(503, "5.5.1 A message is in progress")
         self._forwarded |= parse_xforward(arg)
-        return _OK
+        await self.push("250 2.0.0 OK")
 
-    async def _mail(self, arg: str) -> Reply:
-        if not self._helo:
+    @syntax("MAIL FROM:<address> [parameter...]")
+    async def smtp_MAIL(self, arg: str | None) -> None:
+        assert self.session
+        if not self.session.host_name:
             raise Refusal(503, f"5.5.1 Send {'LHLO' if self._is_lmtp else 'EHLO'} first")
         if self._delivery:
             raise Refusal(503, "5.5.1 A message is in progress")
         if self.service.draining:
-            raise Goodbye(421, "4.3.2 Shutting down; try again later")
+            self.hang_up(SHUTTING_DOWN)
+            raise asyncio.CancelledError
         self._follow_reload()
         sender = parse_path("FROM", arg)
         if int(sender.parameters.get("SIZE", 0)) > self.service.config.server.max_message_bytes:
@@ -186,24 +185,24 @@ class ProxySession(Conversation):
             self._setup.hop,
             hop,
             hostname=self._setup.hostname,
-            client=str(self.client),
+            client=self._client,
             forwarded=forwarded,
             origin=xforward_value(self._forwarded, "ADDR"),
-            helo=self._helo,
+            helo=self.session.host_name,
             protocol=self._protocol_name("SMTPUTF8" in sender.parameters),
             sender=sender,
             answers_each=self._is_lmtp and self._setup.hop.has_mailboxes,
         )
-        self.in_message = True
-        return Reply(250, "2.1.0 OK")
+        await self.push("250 2.1.0 OK")
 
-    async def _rcpt(self, arg: str) -> Reply:
+    @syntax("RCPT TO:<address> [parameter...]")
+    async def smtp_RCPT(self, arg: str | None) -> None:
         delivery = self._delivery
         if not delivery:
             raise Refusal(503, "5.5.1 Send MAIL first")
         recipient = parse_path("TO", arg)
         if not (self._rights.any_recipient or self._setup.access.is_ours(recipient.address)):
-            log("relaying denied", client=self.client, to=f"<{recipient.address}>")
+            log("relaying denied", client=self._client, to=f"<{recipient.address}>")
             raise Refusal(550, "5.7.1 Relaying denied")
         # SMTP has one reply for all, so it could not repeat an LMTP server's split answer.
         one_only = self._setup.hop.answers_each_recipient and not self._is_lmtp
@@ -215,56 +214,65 @@ class ProxySession(Conversation):
             raise self._hop_failed(error) from error
         if reply.ok:
             delivery.recipients.append(recipient)
-        return reply
+        await self.answer(reply)
 
-    async def _data(self, arg: str) -> None:
+    @syntax("DATA")
+    async def smtp_DATA(self, arg: str | None) -> None:
         delivery = self._delivery
         if not delivery or not delivery.recipients:
             raise Refusal(503, "5.5.1 No valid recipients")
         if arg:
             raise Refusal(501, "5.5.4 DATA takes no argument")
-        await self.answer(Reply(354, "End the message with <CR><LF>.<CR><LF>"))
+        await self.push("354 End the message with <CR><LF>.<CR><LF>")
         with self.service.spool() as message:
             await self.receive(message, delivery.hop.keep_alive)
-            replies = await delivery.complete(message)
+            with self.shielded():
+                replies = await delivery.complete(message)
         self.end_transaction()
         await self.answer(*(replies if self._is_lmtp else replies[:1]))
 
-    async def _probe(self, _: str) -> Reply:
+    @syntax("XPROBE")
+    async def smtp_XPROBE(self, arg: str | None) -> None:
         """As DATA, for a test message that is not delivered. No mail server sends this verb."""
         delivery = self._delivery
         if not (self._rights.xforward or self._rights.any_recipient):
             raise Refusal(550, "5.7.0 XPROBE is not allowed from your address")
         if not delivery:
             raise Refusal(503, "5.5.1 Send MAIL first")
-        await self.answer(Reply(354, "This message will not be delivered"))
+        await self.push("354 This message will not be delivered")
         try:
             with self.service.spool() as message:
                 await self.receive(message, delivery.hop.keep_alive)
-                return await delivery.probe(message)
+                reply = await delivery.probe(message)
         finally:
             self.end_transaction()
+        await self.answer(reply)
+
+    @syntax("VRFY address")
+    async def smtp_VRFY(self, arg: str | None) -> None:
+        await self.push("252 2.0.0 Try RCPT")
 
     def _follow_reload(self) -> None:
         """New settings apply from the next message, even on an old connection."""
-        if not self._delivery:
-            self._setup: Setup = self.service.setup
-            self._rights = self._setup.access.rights(self.client)
+        if self._setup is not self._proxy.setup and not self._delivery:
+            self._setup = self._proxy.setup
+            self._rights = self._setup.access.rights(self._address)
 
     def _hop_failed(self, error: HopError) -> Refusal:
         self.service.metrics.count_relay_failure()
-        log("next hop failed", client=self.client, cause=error)
+        log("next hop failed", client=self._client, cause=error)
         return Refusal(*HOP_FAILED)
 
     def _own_attributes(self) -> dict[str, str]:
         """Lets the next hop log the client's address in place of ours."""
-        if str(self.client) in _THIS_HOST:
+        if self._client in _THIS_HOST:
             return {}
-        return {"ADDR": f"{'IPV6:' if self.client.version == 6 else ''}{self.client}"}
+        return {"ADDR": f"{'IPV6:' if self._address.version == 6 else ''}{self._client}"}
 
     def _protocol_name(self, utf8: bool) -> str:
         """As registered by RFC 3848 and RFC 6531."""
-        if not self._is_extended:
+        assert self.session
+        if not self.session.extended_smtp:
             return "SMTP"
         name = "LMTP" if self._is_lmtp else "SMTP" if utf8 else "ESMTP"
-        return ("UTF8" if utf8 else "") + name + ("S" if self.has_tls else "")
+        return ("UTF8" if utf8 else "") + name + ("S" if self.has_begun_tls else "")

@@ -5,10 +5,9 @@ What a client said goes into the line only if it is plain enough to be harmless 
 
 import email.utils
 import re
+from collections.abc import Sequence
 
-from mailfilter.envelope import Envelope
 from mailfilter.featurize.mime.fields import Bytes
-from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.headers import place_of_fields, splice
 from mailfilter.policy import DELIVER, Action
 from mailfilter.serve.proxy.framing import with_crlf
@@ -23,11 +22,19 @@ def count_hops(header: bytes) -> int:
     return len(_RECEIVED.findall(b"\n" + header.lower()))
 
 
-def received_line(envelope: Envelope, hostname: str, protocol: str, identifier: str) -> bytes:
-    name = envelope.helo if _PLAIN_NAME.fullmatch(envelope.helo or "") else "unknown"
-    client, recipients = parse_ip(envelope.ip or "") or "127.0.0.1", envelope.recipients
-    lines = [f"Received: from {name} ([{'IPv6:' if ':' in str(client) else ''}{client}])"]
-    if _PLAIN_ADDRESS.fullmatch(sender := envelope.mail_from or ""):
+def received_line(
+    *,
+    helo: str,
+    client: str,
+    hostname: str,
+    protocol: str,
+    identifier: str,
+    sender: str,
+    recipients: Sequence[str],
+) -> bytes:
+    name = helo if _PLAIN_NAME.fullmatch(helo) else "unknown"
+    lines = [f"Received: from {name} ([{'IPv6:' if ':' in client else ''}{client}])"]
+    if _PLAIN_ADDRESS.fullmatch(sender):
         lines.append(f"(envelope-from <{sender}>)")
     lines.append(f"by {hostname} (mailfilter) with {protocol} id {identifier}")
     # Naming one of several recipients would give away a blind copy.

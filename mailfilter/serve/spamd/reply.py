@@ -6,25 +6,19 @@ A report is printable ASCII with no empty line, since Exim copies it into a head
 import os
 import re
 
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
 from mailfilter.headers import splice
 from mailfilter.policy import Action
 from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.serve.spamd.request import Refusal, Request
-from mailfilter.serve.spool import MAX_HEADER_BYTES, rewritable_header
 from mailfilter.verdict import SPAM_SCORE, Outcome, Verdict, rounded_down
 
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 PONG = b"SPAMD/1.5 0 PONG\r\n"
+MAX_HEADER_BYTES = 1 << 20  # the header is rewritten in memory
 
 _UNSCANNED = Verdict(0.0, 0.0, ("UNSCANNED",))
 _SPAMC_HEADER_END = re.compile(rb"\r\n\r\n|\n\n")
-
-
-def has_report(request: Request, outcome: Outcome) -> bool:
-    return request.verb == "REPORT" or (
-        request.verb == "REPORT_IFSPAM" and _verdict(outcome).is_spam
-    )
 
 
 def summary(request: Request, outcome: Outcome, breakdown: Breakdown | None) -> bytes:
@@ -33,7 +27,7 @@ def summary(request: Request, outcome: Outcome, breakdown: Breakdown | None) -> 
     body = ""
     if request.verb == "SYMBOLS":
         body = ",".join(verdict.tests) + ("\r\n" if request.version < 1.3 else "")
-    elif has_report(request, outcome):
+    elif request.verb == "REPORT" or (request.verb == "REPORT_IFSPAM" and verdict.is_spam):
         body = report(verdict, breakdown)
     # Exim speaks 1.2, and cannot read an answer that has both fields.
     has_length = request.version >= 1.3 and request.verb != "CHECK"
@@ -43,7 +37,8 @@ def summary(request: Request, outcome: Outcome, breakdown: Breakdown | None) -> 
 
 def tagged(request: Request, outcome: Outcome, message: Bytes, action: Action) -> tuple[bytes, int]:
     """`(head, offset)`: the answer to a verb that tags is `head + message[offset:]`."""
-    if rewritable_header(message) is None:
+    top = message[: MAX_HEADER_BYTES + len(b"\r\n")]
+    if header_end(top, header_start(top)) > MAX_HEADER_BYTES:
         raise _header_too_large()
     text, offset = splice(message, outcome, action)
     if request.verb == "FILTER":  # the client has the rest, and resumes at the offset
@@ -52,7 +47,7 @@ def tagged(request: Request, outcome: Outcome, message: Bytes, action: Action) -
         fields = _length_field(len(text)) + b"Offset: %d\r\n" % offset + _spam_field(outcome)
         return OK + fields + b"\r\n" + text, len(message)
     if request.verb == "HEADERS":
-        text += message[offset : _where_spamc_resumes(message)]
+        text += top[offset : _where_spamc_resumes(message, top)]
         offset = len(message)
     if request.version < 1.2:
         return b"SPAMD/1.0 0 EX_OK\r\n" + text, offset
@@ -80,9 +75,8 @@ def report(verdict: Verdict, breakdown: Breakdown | None) -> str:
     return text.encode("ascii", "backslashreplace").decode() + "\n"
 
 
-def _where_spamc_resumes(message: Bytes) -> int:
+def _where_spamc_resumes(message: Bytes, top: bytes) -> int:
     """spamc adds its own copy of the body to our answer, so the two must meet exactly."""
-    top = message[: MAX_HEADER_BYTES + len(b"\r\n")]
     blank = _SPAMC_HEADER_END.search(top)
     if not blank and len(message) > len(top):
         raise _header_too_large()

@@ -10,8 +10,9 @@ import json
 import os
 import re
 import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import msgspec
 
@@ -48,6 +49,10 @@ def malformed(what: str) -> Refusal:
     return Refusal(os.EX_PROTOCOL, f"Bad header line: ({what})")
 
 
+class Read(Protocol):
+    async def __call__(self, seconds: float | None = None) -> bytes: ...
+
+
 @dataclass
 class Request:
     verb: str
@@ -73,8 +78,7 @@ class Request:
 
 
 class RequestReader:
-    def __init__(self, read: Callable[..., Awaitable[bytes]]) -> None:
-        """`read` is as `Session.read`."""
+    def __init__(self, read: Read) -> None:
         self._read = read
         self._buffer = b""
         self._room = MAX_HEAD_BYTES

@@ -5,6 +5,8 @@ gets an error line, on which spamc passes on its own untouched copy.
 """
 
 import asyncio
+import contextlib
+import itertools
 import os
 import time
 from collections.abc import Iterable
@@ -22,24 +24,43 @@ from mailfilter.serve.access import Clients
 from mailfilter.serve.listening import Address
 from mailfilter.serve.log import log
 from mailfilter.serve.scan_log import Passage
+from mailfilter.serve.service import Service
 from mailfilter.serve.session import Session
 from mailfilter.serve.spamd import reply
 from mailfilter.serve.spamd.request import EX_TIMEOUT, Refusal, Request, RequestReader, no_room
-from mailfilter.serve.spamd.tell import tell
-from mailfilter.serve.spool import Spool
+from mailfilter.serve.spamd.tell import Lesson
+from mailfilter.serve.spool import CHUNK_BYTES, Spool
+from mailfilter.verdict import Verdict
 
 _LINGER_SECONDS = 2.0
+_REPORT_THREADS = 2
 _TAGGING = ("PROCESS", "HEADERS", "FILTER")
-# Learning has its own thread, so that no scan waits for a busy ledger. They start after any fork.
-_LEARNING, _REPORTING = ThreadPoolExecutor(1), ThreadPoolExecutor(2)
+
+
+class Spamd:
+    clients: Clients
+
+    def __init__(self, service: Service, address: Address) -> None:
+        self.service = service
+        self._address = address
+        # Learning has its own thread, so that no scan waits for a busy ledger.
+        self.learning = ThreadPoolExecutor(1)
+        self.reporting = ThreadPoolExecutor(_REPORT_THREADS)
+
+    def configure(self, config: Config) -> None:
+        self.clients = Clients(config.spamd.accept_clients, self._address)
+
+    def connection(self) -> asyncio.BaseProtocol:
+        return SpamdSession(self).protocol()
 
 
 class SpamdSession(Session):
-    _scanned: Scan | None = None
-
-    @staticmethod
-    def prepare(config: Config, address: Address) -> Clients:
-        return Clients(config.spamd.accept_clients, address)
+    def __init__(self, spamd: Spamd) -> None:
+        super().__init__(spamd.service, spamd.clients)
+        self._spamd = spamd
+        self._scanned: Scan | None = None
+        self._notes: dict[str, object] = {}
+        self._spools = contextlib.ExitStack()
 
     async def turn_away(self, *, for_good: bool) -> None:
         busy = Refusal(os.EX_TEMPFAIL, "Too many connections; try again later")
@@ -57,32 +78,29 @@ class SpamdSession(Session):
             return
         if request and request.has_message:
             self.in_message = True
-            with self.service.spool() as message:
-                await self._answer(await self._handle(request, reader, message))
+            with self._spools:
+                await self._answer(await self._handle(request, reader))
         elif request and request.verb == "PING":
             await self._answer([reply.PONG])
 
-    async def _handle(
-        self, request: Request, reader: RequestReader, message: Spool
-    ) -> Iterable[bytes]:
+    async def _handle(self, request: Request, reader: RequestReader) -> Iterable[bytes]:
         """The answer. Whatever fails, the message gets one log line."""
         config, arrived = self.service.config, None
         envelope = Envelope()
-        notes: dict[str, object] = {}
+        message = self._spools.enter_context(self.service.spool())
         try:
             envelope = request.envelope()
+            lesson = Lesson.of(request, config) if request.verb == "TELL" else None
             await reader.message(request, message, config.server.max_message_bytes)
             arrived = time.monotonic()
-            if request.verb != "TELL":
-                return await self._scan(request, message, envelope)
-            telling = _LEARNING.submit(tell, request, self.service.engine, message)
-            answer, notes = await asyncio.wrap_future(telling)
-            return [answer]
+            if lesson:
+                return [await self._learn(lesson, message)]
+            return await self._scan(request, message, envelope)
         except Exception as error:
             refusal = _refusal(error)
             cause = error.__cause__ if error is refusal else error
-            notes["reply"] = f"{refusal.code} {refusal}"
-            notes["problem"] = describe(cause) if cause and str(cause) else None
+            self._notes["reply"] = f"{refusal.code} {refusal}"
+            self._notes["problem"] = describe(cause) if cause and str(cause) else None
             return [refusal.reply()]
         finally:
             if request.user and not envelope.recipients:
@@ -95,27 +113,49 @@ class SpamdSession(Session):
                 action=self._scanned and _done(request, self._scanned.action),
                 is_probe="probe" in request.fields,
             )
-            self.service.scan_log.record(self._scanned, passage, size=message.size, **notes)
+            self.service.scan_log.record(self._scanned, passage, size=message.size, **self._notes)
+
+    async def _learn(self, lesson: Lesson, message: Spool) -> bytes:
+        changed = await asyncio.get_running_loop().run_in_executor(
+            self._spamd.learning, lesson.teach, self.service.engine, message
+        )
+        self._notes |= {"learn": lesson.action, "changed": "yes" if changed else "no"}
+        return lesson.reply(changed)
 
     async def _scan(self, request: Request, message: Spool, envelope: Envelope) -> Iterable[bytes]:
         engine, breakdown = self.service.engine, None
         self._scanned = await self.service.scan(engine, message, envelope, request.user)
-        if reply.has_report(request, self._scanned.outcome):
-            explaining = _REPORTING.submit(_explain, engine, self._scanned)
-            self._scanned, breakdown = await asyncio.wrap_future(explaining)
-        outcome, action, _ = self._scanned
+        if request.verb == "REPORT" or (
+            request.verb == "REPORT_IFSPAM" and _is_spam(self._scanned)
+        ):
+            self._scanned, breakdown = await asyncio.get_running_loop().run_in_executor(
+                self._spamd.reporting, _explain, engine, self._scanned
+            )
         if request.verb not in _TAGGING:
-            return [reply.summary(request, outcome, breakdown)]
-        text, offset = reply.tagged(request, outcome, message.content(), action)
-        try:
-            return message.spliced(text, offset)
-        except OSError as error:
-            raise no_room() from error
+            return [reply.summary(request, self._scanned.outcome, breakdown)]
+        text, offset = reply.tagged(
+            request, self._scanned.outcome, message.content(), self._scanned.action
+        )
+        # A large header, too, waits for a slow client on disk.
+        head = self._spools.enter_context(Spool(len(text), self.service.config.server.spool_folder))
+        head.write(text)
+        if head.error:
+            raise no_room() from head.error
+        return itertools.chain(head.chunks(), message.chunks(offset))
 
     async def _answer(self, chunks: Iterable[bytes]) -> None:
+        pending = b""
         for chunk in chunks:
-            await self.send(chunk)
+            if len(pending) >= CHUNK_BYTES:
+                await self.send(pending)
+                pending = b""
+            pending += chunk
+        await self.send(pending)
         await self.finish(_LINGER_SECONDS)
+
+
+def _is_spam(scan: Scan) -> bool:
+    return isinstance(scan.outcome, Verdict) and scan.outcome.is_spam
 
 
 def _explain(engine: Engine, scan: Scan) -> tuple[Scan, Breakdown | None]:

@@ -76,7 +76,7 @@ def test_an_argument_is_refused_or_relayed_as_one_line(raw):
         assert parse_path("FROM", "FROM:" + relayed).address in text
 
 
-@pytest.mark.parametrize("argument", ["", "ADDR", "COLOUR=red", "NAME=a\rb", "NAME=" + "a" * 800])
+@pytest.mark.parametrize("argument", [None, "ADDR", "COLOUR=red", "NAME=a\rb", "NAME=" + "a" * 800])
 def test_bad_xforward_is_refused(argument):
     with pytest.raises(Refusal):
         parse_xforward(argument)

@@ -172,5 +172,5 @@ def test_after_a_bug_in_data_the_message_is_not_read_as_commands(start, hop):
 
 
 def test_a_client_that_speaks_another_protocol_is_dropped(client):
-    assert [client.ask("GET /")[:3] for _ in range(5)] == ["500"] * 4 + ["421"]
+    assert [client.ask("GET /")[:3] for _ in range(5)] == ["500"] * 4 + ["502"]
     assert client.reply() == ""

@@ -1,0 +1,91 @@
+"""Each private name of aiosmtpd and asyncio that the proxy leans on still means what it did."""
+
+import asyncio
+import socket
+import ssl
+
+from mailfilter.serve.proxy.adapter import AdaptedSmtp
+
+
+class Observed(AdaptedSmtp):
+    turns = resets = 0
+
+    def await_client(self):
+        self.turns += 1
+
+    def end_transaction(self):
+        self.resets += 1
+
+    def connection_lost(self, error):
+        self.command_loop.cancel()
+
+
+def conversing(scenario, **options):
+    async def run():
+        ours, theirs = socket.socketpair()
+        loop = asyncio.get_running_loop()
+        server = Observed(None, hostname="test", loop=loop, **options)
+        transport, _ = await loop.connect_accepted_socket(lambda: server, ours)
+        reader, writer = await asyncio.open_connection(sock=theirs)
+
+        async def ask(data):
+            writer.write(data)
+            return await reader.readline()
+
+        try:
+            async with asyncio.timeout(30):
+                await reader.readline()
+                await scenario(server, ask)
+        finally:
+            writer.close(), transport.abort()
+
+    asyncio.run(run())
+
+
+def test_commands_decide_what_this_connection_alone_understands():
+    async def scenario(server, ask):
+        server.commands["PING"] = server.commands.pop("NOOP")
+        assert [(await ask(verb))[:3] for verb in (b"PING\r\n", b"NOOP\r\n")] == [b"250", b"500"]
+        assert "NOOP" in Observed(None, hostname="test", loop=server.loop).commands
+
+    conversing(scenario)
+
+
+def test_the_reader_its_buffer_and_the_writer_are_the_connections():
+    async def scenario(server, ask):
+        async def take(_):
+            seen = bytes(server.unread), await server.reader.readexactly(3)
+            server.unread[:0] = b"NO"
+            server.writer.write(b"%b,%b\n" % seen)
+
+        server.commands["TAKE"] = take
+        assert await ask(b"TAKE\r\nabcOP") == b"abcOP,abc\n"
+        assert (await ask(b"\r\n")).startswith(b"250")
+
+    conversing(scenario)
+
+
+def test_our_timer_and_our_reset_stand_in_for_aiosmtpds():
+    async def scenario(server, ask):
+        turns, resets = server.turns, server.resets
+        await ask(b"RSET\r\n")
+        assert (server.turns, server.resets) == (turns + 1, resets + 1)
+
+    conversing(scenario)
+
+
+def test_cancelling_the_command_loop_hangs_up():
+    async def scenario(server, ask):
+        server.command_loop.cancel()
+        assert await ask(b"") == b""
+
+    conversing(scenario)
+
+
+def test_tls_has_begun_from_starttls_on():
+    async def scenario(server, ask):
+        assert not server.has_begun_tls
+        assert (await ask(b"STARTTLS\r\n")).startswith(b"220")
+        assert server.has_begun_tls
+
+    conversing(scenario, tls_context=ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
