@@ -55,6 +55,7 @@ class Conversation(AdaptedSmtp):
         self._socket: asyncio.Transport | None = None  # the plain transport, also after STARTTLS
         self._shielded = False
         self._lost = False
+        self._is_in_data = False
         self._replies = 0
         self.commands.update({verb: self._guarded(run) for verb, run in self.commands.items()})
 
@@ -67,7 +68,7 @@ class Conversation(AdaptedSmtp):
 
     async def receive(self, message: Spool, on_progress: Callable[[], Awaitable[None]]) -> None:
         """Read one DATA section into `message`."""
-        decoder = DataDecoder()
+        decoder, self._is_in_data = DataDecoder(), True
         while decoder.rest is None:
             self.await_client()
             chunk = await self.reader.read(CHUNK_BYTES)
@@ -76,6 +77,7 @@ class Conversation(AdaptedSmtp):
             self._stop_idle_timer()
             message.write(decoder.feed(chunk))
             await on_progress()
+        self._is_in_data = False
         # Pipelined commands go back to the command loop.
         self.unread[:0] = decoder.rest
 
@@ -128,8 +130,9 @@ class Conversation(AdaptedSmtp):
                 self.transport.close()
         else:
             log("internal error", cause=describe(error))
-            # It may have come during DATA, whose rest must not be read as commands.
-            self.hang_up(Reply(421, "4.3.0 Local error; try again later"))
+            self.end_transaction()
+            if self._is_in_data:  # the rest of the message must not be read as commands
+                self.hang_up(Reply(421, "4.3.0 Local error; try again later"))
         return str(LOCAL_ERROR)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

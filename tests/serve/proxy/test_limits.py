@@ -168,7 +168,7 @@ def test_after_a_bug_in_data_the_message_is_not_read_as_commands(start, hop):
     buggy = patched("from mailfilter.serve.spool import Spool\nSpool.write = lambda *_: 1 / 0")
     with Client(start(hop.url, launcher=buggy).port) as client:
         client.begin()
-        assert [client.reply()[:3], client.reply()] == ["421", ""]
+        assert [client.ask("Subject: a line")[:3], client.reply()] == ["421", ""]
 
 
 def test_a_client_that_speaks_another_protocol_is_dropped(client):
