@@ -132,7 +132,8 @@ class Conversation(AdaptedSmtp):
             log("internal error", cause=describe(error))
             self.end_transaction()
             if self._is_in_data:  # the rest of the message must not be read as commands
-                self.hang_up(Reply(421, "4.3.0 Local error; try again later"))
+                self.hang_up()
+                return "421 4.3.0 Local error; try again later"
         return str(LOCAL_ERROR)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
