@@ -7,6 +7,7 @@ A margin is the support vector machine's unit: it puts wanted mail at -1 and spa
 COST = 2.0  # the most weight that one message can get
 RARITY_DOUBT = 10  # added to each feature's count, so that 0 and 1 sightings are about as rare
 COMMON_FROM = 5  # public messages
+SITE_MARGIN = 1.5  # either way: a site's mail counts for more there than public mail
 MIN_OF_EACH_CLASS = 5  # before header fields are learned, or the site's servers would be a class
 
 # The threshold

@@ -86,7 +86,7 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     rows, first, labels, kinds, senders = _gathered(examples)
     count, about = len(labels), public.about
     is_above = np.append(labels, about["is_spam"])
-    targets = np.where(labels, 1.0, -1.0) - first
+    targets = np.where(labels, tuning.SITE_MARGIN, -tuning.SITE_MARGIN) - first
     targets = np.append(targets, np.zeros(len(about)))
     folds = np.append(_periods(labels) % FOLDS, about["fold"])
 
