@@ -131,6 +131,7 @@ def starter_for(scratch: Path, name: str) -> Path:
 def trained_rows(scratch: Path, found: dict[str, list[Verdict]]) -> Iterator[list[str]]:
     for name in TRAINED:
         training, test = messages(scratch / name, "train"), messages(scratch / name, "test")
+        shutil.rmtree(scratch / f"ours {name}", ignore_errors=True)
         with in_use(starter_for(scratch, name)):
             train_on(scratch / f"ours {name}", training)
             found[name] = verdicts(scratch / f"ours {name}", raws(test))
