@@ -20,11 +20,11 @@ OURS = b"X-Spam-Checker-Version: mailfilter"
 
 def test_spam_gets_spamassassins_forms():
     assert tagged(b"Subject: a\n\nb\n", SPAM) == (
-        b"X-Spam-Checker-Version: mailfilter 0.1.0\n"
+        b"X-Spam-Checker-Version: mailfilter 0.2.0\n"
         b"X-Spam-Flag: YES\n"
         b"X-Spam-Level: *******\n"
         b"X-Spam-Score: 7.3\n"
-        b"X-Spam-Status: Yes, score=7.3 required=5.0 tests=TEXT_99 version=0.1.0\n"
+        b"X-Spam-Status: Yes, score=7.3 required=5.0 tests=TEXT_99 version=0.2.0\n"
         b"X-Spam-Verdict: spam\n"
         b"Subject: a\n\nb\n"
     )

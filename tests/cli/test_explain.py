@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from mailfilter.cli import main
-from mailfilter.cli.output import explanation
+from mailfilter.history.summary import clues_of_models
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
 from tests.mail import scored
 from tests.support import GTUBE, MAILFILTER, ROOT, letter, run
@@ -107,7 +107,7 @@ def test_colour_is_for_terminals_that_want_it():
 
 def test_control_characters_never_reach_the_terminal(tmp_path, monkeypatch):
     (path := tmp_path / "hostile.eml").write_bytes(HOSTILE)
-    monkeypatch.setattr(explanation, "SHOWN_CLUES", 1000)  # so that its sender is among them
+    monkeypatch.setattr(clues_of_models, "__defaults__", (1000,))  # its sender is among these
 
     def printed(encoding):
         monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))

@@ -11,7 +11,7 @@ from mailfilter.cli import build_parser
 from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
-from mailfilter.quarantine.store import open_quarantine
+from mailfilter.quarantine.store import Quarantine
 from tests.peers.smtp import crlf
 from tests.support import letter
 
@@ -69,7 +69,7 @@ class Site:
         """A command in this process. Returns what it printed."""
         arguments = build_parser(words[0]).parse_args([*words, "--config", str(self.file)])
         with contextlib.redirect_stdout(io.StringIO()) as output:
-            assert arguments.run(arguments) == 0
+            assert not arguments.run(arguments)
         return output.getvalue()
 
     def held(self, *flags):
@@ -78,7 +78,7 @@ class Site:
 
     def hold(self, raw, *recipients, mail_from=SELLER):
         case = Engine(self.config).assess(raw, Envelope(mail_from=mail_from, recipients=recipients))
-        with open_quarantine(self.config) as quarantine:
+        with Quarantine(self.config) as quarantine:
             return quarantine.hold(raw, case, recipients)
 
     def tests(self, raw, user=None, **envelope):
