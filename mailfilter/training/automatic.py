@@ -72,7 +72,7 @@ def evidence_in(case: Case) -> tuple[bool, str] | None:
     """Whether it is spam, and what shows that. Evidence for both sides teaches nothing."""
     if is_forward(case.message):  # anyone may pass on a scam, to ask or to warn
         return None
-    trust = [f.name for f in case.findings if f.name in _TRUST and f.points < 0]
+    trust = [name for name in _TRUST if case.has(name) and case.config.points.get(name) != 0]
     lists = {listing.name for listing in case.lookups.listings if listing.points >= _CLEARLY_LISTED}
     if (is_trapped := _is_trapped(case)) or len(lists) > 1:
         return None if trust else (True, "spam-trap" if is_trapped else "blocklists")

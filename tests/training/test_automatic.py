@@ -156,8 +156,8 @@ def arrives(config, raw, *recipients):
     [
         (True, {"TEXT_99": 12}, None),
         (False, {"TEXT_00": 0}, None),  # where missed spam lies too
-        (False, {"TEXT_10": 1, "GOOD_RECORD": -1}, (False, "correspondent")),
-        (True, {"TEXT_99": 9, "GOOD_RECORD": -1, "TRUSTED_SENDER": -7}, None),
+        (False, {"TEXT_10": 1, "GOOD_RECORD": 0}, (False, "correspondent")),
+        (True, {"TEXT_99": 9, "GOOD_RECORD": 0, "TRUSTED_SENDER": -7}, None),
         (True, {"TEXT_99": 12, "REPLY_TO_SENT": -3}, None),
     ],
 )

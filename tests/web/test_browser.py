@@ -138,7 +138,7 @@ def test_the_model_page_follows_a_job_to_its_end(browser, with_password, state):
         browser.get(f"{server.url}/model")
         log_in(browser)
         browser.press("Retrain now")
-        browser.wait_for_text("`train` is running")
+        browser.wait_for_text("train is running")
         browser.wait_for_text("Retraining failed")
 
 

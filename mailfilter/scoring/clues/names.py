@@ -17,7 +17,7 @@ UNLISTED = "technical details"
 _OTHER_HEADING = "Header and format"
 # The first that matches the start of a clue's name is its heading.
 _HEADINGS = (
-    ("Wording", r'(no |only a little )?"|the passage|punctuation|no text|words |quotes |subject '),
+    ("Wording", r'(no |only a little )?"|punctuation|no text|words |quotes |subject '),
     ("Wording", r"the (form of the subject|length of the text)|[a-z ]* of capitals"),
     ("Sender", r"From:|Sender:|Reply-To|Return-Path|Organization|from |replies |signed by"),
     ("Addressing", r"To:|Cc:|addressed |recipient|copied |mailing list|a reply|Re: |a new subject"),
