@@ -11,7 +11,7 @@ from mailfilter.cli import build_parser
 from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
-from mailfilter.quarantine.store import Quarantine
+from mailfilter.quarantine.store import open_quarantine
 from tests.peers.smtp import crlf
 from tests.support import letter
 
@@ -78,7 +78,7 @@ class Site:
 
     def hold(self, raw, *recipients, mail_from=SELLER):
         case = Engine(self.config).assess(raw, Envelope(mail_from=mail_from, recipients=recipients))
-        with Quarantine(self.config) as quarantine:
+        with open_quarantine(self.config) as quarantine:
             return quarantine.hold(raw, case, recipients)
 
     def tests(self, raw, user=None, **envelope):
