@@ -22,11 +22,10 @@ from mailfilter.models.base import Bools
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
 from mailfilter.scoring.corrections import RECORD, Overlay
 from mailfilter.scoring.models import TEXT_MODELS, Models
-from mailfilter.scoring.tuning import MIN_OF_EACH_CLASS
 from mailfilter.state.folder import Selection, State
 from mailfilter.training.classics.fit import drawn_for_classics
 from mailfilter.training.corrections import described
-from mailfilter.training.text.fit import example_of, fit_text
+from mailfilter.training.text.fit import example_of, fit_text, learns_headers
 
 _MAX_SHOWN = 120
 NOWHERE = f"{os.devnull}.d"  # a state folder that holds nothing
@@ -63,7 +62,7 @@ class Simulation(Run):
     def train(self, known: Bools) -> None:
         """As `mailfilter train` would, with these messages in the ledger."""
         start = time.process_time()
-        with_headers = np.bincount(self.labels[known], minlength=2).min() >= MIN_OF_EACH_CLASS
+        with_headers = learns_headers(self.labels[known])
         examples = (
             example_of(
                 unpack(self._letters[index].extract),

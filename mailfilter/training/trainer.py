@@ -29,7 +29,7 @@ from mailfilter.training.classics.fit import (
 from mailfilter.training.classics.table import Table, bundled_table
 from mailfilter.training.examples import site_rows, usable
 from mailfilter.training.store import Refusal, Store
-from mailfilter.training.text.fit import Example, TrainedText, example_of, fit_text
+from mailfilter.training.text.fit import Example, TrainedText, example_of, fit_text, learns_headers
 
 Progress = Callable[[str], object]
 
@@ -103,8 +103,8 @@ def fit_rows(
     ledger: Ledger, rows: list[Row], budget: float, workers: int, revision: int
 ) -> tuple[list[Row], TrainedText]:
     """Also gives the rows that could be read."""
-    spam, read = sum(row.is_spam for row in rows), []
-    convert = functools.partial(_examples, min(spam, len(rows) - spam) >= MIN_OF_EACH_CLASS)
+    labels, read = np.array([row.is_spam for row in rows], np.bool_), []
+    convert = functools.partial(_examples, learns_headers(labels))
 
     def examples() -> Iterator[Example]:
         for row, example in map_batches(convert, ledger.extracts(rows), workers):

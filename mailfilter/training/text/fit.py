@@ -59,6 +59,11 @@ class TrainedText(msgspec.Struct, frozen=True):
     known_spam_kept: float  # the share of the public spam that the starter catches
 
 
+def learns_headers(labels: Bools) -> bool:
+    """With a class nearly missing, the site's own servers would come to mean the other."""
+    return bool(np.bincount(labels, minlength=2).min() >= tuning.MIN_OF_EACH_CLASS)
+
+
 def example_of(extract: Extract, is_spam: bool, kind: Kind, *, with_headers: bool) -> Example:
     """Spam teaches nothing about a sender, or wording, that it may have taken from wanted mail."""
     message, findings, model = extract.message, extract.findings, starter()
