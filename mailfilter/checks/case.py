@@ -22,9 +22,8 @@ from mailfilter.lookups.results import NO_LOOKUPS
 from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, Breakdown, Parts, summarise
 from mailfilter.scoring.corrections import Overlay
 from mailfilter.scoring.models import Models
-from mailfilter.state.acquaintance import Acquaintance, load_acquaintance
 from mailfilter.state.folder import SITE, state_at
-from mailfilter.state.record import SenderRecord, load_record
+from mailfilter.state.senders import Acquaintance, SenderRecord
 from mailfilter.verdict import SPAM_SCORE, Finding, Verdict
 
 
@@ -82,11 +81,11 @@ class Case:
 
     @lazy
     def acquaintance(self) -> Acquaintance:
-        return load_acquaintance(state_at(self.config.state))
+        return Acquaintance.load(state_at(self.config.state))
 
     @lazy
     def record(self) -> SenderRecord:
-        return load_record(state_at(self.config.state))
+        return SenderRecord.load(state_at(self.config.state))
 
     @lazy
     def standing(self) -> bool | None:

@@ -14,7 +14,7 @@ from mailfilter.featurize.message import Message, read_message
 from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.state.folder import SITE, state_at
-from mailfilter.state.sender_lists import load_lists
+from mailfilter.state.senders import SenderLists
 from mailfilter.verdict import Finding
 
 SEAL_FIELD, DIGEST_SUBJECT = "x-mailfilter-seal", "Your spam summary: "
@@ -34,7 +34,11 @@ def check(case: Case) -> Iterator[Finding]:
 def imitation(case: Case) -> Iterator[Finding]:
     """A real digest stays one after its seal expires. An extract has no body to check."""
     is_claimed = case.raw and case.message.subject.startswith(DIGEST_SUBJECT)
-    if is_claimed and load_lists(state_at(case.config.state)).seal_key and not _seal_of(case)[1]:
+    if (
+        is_claimed
+        and SenderLists.load(state_at(case.config.state)).seal_key
+        and not _seal_of(case)[1]
+    ):
         yield found("FAKE_DIGEST", "it lacks this site's seal")
 
 
@@ -47,7 +51,7 @@ def seal_field(key: bytes, raw: bytes, owner: str) -> bytes:
 def _seal_of(case: Case) -> tuple[str, int]:
     """For whom it is sealed, and until when: 0 unless the seal is ours and fits."""
     seal = _VALUE.fullmatch(case.message.field(SEAL_FIELD).strip())
-    if seal and (key := load_lists(state_at(case.config.state)).seal_key):
+    if seal and (key := SenderLists.load(state_at(case.config.state)).seal_key):
         for owner in {case.owner, SITE}:
             if hmac.compare_digest(
                 seal[2], _code(key, int(seal[1]), owner, case.raw, case.message)

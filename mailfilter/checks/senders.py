@@ -10,14 +10,14 @@ from mailfilter.checks.points import found
 from mailfilter.config.senders import SenderSettings, canonical_entry
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.state.folder import SITE, state_at
-from mailfilter.state.sender_lists import load_lists
+from mailfilter.state.senders import SenderLists
 from mailfilter.verdict import Finding
 
 _LIST_OF = {"ALLOWED": "allow", "BLOCKED": "block"}
 
 
 def check(case: Case) -> Iterator[Finding]:
-    stored = load_lists(state_at(case.config.state)).by_owner
+    stored = SenderLists.load(state_at(case.config.state)).by_owner
     if case.owner != SITE and (name := _ruling(case, stored.get(case.owner, {}), {})):
         yield found(name, f"sender on the recipient's {_LIST_OF[name]} list")
     elif name := _ruling(case, stored.get(SITE, {}), _configured(case.config.senders)):
@@ -26,7 +26,7 @@ def check(case: Case) -> Iterator[Finding]:
 
 def listing_the_sender(case: Case, owners: Iterable[str]) -> set[str]:
     """Those of these users whose own lists have an entry for the message."""
-    stored = load_lists(state_at(case.config.state)).by_owner
+    stored = SenderLists.load(state_at(case.config.state)).by_owner
     levels = [level for one in case.message.origin.addresses for level in _entries_that_cover(one)]
     entries = set[str]().union(*levels)
     return {owner for owner in owners if stored.get(owner, {}).keys() & entries}

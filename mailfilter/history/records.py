@@ -19,7 +19,7 @@ from mailfilter.envelope import NO_ENVELOPE, Envelope
 from mailfilter.errors import DataError, one_line
 from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.featurize.sender.other_filter import other_verdict
-from mailfilter.ledger.extract import Extract, pack, unpack
+from mailfilter.ledger.extract import Extract, pack, printable, unpack
 from mailfilter.ledger.messages import Entry
 from mailfilter.state.folder import SITE, owner_of
 from mailfilter.verdict import Finding, Unscanned
@@ -146,7 +146,7 @@ def kept_of(
     if case:
         recipients = envelope.recipients or case.envelope.recipients
         envelope = msgspec.structs.replace(case.envelope, recipients=recipients)
-    envelope = _plain_envelope(envelope)
+    envelope = printable(envelope)
     names = [*envelope.recipients, _plain(case.owner if case else SITE)]
     if case and case.is_outgoing:
         names += [envelope.auth_user or "", envelope.mail_from or ""]
@@ -171,7 +171,7 @@ def kept_of(
         message_id=message_id_of(case),
         sender=_plain(message.origin.as_written),
         sender_name=_plain(message.origin.name),
-        subject=_plain(message.subject, _MAX_SUBJECT),
+        subject=one_line(message.subject, _MAX_SUBJECT),
         user=_plain(case.owner),
         outgoing=case.is_outgoing,
         other_verdict=other_verdict(message.fields) if config.actions.runs_beside_another else None,
@@ -187,16 +187,5 @@ def message_id_of(case: Case) -> str:
     return _plain(decode_field(case.message.field("message-id")[:_MAX_TEXT]).strip())
 
 
-def _plain_envelope(envelope: Envelope) -> Envelope:
-    helo, mail_from, user = envelope.helo, envelope.mail_from, envelope.auth_user
-    return Envelope(
-        envelope.ip,
-        helo and _plain(helo),
-        mail_from and _plain(mail_from),
-        tuple(map(_plain, envelope.recipients)),
-        user and _plain(user),
-    )
-
-
-def _plain(text: str, limit: int = _MAX_TEXT) -> str:
-    return text if len(text) <= limit and text.isprintable() else one_line(text, limit)
+def _plain(text: str) -> str:
+    return one_line(text, _MAX_TEXT)

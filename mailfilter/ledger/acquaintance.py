@@ -5,25 +5,14 @@ Only digests are kept, at most MAX_DIGESTS of them; those used longest ago go fi
 
 import time
 from collections.abc import Iterable
-from pathlib import Path
-
-import msgspec
-import numpy as np
 
 from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.sender.addresses import addresses_in
+from mailfilter.ledger.copies import refresh_copies
 from mailfilter.ledger.messages import Ledger
-from mailfilter.ledger.record import refresh_record
-from mailfilter.state import files
-from mailfilter.state.acquaintance import (
-    DIGEST_TYPE,
-    AcquaintanceFile,
-    address_digests,
-    id_digests,
-    load_acquaintance,
-)
 from mailfilter.state.folder import State
+from mailfilter.state.senders import Acquaintance, address_digests, id_digests
 
 MAX_DIGESTS = 500_000
 _KEPT_SHARE = 0.9  # leaves room, since each trim makes every host copy the table afresh
@@ -57,33 +46,14 @@ def remember(ledger: Ledger, state: State, owner: str, digests: Iterable[int]) -
     with ledger.writing():
         revision = ledger.next_revision()
         database.query_many(_PUT, [(owner, digest, now, revision) for digest in digests])
-        if (rows := _count(ledger)) > MAX_DIGESTS:
+        [(rows,)] = database.query("SELECT COUNT(*) FROM mailfilter_acquaintance")
+        if rows > MAX_DIGESTS:
             database.query(
                 """DELETE FROM mailfilter_acquaintance WHERE (owner, digest) IN (
                 SELECT owner, digest FROM mailfilter_acquaintance ORDER BY seen LIMIT ?)""",
                 rows - int(_KEPT_SHARE * MAX_DIGESTS),
             )
-    refresh_copy(ledger, state)
-
-
-def refresh_copy(ledger: Ledger, state: State, *, afresh: bool = False) -> None:
-    """Adds the new rows to the files that scoring reads. If any have gone, those are made anew."""
-    if not ledger.database.has_table("mailfilter_acquaintance"):  # format 1, not yet written to
-        return
-    refresh_record(ledger, state, afresh=afresh)
-    with files.locked(state.folder / "acquaintance.lock"), ledger.database.reading():
-        rows, revision = _count(ledger), ledger.revision()
-        known = AcquaintanceFile() if afresh else load_acquaintance(state).stored
-        new = _added_since(ledger, known.revision)
-        if known.rows + len(new) != rows:
-            known, new = AcquaintanceFile(), _added_since(ledger, 0)
-        if not rows:
-            Path(state.acquaintance_file).unlink(missing_ok=True)
-        elif new:
-            both = [np.frombuffer(known.digests, DIGEST_TYPE), np.array(new, DIGEST_TYPE)]
-            digests = np.sort(np.concatenate(both), kind="stable").tobytes()
-            content = msgspec.msgpack.encode(AcquaintanceFile(revision, rows, digests))
-            files.write(Path(state.acquaintance_file), content)
+    refresh_copies(ledger, state, Acquaintance)
 
 
 def _is_automatic(message: Message) -> bool:
@@ -93,12 +63,3 @@ def _is_automatic(message: Message) -> bool:
         or any(name in _AUTOMATIC_FIELDS for name, _ in message.fields)
         or message.field("content-type").lower().startswith("multipart/report")
     )
-
-
-def _count(ledger: Ledger) -> int:
-    return int(ledger.database.query("SELECT COUNT(*) FROM mailfilter_acquaintance")[0][0])
-
-
-def _added_since(ledger: Ledger, revision: int) -> list[int]:
-    sql = "SELECT digest FROM mailfilter_acquaintance WHERE added > ?"
-    return [digest for (digest,) in ledger.database.query(sql, revision)]

@@ -4,12 +4,13 @@ The first byte is the version. Version 1 held the message alone, with bare links
 what was read in attached documents.
 """
 
+import functools
 import zlib
 
 import msgspec
 
 from mailfilter.envelope import NO_ENVELOPE, Envelope
-from mailfilter.errors import DataError
+from mailfilter.errors import DataError, one_line
 from mailfilter.featurize.links import read_link
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.subject_tags import untagged
@@ -35,7 +36,8 @@ _DECODER = msgspec.msgpack.Decoder(Extract)
 
 
 def pack(extract: Extract, level: int = 1) -> bytes:
-    capped = Extract(_capped(extract.message), _storable(extract.envelope), extract.findings)
+    envelope = printable(extract.envelope, _MAX_RECIPIENTS)
+    capped = Extract(_capped(extract.message), envelope, extract.findings)
     return _VERSION_3 + zlib.compress(msgspec.msgpack.encode(capped), level)
 
 
@@ -76,17 +78,10 @@ def _capped(message: Message) -> Message:
     )
 
 
-def _storable(envelope: Envelope) -> Envelope:
+def printable(envelope: Envelope, max_recipients: int | None = None) -> Envelope:
     """A client's words may be of any length, and need not be UTF-8."""
-
-    def plain(text: str) -> str:
-        return text[:_MAX_ADDRESS_CHARACTERS].encode(errors="replace").decode()
-
-    helo, mail_from, user = envelope.helo, envelope.mail_from, envelope.auth_user
-    return Envelope(
-        envelope.ip,
-        helo and plain(helo),
-        mail_from and plain(mail_from),
-        tuple(map(plain, envelope.recipients[:_MAX_RECIPIENTS])),
-        user and plain(user),
-    )
+    plain = functools.partial(one_line, limit=_MAX_ADDRESS_CHARACTERS)
+    words = envelope.helo, envelope.mail_from, envelope.auth_user
+    helo, mail_from, user = [word and plain(word) for word in words]
+    recipients = tuple(map(plain, envelope.recipients[:max_recipients]))
+    return Envelope(envelope.ip, helo, mail_from, recipients, user)

@@ -16,7 +16,7 @@ import msgspec
 
 from mailfilter.errors import MissingInputError
 from mailfilter.ledger.database import Database
-from mailfilter.ledger.schema import FORMAT, format_of, upgrade
+from mailfilter.ledger.tables import FORMAT, format_of, upgrade
 from mailfilter.state.folder import SITE
 
 AUTOMATIC_DAYS = 90  # nobody chose to keep that mail, and spam moves on

@@ -5,30 +5,18 @@ Judging reads a file that copies them. A change here rewrites it, and other host
 
 import secrets
 from collections.abc import Sequence
-from pathlib import Path
-
-import msgspec
 
 from mailfilter.config.senders import canonical_entry, checked_entry
 from mailfilter.config.settings import Config
 from mailfilter.errors import UsageError
+from mailfilter.ledger.copies import refresh_copies
 from mailfilter.ledger.messages import Ledger
 from mailfilter.ledger.opening import has_ledger, open_ledger
-from mailfilter.ledger.tables import Tables
-from mailfilter.state import files
+from mailfilter.ledger.tables import LIST_TABLES
 from mailfilter.state.folder import SITE, State
-from mailfilter.state.sender_lists import ListName, SenderLists, lists_file, load_lists
+from mailfilter.state.senders import ListName, SenderLists
 
 MAX_ENTRIES = 5_000  # for one user, since every host keeps them all in memory
-_FORMAT_1 = (
-    """CREATE TABLE mailfilter_lists (owner TEXT NOT NULL, canonical TEXT NOT NULL,
-        entry TEXT NOT NULL, list TEXT NOT NULL, revision BIGINT NOT NULL,
-        PRIMARY KEY (owner, canonical))""",
-    "CREATE TABLE mailfilter_seal (secret BYTEA NOT NULL)",
-)
-LIST_TABLES = Tables(
-    "lists", [_FORMAT_1], {"mailfilter_lists": "owner = ?", "mailfilter_seal": None}
-)
 _ADD = """INSERT INTO mailfilter_lists VALUES (?, ?, ?, ?, ?) ON CONFLICT (owner, canonical)
     DO UPDATE SET entry = excluded.entry, list = excluded.list, revision = excluded.revision"""
 _REMOVE = "DELETE FROM mailfilter_lists WHERE owner = ? AND canonical = ? AND list = ? RETURNING 1"
@@ -61,37 +49,18 @@ def change_list(
             sql = "SELECT COUNT(*) FROM mailfilter_lists WHERE owner = ?"
             if owner != SITE and database.query(sql, owner)[0][0] > MAX_ENTRIES:
                 raise UsageError(f"one user's lists hold up to {MAX_ENTRIES:,} entries")
-        refresh_lists(ledger, State(config.state_folder))
+        refresh_copies(ledger, State(config.state_folder), SenderLists)
     return list(typed.values())
 
 
 def seal_key(ledger: Ledger, state: State) -> bytes:
     """Makes the key if there is none yet."""
     LIST_TABLES.prepare(ledger.database)
-    if not _stored_key(ledger):
+    query, sql = ledger.database.query, "SELECT secret FROM mailfilter_seal"
+    if not query(sql):
         with ledger.writing():
-            key = _stored_key(ledger) or secrets.token_bytes(32)  # another host may be quicker
-            ledger.database.query("INSERT INTO mailfilter_seal VALUES (?)", key)
-            ledger.next_revision()
-    refresh_lists(ledger, state)
-    return _stored_key(ledger)
-
-
-def refresh_lists(ledger: Ledger, state: State, *, afresh: bool = False) -> None:
-    database, path = ledger.database, Path(lists_file(state))
-    with files.locked(state.folder / "lists.lock"), database.reading():
-        if not LIST_TABLES.format_in(database):
-            path.unlink(missing_ok=True)
-            return
-        sql = "SELECT COUNT(*), COALESCE(MAX(revision), 0) FROM mailfilter_lists"
-        lists, old = SenderLists(database.query(sql)[0], _stored_key(ledger)), load_lists(state)
-        if afresh or (lists.version, lists.seal_key) != (old.version, old.seal_key):
-            sql = "SELECT owner, canonical, list FROM mailfilter_lists"
-            for owner, canonical, name in database.query(sql):
-                lists.by_owner.setdefault(owner, {})[canonical] = name
-            files.write(path, msgspec.msgpack.encode(lists))
-
-
-def _stored_key(ledger: Ledger) -> bytes:
-    rows = ledger.database.query("SELECT secret FROM mailfilter_seal")
-    return bytes(rows[0][0]) if rows else b""
+            if not query(sql):  # another host may have been quicker
+                query("INSERT INTO mailfilter_seal VALUES (?)", secrets.token_bytes(32))
+                ledger.next_revision()
+    refresh_copies(ledger, state, SenderLists)
+    return bytes(query(sql)[0][0])

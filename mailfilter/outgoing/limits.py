@@ -13,7 +13,7 @@ from mailfilter.checks.points import OF_MODEL
 from mailfilter.config.outgoing import LATEST_MESSAGES
 from mailfilter.config.settings import Config
 from mailfilter.errors import MissingInputError
-from mailfilter.ledger.acquaintance import refresh_copy
+from mailfilter.ledger.copies import refresh_copies
 from mailfilter.ledger.messages import Ledger
 from mailfilter.ledger.opening import has_ledger, open_ledger
 from mailfilter.ledger.tables import Tables
@@ -135,7 +135,7 @@ def forget_correspondents(config: Config, sending: Sending) -> None:
             ledger.next_revision()  # so that other hosts notice
             sql = "DELETE FROM mailfilter_acquaintance WHERE owner = ? AND added > ?"
             ledger.database.query_many(sql, revisions)
-        refresh_copy(ledger, State(config.state_folder))
+        refresh_copies(ledger, State(config.state_folder))
 
 
 def usage(config: Config, now: float) -> list[Usage]:

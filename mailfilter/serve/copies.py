@@ -16,7 +16,7 @@ from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.log import log
 from mailfilter.serve.spool import releasing
 from mailfilter.state.folder import State
-from mailfilter.state.sender_lists import load_lists
+from mailfilter.state.senders import SenderLists
 from mailfilter.verdict import SPAM_SCORE, Verdict
 
 _HOLD_SECONDS = 10  # a store that hangs must not stop the mail
@@ -81,7 +81,7 @@ async def hold(scan: Scan, raw: Bytes, received: bytes, recipients: Sequence[str
         with open_quarantine(scan.case.config) as quarantine:
             quarantine.expire()
             # Now, so that every host has the key long before anything is released.
-            if not load_lists(state := State(quarantine.config.state_folder)).seal_key:
+            if not SenderLists.load(state := State(quarantine.config.state_folder)).seal_key:
                 seal_key(quarantine.ledger, state)
             return quarantine.hold(content, scan.case, recipients)
 

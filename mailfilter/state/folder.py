@@ -76,8 +76,6 @@ class State:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.active_file = os.fspath(folder / "active.json")
-        self.acquaintance_file = os.fspath(folder / "acquaintance")
-        self.record_file = os.fspath(folder / "record")
         self.models = folder / "models"
         self.corrections = folder / "corrections" / f"features-{FEATURE_VERSION}"
         self._corrections = os.fspath(self.corrections)

@@ -24,8 +24,8 @@ from mailfilter.ledger.opening import open_ledger
 from mailfilter.mailboxes.attached import is_forward
 from mailfilter.scoring.models import TEXT_MODELS
 from mailfilter.scoring.text.model import starter
-from mailfilter.state.acquaintance import digest
 from mailfilter.state.folder import State, owner_of
+from mailfilter.state.senders import digest
 from mailfilter.training.labels import teach
 
 _TRUST = ("REPLY_TO_SENT", "KNOWN_CORRESPONDENT", "GOOD_RECORD")

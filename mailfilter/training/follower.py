@@ -10,10 +10,10 @@ from typing import NoReturn
 
 from mailfilter.config.settings import Config
 from mailfilter.errors import describe
-from mailfilter.ledger.acquaintance import refresh_copy
+from mailfilter.ledger.copies import refresh_copies
 from mailfilter.ledger.opening import open_ledger
-from mailfilter.ledger.sender_lists import refresh_lists
 from mailfilter.state.folder import State
+from mailfilter.state.senders import SenderLists
 from mailfilter.training.store import Store
 
 POLL_SECONDS = 1.0
@@ -32,13 +32,13 @@ class Follower:
         if revision == self._revision:
             return
         owners, seen = ledger.owners(), self._owners
-        refresh_lists(ledger, self._store.state, afresh=seen is None)
+        refresh_copies(ledger, self._store.state, SenderLists, afresh=seen is None)
         if seen is None:
             self._store.refresh_all()
         else:
             self._store.refresh(o for o in owners.keys() | seen if owners.get(o) != seen.get(o))
         self._owners = owners
-        refresh_copy(ledger, self._store.state)
+        refresh_copies(ledger, self._store.state)
         self._store.install_published()
         self._revision = revision
 

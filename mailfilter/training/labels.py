@@ -11,13 +11,14 @@ from typing import Literal
 
 from mailfilter.config.settings import Config
 from mailfilter.errors import TryAgainError
+from mailfilter.ledger.copies import refresh_copies
 from mailfilter.ledger.extract import unpack
 from mailfilter.ledger.messages import Change, Entry, Kind, Ledger, Row
 from mailfilter.ledger.opening import has_ledger, open_ledger
-from mailfilter.ledger.record import refresh_record
 from mailfilter.mailboxes.attached import is_forward
 from mailfilter.scoring.models import Models
 from mailfilter.state.folder import State, owner_of
+from mailfilter.state.senders import SenderRecord
 from mailfilter.training.store import Store
 
 # "absorbed" is forgotten too, but stays in the model until the next `train`.
@@ -58,7 +59,7 @@ def teach(
         elif dropped:
             changes["dropped"] = dropped
         if updates_record and kind != "automatic":
-            refresh_record(ledger, State(config.state_folder))
+            refresh_copies(ledger, State(config.state_folder), SenderRecord)
     return changes
 
 
@@ -80,7 +81,7 @@ def forget(
             else:
                 results["absorbed" if added <= absorbed_up_to else "forgotten"] += 1
         store.refresh([owner])
-        refresh_record(ledger, store.state)
+        refresh_copies(ledger, store.state, SenderRecord)
     return results
 
 

@@ -19,10 +19,9 @@ from numpy.typing import NDArray
 
 from mailfilter.errors import DataError
 from mailfilter.featurize.tokens.hashing import FEATURE_VERSION
-from mailfilter.ledger.acquaintance import refresh_copy
+from mailfilter.ledger.copies import refresh_copies
 from mailfilter.ledger.messages import Ledger
 from mailfilter.ledger.published import download, publish, published
-from mailfilter.ledger.sender_lists import refresh_lists
 from mailfilter.scoring.corrections import RECORD, OverlayFile, load_overlay
 from mailfilter.scoring.models import Models
 from mailfilter.state import files
@@ -108,8 +107,7 @@ class Store:
             publish(self.ledger, self.state, active)
         self._switch(active)
         self.note_refusal(None)
-        refresh_copy(self.ledger, self.state, afresh=True)
-        refresh_lists(self.ledger, self.state, afresh=True)
+        refresh_copies(self.ledger, self.state, afresh=True)
 
     def note_refusal(self, refusal: Refusal | None) -> None:
         if refusal:

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from mailfilter.errors import DataError
-from mailfilter.ledger.acquaintance import refresh_copy
+from mailfilter.ledger.copies import refresh_copies
 from mailfilter.ledger.messages import Kind, Ledger, Row
 from mailfilter.mailboxes.parallel import map_batches
 from mailfilter.scoring.classics.ensemble import Classics
@@ -77,7 +77,7 @@ def train_on_ledger(
     previous = active.previous if is_same else active.current  # a refit is nothing to return to
     if is_same and not (force or is_reset or compare):
         store.refresh_all()
-        refresh_copy(ledger, store.state)
+        refresh_copies(ledger, store.state)
         store.note_refusal(None)
         return Outcome("unchanged")
     if not rows:

@@ -21,7 +21,7 @@ from mailfilter.ledger.sender_lists import change_list, entries_of
 from mailfilter.quarantine.release import release
 from mailfilter.quarantine.store import Quarantine, open_quarantine
 from mailfilter.serve.log import log
-from mailfilter.state.sender_lists import ListName
+from mailfilter.state.senders import ListName
 from mailfilter.training.labels import teach
 from mailfilter.web import formats, guard
 

@@ -11,7 +11,7 @@ from mailfilter.ledger.backup import copy_ledger
 from mailfilter.ledger.extract import unpack
 from mailfilter.ledger.messages import Entry
 from mailfilter.ledger.opening import ledger_at
-from mailfilter.ledger.schema import FORMAT, format_of
+from mailfilter.ledger.tables import FORMAT, format_of
 from tests.peers.pgbouncer import pooled
 from tests.support import ROOT
 

@@ -18,8 +18,8 @@ from mailfilter.ledger import acquaintance
 from mailfilter.ledger.messages import AUTOMATIC_DAYS, Entry
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.lookups.results import Listing, Lookups
-from mailfilter.state.acquaintance import load_acquaintance
 from mailfilter.state.folder import State
+from mailfilter.state.senders import Acquaintance
 from mailfilter.training.automatic import (
     PER_ADDRESS,
     PER_DOMAIN,
@@ -115,7 +115,7 @@ def test_notices_bounces_spam_and_colleagues_teach_no_correspondent(config):
 
 def test_domains_that_resemble_a_correspondents(config, state):
     sends(config, "ada@mail.millworks.example")
-    resembled = load_acquaintance(State(state)).resembled_domain
+    resembled = Acquaintance.load(State(state)).resembled_domain
     assert resembled("rnillw0rks.example") == "skeleton"
     assert resembled("millwroks.example") == resembled("millworkss.example") == "typo"
     assert resembled("www.millworks.example") is resembled("woodworks.example") is None
@@ -129,17 +129,17 @@ def test_the_table_is_bounded_shared_copied_and_erased(config, state, tmp_path, 
         for first in range(0, 200, 40):
             acquaintance.remember(ledger, State(state), "dana", range(first, first + 40))
             follower.catch_up()
-        known = load_acquaintance(other).digests.tolist()
+        known = Acquaintance.load(other).array().tolist()
         assert len(known) <= 100
         assert known[-80:] == list(range(120, 200))
         assert main(["ledger", "copy", "--to", str(tmp_path / "copy")]) == 0
         assert main(["ledger", "erase", "--user", "dana"]) == 0
         follower.catch_up()
-        assert not load_acquaintance(other)
-        assert not load_acquaintance(State(state))
+        assert not Acquaintance.load(other)
+        assert not Acquaintance.load(State(state))
         assert main(["ledger", "copy", "--replace", "--from", str(tmp_path / "copy")]) == 0
         follower.catch_up()
-        assert load_acquaintance(other).digests.tolist() == known
+        assert Acquaintance.load(other).array().tolist() == known
 
 
 def labels(config):

@@ -8,7 +8,7 @@ from mailfilter.cli.options import add_state_options, add_user_option, config_fr
 from mailfilter.errors import UsageError
 from mailfilter.ledger.sender_lists import change_list, entries_of
 from mailfilter.state.folder import SITE, owner_of
-from mailfilter.state.sender_lists import ListName
+from mailfilter.state.senders import ListName
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,13 +17,12 @@ from mailfilter.errors import DataError, MissingInputError, UsageError
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.history.store import open_history
-from mailfilter.ledger.acquaintance import refresh_copy
 from mailfilter.ledger.backup import copy_ledger
+from mailfilter.ledger.copies import refresh_copies
 from mailfilter.ledger.extract import Extract, unpack
 from mailfilter.ledger.messages import Ledger, Row
 from mailfilter.ledger.opening import has_ledger, ledger_at, ledger_location, open_ledger
-from mailfilter.ledger.sender_lists import LIST_TABLES, refresh_lists
-from mailfilter.ledger.tables import Tables
+from mailfilter.ledger.tables import LIST_TABLES, Tables
 from mailfilter.outgoing.limits import OUTGOING_TABLES
 from mailfilter.quarantine.store import QUARANTINE_TABLES
 from mailfilter.serve.log import log
@@ -143,8 +142,7 @@ def _erase(arguments: argparse.Namespace) -> None:
                 tables.erase(ledger.database, owner)
             erased = ledger.erase(owner, _site_rows_about(ledger, owner, config.aliases))
             state = State(config.state_folder)
-            refresh_copy(ledger, state)
-            refresh_lists(ledger, state)
+            refresh_copies(ledger, state)
             Store(state, ledger).refresh([owner])
     print(f"Erased {plural(erased, 'message')} and the personal model.")
     if scans:

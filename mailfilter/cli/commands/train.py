@@ -17,7 +17,7 @@ from mailfilter.cli.options import (
 from mailfilter.cli.output.progress import stage
 from mailfilter.cli.output.train import print_outcome
 from mailfilter.errors import UsageError
-from mailfilter.ledger.acquaintance import refresh_copy
+from mailfilter.ledger.copies import refresh_copies
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.state.folder import State, owner_of
 from mailfilter.state.upgrade import wait_for_rebuild
@@ -88,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
             import_mail(store, config, owner, given, arguments.workers, reset=arguments.reset)
             if not is_only_sent:
                 store.refresh([owner])
-                refresh_copy(ledger, store.state)
+                refresh_copies(ledger, store.state)
                 ham, spam = ledger.counts(owner)
                 print(f"Personal model updated: {ham:,} wanted and {spam:,} spam.")
             return os.EX_OK
@@ -110,7 +110,7 @@ def run(arguments: argparse.Namespace) -> int:
                     is_reset=arguments.reset,
                     compare=arguments.classics,
                 )
-                refresh_copy(ledger, store.state)  # also where no new models are switched on
+                refresh_copies(ledger, store.state)  # also where no new models are switched on
             else:
                 source = arguments.spambase or "Spambase"
                 outcome = trainer.train_on_table(store, table or bundled_table(), source, stage)

@@ -7,7 +7,7 @@ from mailfilter.errors import UsageError
 from mailfilter.ledger.sender_lists import change_list, entries_of
 from mailfilter.serve.log import log
 from mailfilter.state.folder import owner_of
-from mailfilter.state.sender_lists import ListName
+from mailfilter.state.senders import ListName
 from mailfilter.web.console import console, session
 from mailfilter.web.formats import sentence
 from mailfilter.web.guard import our_page
