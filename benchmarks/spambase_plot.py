@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mailfilter.cli.output.progress import stage
-from mailfilter.evaluate.plots import regularization_figure
+from mailfilter.cli.output import stage
+from mailfilter.evaluate.page import regularization_figure
 from mailfilter.evaluate.spambase_study import study_spambase
 
 

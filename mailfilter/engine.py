@@ -137,12 +137,6 @@ class Engine:
         self._judge([case])
         return case
 
-    def assess_read(self, message: Message, envelope: Envelope) -> Case:
-        """For a message of which only its extract is kept. Nothing is looked up."""
-        case = Case(b"", message, envelope, self.config, self.models)
-        self._judge([case])
-        return case
-
     def assess_all(
         self, raws: Sequence[Bytes], envelope: Envelope = NO_ENVELOPE, user: str | None = None
     ) -> list[Case]:

@@ -56,6 +56,10 @@ def one_line(text: str, limit: int = 200) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def warn(text: str) -> None:
     # With stderr closed or full, `print` would write into the message or change the exit code.
     with contextlib.suppress(OSError):

@@ -8,10 +8,10 @@ import shlex
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.outgoing import SigningSettings
@@ -43,56 +43,62 @@ _LITTLE_ROOM = 100 << 20
 
 
 class Diagnosis(NamedTuple):
-    level: Literal["ok", "warning", "failed"]
+    level: str  # one of LEVELS
     subject: str
     detail: str
     advice: str = ""
 
 
+# `diagnose` fills in the subject.
+_ok, _warning, _failed = (functools.partial(Diagnosis, level, "") for level in LEVELS)
+
+
 def diagnose(config: Config, named: str | None, listeners: dict[str, str]) -> list[Diagnosis]:
     """Raises if the settings themselves are at fault."""
-    engine, path = Engine(config), config_path(named)
-    results = [Diagnosis("ok", "config", str(path))]
-    if path is None:
-        advice = "Name it with --config or $MAILFILTER_CONFIG, or write one with `mailfilter init`."
-        results = [Diagnosis("warning", "config", "none was found, so the defaults apply", advice)]
-    for name in config.senders.trusted_servers:
-        if re.search(r"[,\s]", name.strip()):
-            detail = f"{name!r} in `trusted_servers` is no one server's name"
-            results.append(Diagnosis("warning", "config", detail, "Put each in quotes of its own."))
+    engine, path, results = Engine(config), config_path(named), list[Diagnosis]()
 
-    def attempt(subject: str, check: Callable[[], Iterator[Diagnosis]], advice: str) -> None:
+    def attempt(subject: str, check: Iterator[Diagnosis], advice: str = "") -> None:
         try:
-            results.extend(check())
+            results.extend(one._replace(subject=one.subject or subject) for one in check)
         except Exception as error:
             results.append(Diagnosis("failed", subject, describe(error), advice))
 
+    attempt("config", _config(config, path))
     access = "Run it as the servers' user, or as a member of the state folder's group."
-    attempt("secrets", lambda: _secrets(config, path), "Create the file, or mend its path.")
-    attempt("state", lambda: _state(config.state_folder), access)
+    attempt("secrets", _secrets(config, path), "Create the file, or mend its path.")
+    attempt("state", _state(config.state_folder), access)
     storage = "Check that the database is up and that this user may use it; see docs/state.md."
-    attempt("ledger", lambda: _ledger(config), storage)
+    attempt("ledger", _ledger(config), storage)
     if results[-1].level == "ok":  # the counts are in the ledger
-        attempt("outgoing", lambda: _outgoing(config), storage)
+        attempt("outgoing", _outgoing(config), storage)
         if config.quarantine.relay and has_ledger(config):
-            attempt("quarantine", lambda: _quarantine(config), storage)
+            attempt("quarantine", _quarantine(config), storage)
     if config.quarantine.relay:
         advice = "Start that server, or mend `relay` under [quarantine]. Held mail stays held."
-        attempt("relay", lambda: _relay(config), advice)
-    attempt("model", lambda: _model(engine), "Run `mailfilter train` to rebuild it.")
-    attempt("history", lambda: _history(config), f"{storage} A damaged history can be deleted.")
-    attempt("DNS", lambda: _dns(config), "Mend `resolver` under [dns].")
+        attempt("relay", _relay(config), advice)
+    attempt("model", _model(engine), "Run `mailfilter train` to rebuild it.")
+    attempt("history", _history(config), f"{storage} A damaged history can be deleted.")
+    attempt("DNS", _dns(config), "Mend `resolver` under [dns].")
     for entry in config.signing:
         advice = "Run it as the servers' user, who must be able to read the key."
-        attempt("signing", functools.partial(_signing, config, entry), advice)
+        attempt("signing", _signing(config, entry), advice)
     for account in config.imap.all_accounts():
         if account.username or account.host:
             advice = "Mend this account's settings or password; see docs/imap.md."
-            attempt("IMAP", functools.partial(_account, config, account), advice)
+            attempt("IMAP", _account(config, account), advice)
     for name, address in listeners.items():
         advice = f"Start `mailfilter {name}` with this config, or read its log."
-        attempt(name, functools.partial(_server, name, address, config), advice)
+        attempt(name, _server(name, address, config), advice)
     return results
+
+
+def _config(config: Config, path: Path | None) -> Iterator[Diagnosis]:
+    advice = "Name it with --config or $MAILFILTER_CONFIG, or write one with `mailfilter init`."
+    yield _ok(str(path)) if path else _warning("none was found, so the defaults apply", advice)
+    for name in config.senders.trusted_servers:
+        if re.search(r"[,\s]", name.strip()):
+            detail = f"{name!r} in `trusted_servers` is no one server's name"
+            yield _warning(detail, "Put each in quotes of its own.")
 
 
 def _secrets(config: Config, path: Path | None) -> Iterator[Diagnosis]:
@@ -106,7 +112,7 @@ def _secrets(config: Config, path: Path | None) -> Iterator[Diagnosis]:
         file.open("rb").close()
         if file.stat().st_mode & stat.S_IROTH:
             advice = f"Run `chmod o-r {shlex.quote(str(file))}`."
-            yield Diagnosis("warning", "secrets", f"anyone can read the secret in {file}", advice)
+            yield _warning(f"anyone can read the secret in {file}", advice)
 
 
 def _state(folder: Path) -> Iterator[Diagnosis]:
@@ -116,21 +122,21 @@ def _state(folder: Path) -> Iterator[Diagnosis]:
         advice = "Run as the servers' user or its group (docs/state.md), or name another `state`."
         can_score = existing.is_dir() and os.access(existing, os.R_OK | os.X_OK)
         detail = f"cannot write in {existing}, so nothing can be learned or recorded"
-        faults.append(Diagnosis("warning" if can_score else "failed", "state", detail, advice))
+        faults.append((_warning if can_score else _failed)(detail, advice))
     elif existing == folder:
         own, entries = folder.stat(), dict(_entries(folder))
         if foreign := [path for path, entry in entries.items() if not _is_usable(entry, own)]:
             advice = f"Run `chown -R {own.st_uid}:{own.st_gid} {name}`."
             detail = f"the folder's owner cannot use {foreign[0]}"
-            faults.append(Diagnosis("failed", "state", detail, advice))
+            faults.append(_failed(detail, advice))
         exposed = [p for p, entry in entries.items() if entry.st_mode & stat.S_IROTH]
         if own.st_mode & stat.S_IXOTH and any(path.suffix == ".sqlite" for path in exposed):
             advice = f"Run `chmod -R o= {name}`."
-            faults.append(Diagnosis("warning", "state", "anyone can read the stored mail", advice))
+            faults.append(_warning("anyone can read the stored mail", advice))
     if (room := shutil.disk_usage(existing).free) < _LITTLE_ROOM:
         detail = f"only {room >> 20} MB are free in {existing}"
-        faults.append(Diagnosis("warning", "state", detail, "Make room on that disk."))
-    yield from faults or [Diagnosis("ok", "state", f"{folder} can be written")]
+        faults.append(_warning(detail, "Make room on that disk."))
+    yield from faults or [_ok(f"{folder} can be written")]
 
 
 def _entries(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
@@ -148,36 +154,34 @@ def _is_usable(entry: os.stat_result, folder: os.stat_result) -> bool:
 
 
 def _ledger(config: Config) -> Iterator[Diagnosis]:
-    detail = "none yet; the first lesson creates it"
-    if has_ledger(config):
-        with suppress(MissingInputError), open_ledger(config, create=False) as ledger:
-            detail = "{}: {:,} ham and {:,} spam".format(ledger.database.name, *ledger.counts(SITE))
-    yield Diagnosis("ok", "ledger", detail)
+    try:
+        with open_ledger(config, create=False) as ledger:
+            ham, spam = ledger.counts(SITE)
+        yield _ok(f"{ledger.database.name}: {ham:,} ham and {spam:,} spam")
+    except MissingInputError:
+        yield _ok("none yet; the first lesson creates it")
 
 
 def _model(engine: Engine) -> Iterator[Diagnosis]:
     engine.load()
     models, waiting = engine.models(), 0
     manifest = models.text.manifest
-    with suppress(MailfilterError, OSError):  # the ledger's own check reports that
-        if has_ledger(engine.config):
-            with open_ledger(engine.config, create=False) as ledger:
-                waiting = ledger.count_since(SITE, manifest.revision)
+    # The ledger's own check reports a fault in it.
+    with suppress(MailfilterError, OSError), open_ledger(engine.config, create=False) as ledger:
+        waiting = ledger.count_since(SITE, manifest.revision)
     days = (time.time() - manifest.trained_at) / _DAY
     detail = f"trained {days:.0f} days ago" if models.selection.text else "the starter"
     detail += f", with {waiting:,} changes to the ledger since" if waiting else ""
     if models.is_outdated():
         detail = f"an earlier release wrote it, and {rebuild_status(engine.state)}"
         advice = "The starter judges meanwhile. Run `mailfilter train` as the servers' user."
-        yield Diagnosis("warning", "model", detail, advice)
+        yield _warning(detail, advice)
     elif engine.state.active().is_held or last_refusal(engine.state):
-        yield Diagnosis(
-            "warning", "model", "training is held up", model_status(engine.config).advice
-        )
+        yield _warning("training is held up", model_status(engine.config).advice)
     elif waiting >= _STALE_CHANGES and days > _STALE_DAYS:
-        yield Diagnosis("warning", "model", detail, "Run `mailfilter train`, best each night.")
+        yield _warning(detail, "Run `mailfilter train`, best each night.")
     else:
-        yield Diagnosis("ok", "model", detail)
+        yield _ok(detail)
 
 
 def _history(config: Config) -> Iterator[Diagnosis]:
@@ -186,23 +190,20 @@ def _history(config: Config) -> Iterator[Diagnosis]:
     detail = "no scan yet" if config.history.enabled else "switched off"
     if latest:
         detail = time.strftime("the latest scan is of %F %R", time.localtime(latest[0].time))
-    yield Diagnosis("ok", "history", detail)
+    yield _ok(detail)
 
 
 def _dns(config: Config) -> Iterator[Diagnosis]:
-    if not config.dns.resolver:
-        if config.dns.lists:
-            advice = "Set `resolver` under [dns]."
-            yield Diagnosis("warning", "DNS", "without a resolver no list is asked", advice)
-        else:
-            yield Diagnosis("ok", "DNS", "no resolver is set, so nothing is looked up")
-        return
-    resolver, *lists = probe(config.dns)
-    advice = "Start that resolver, or name another as `resolver` under [dns]."
-    for subject, works, detail in (resolver, *lists):
-        yield Diagnosis("ok" if works else "failed", subject, detail, "" if works else advice)
-        if resolver.works:
-            advice = "Mend or remove its entry in `lists`; docs/senders.md has the presets."
+    if config.dns.resolver:
+        advice = "Start that resolver, or name another as `resolver` under [dns]."
+        for subject, works, detail in (probes := probe(config.dns)):
+            yield Diagnosis("ok" if works else "failed", subject, detail, "" if works else advice)
+            if probes[0].works:  # the resolver, which comes before the lists
+                advice = "Mend or remove its entry in `lists`; docs/senders.md has the presets."
+    elif config.dns.lists:
+        yield _warning("without a resolver no list is asked", "Set `resolver` under [dns].")
+    else:
+        yield _ok("no resolver is set, so nothing is looked up")
 
 
 def _outgoing(config: Config) -> Iterator[Diagnosis]:
@@ -212,9 +213,9 @@ def _outgoing(config: Config) -> Iterator[Diagnosis]:
         remedy = "correct the verdicts, or use `never_hold`" if is_held else "use `exceptions`"
         advice = f"Change the password if it was stolen. If the mail is wanted, {remedy}. "
         advice += f"Then run `mailfilter outgoing release {shlex.quote(one.name)}`."
-        yield Diagnosis("failed" if is_held else "warning", "outgoing", str(one), advice)
+        yield (_failed if is_held else _warning)(str(one), advice)
     if not stopped:
-        yield Diagnosis("ok", "outgoing", "nobody is held, or at a limit")
+        yield _ok("nobody is held, or at a limit")
 
 
 def _quarantine(config: Config) -> Iterator[Diagnosis]:
@@ -224,21 +225,16 @@ def _quarantine(config: Config) -> Iterator[Diagnosis]:
         used, is_unseen = quarantine.size(), quarantine.has_unannounced(days)
     share = used / (settings.max_megabytes * (1 << 20))
     detail = f"{share:.0%} of {settings.max_megabytes:g} MB is used"
-    if share <= 0.95:
-        yield Diagnosis("ok", "quarantine", detail)
-    else:
-        advice = "Spam that does not fit is delivered. Raise `max_megabytes`, or lower `days`."
-        yield Diagnosis("warning", "quarantine", detail, advice)
+    advice = "Spam that does not fit is delivered. Raise `max_megabytes`, or lower `days`."
+    yield _ok(detail) if share <= 0.95 else _warning(detail, advice)
     if is_unseen:
         detail = f"mail has been held for over {days:g} days, and no digest has listed it"
-        yield Diagnosis(
-            "warning", "quarantine", detail, "Run `mailfilter quarantine digest` daily."
-        )
+        yield _warning(detail, "Run `mailfilter quarantine digest` daily.")
 
 
 def _relay(config: Config) -> Iterator[Diagnosis]:
     with connected(config, patience_seconds=10):
-        yield Diagnosis("ok", "relay", f"{config.quarantine.relay} answers")
+        yield _ok(f"{config.quarantine.relay} answers")
 
 
 def _signing(config: Config, entry: SigningSettings) -> Iterator[Diagnosis]:
@@ -247,21 +243,21 @@ def _signing(config: Config, entry: SigningSettings) -> Iterator[Diagnosis]:
 
     key, name = Key(entry), entry.record_name
     if not config.dns.resolver:
-        yield Diagnosis("ok", "signing", f"{name}: usable; with no resolver, not compared with DNS")
+        yield _ok(f"{name}: usable; with no resolver, not compared with DNS")
     elif (records := asyncio.run(look_up())) is None:
-        yield Diagnosis("warning", "signing", f"{name}: DNS gives no answer", "Try again later.")
+        yield _warning(f"{name}: DNS gives no answer", "Try again later.")
     elif records and all(map(key.matches, records)):  # a receiver may pick any of them
-        yield Diagnosis("ok", "signing", f"{name} in DNS matches the key")
+        yield _ok(f"{name} in DNS matches the key")
     else:
         detail = f"{name} {'does not match the key' if records else 'is not in DNS'}"
-        yield Diagnosis("failed", "signing", detail, f"Publish this TXT record: {key.record}")
+        yield _failed(detail, f"Publish this TXT record: {key.record}")
 
 
 def _account(config: Config, account: AccountSettings) -> Iterator[Diagnosis]:
     folders = try_account(config, account)
     named = {"Junk": [folders.junk], "sent": folders.sent, "skipped as doubtful": folders.doubtful}
     listed = [f"{role}: {', '.join(names)}" for role, names in named.items() if names]
-    yield Diagnosis("ok", "IMAP", "; ".join([f"logged in as {account.name}", *listed]))
+    yield _ok("; ".join([f"logged in as {account.name}", *listed]))
 
 
 def _server(name: str, listen: str, config: Config) -> Iterator[Diagnosis]:
@@ -271,4 +267,4 @@ def _server(name: str, listen: str, config: Config) -> Iterator[Diagnosis]:
         raise MailfilterError(f"{listen}: {error.strerror or 'no answer in time'}") from error
     if not caught:
         raise MailfilterError(f"{listen} did not call the test message spam")
-    yield Diagnosis("ok", name, f"{listen} called the test message spam, and delivered nothing")
+    yield _ok(f"{listen} called the test message spam, and delivered nothing")

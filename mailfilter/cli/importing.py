@@ -1,23 +1,23 @@
 """Puts the mail that `train` was given into the ledger, and prints what it took."""
 
+import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from mailfilter.cli.given_mail import GivenMail
-from mailfilter.cli.output.phrases import plural
-from mailfilter.cli.output.progress import counted
+from mailfilter.cli.output import counted
 from mailfilter.config.settings import Config
-from mailfilter.config.site import SiteSettings
 from mailfilter.engine import Engine
-from mailfilter.errors import DataError, one_line
+from mailfilter.errors import DataError, one_line, plural
 from mailfilter.featurize.message import read_message
 from mailfilter.featurize.mime.fields import header_end
 from mailfilter.ledger.acquaintance import remember, sent_digests
-from mailfilter.ledger.intake import Intake
+from mailfilter.ledger.intake import entry_in
 from mailfilter.ledger.messages import Change
-from mailfilter.mailboxes.items import Item
+from mailfilter.mailboxes.items import Item, Mailbox
+from mailfilter.mailboxes.sorting import Sorter
 from mailfilter.mailboxes.tally import Tally
-from mailfilter.state.folder import SITE
+from mailfilter.state.folder import SITE, owner_of
 from mailfilter.training.labels import teach
 from mailfilter.training.store import Store
 
@@ -33,65 +33,76 @@ _CHANGES: dict[Change, str] = {
 def import_mail(
     store: Store, config: Config, owner: str, given: GivenMail, workers: int, *, reset: bool
 ) -> None:
-    """`reset` first discards `owner`'s mail, but only once there is some to take its place."""
-    ledger, examine = store.ledger, Engine(config, offline=True).examine
-    found_any, wants_labels = False, reset and bool(given.mailboxes)
-    for whose, part in given.by_owner(owner).items():
+    """`owner` gets the mail that is no one user's. If it is a user, it gets everything.
+
+    `reset` first discards `owner`'s mail, but only once there is some to take its place.
+    """
+    sorter, users = given
+    read = functools.partial(entry_in, Engine(config, offline=True).examine)
+    by_owner: dict[str, list[Mailbox]] = {}
+    for box in sorter.mailboxes:
+        whose = owner or owner_of(users.get(box.path), config.aliases)
+        by_owner.setdefault(whose, []).append(box)
+    ledger, found_any = store.ledger, False
+    needs_labels = reset and any(box.kind != "sent" for box in sorter.mailboxes)
+    for whose, boxes in (by_owner or {owner: []}).items():
         if whose != owner:
             print(f"Mail of {one_line(whose)}:")
-        digests, sent = _read_sent(part, config.site, workers)
-        intake = Intake(part.mailboxes, examine, workers, part.sorter)
-        entries = counted(intake, "reading mail") if part.mailboxes else iter(())
+        labelled, tally = [box for box in boxes if box.kind != "sent"], Tally()
+        sent = _read_sent(config, sorter, [box for box in boxes if box.kind == "sent"], workers)
+        entries = tally.read_all(read, sorter.messages(labelled), workers)
+        entries = counted(entries, "reading mail") if labelled else entries
         first = list(itertools.islice(entries, 1))
-        found_any |= bool(first or (sent and not wants_labels))
-        if reset and (found_any or not (given.mailboxes or given.sent)):
+        found_any |= bool(first or (sent is not None and not needs_labels))
+        if reset and (found_any or not by_owner):
             print(f"Discarded {plural(ledger.erase(owner), 'learned message')}.")
             reset = False
-        if part.mailboxes:
+        if labelled:
             entries = itertools.chain(first, entries)
-            _print_intake(intake, teach(config, entries, whose, "import", updates_record=False))
-        if digests:
-            remember(ledger, store.state, whose, digests)
+            changes = teach(config, entries, whose, "import", updates_record=False)
+            _print_taken(tally, labelled)
+            _print_changes(changes, len(tally.unreadable))
+        if sent:
+            remember(ledger, store.state, whose, sent)
         if whose != owner:
             ledger.drop_site_copies(whose)
             store.refresh([whose])
-    if (given.mailboxes or given.sent) and not found_any:
+    if by_owner and not found_any:
         raise DataError("found no message to learn from in those paths")
     ledger.trim(SITE, config.learning.max_messages)  # automatic labels expire on quiet days too
 
 
-def _read_sent(given: GivenMail, site: SiteSettings, workers: int) -> tuple[set[int], int]:
-    """The digests of correspondents, and the number of messages."""
+def _read_sent(
+    config: Config, sorter: Sorter, boxes: list[Mailbox], workers: int
+) -> set[int] | None:
+    """The digests of correspondents, or None if there is no message."""
 
-    def read(_: str, item: Item) -> set[int]:
+    def read(_: Mailbox, item: Item) -> set[int]:
         raw = item.read()
         message = read_message(raw[: header_end(raw, 0)])
         if not message.fields:
             raise DataError("not a mail message")
-        return sent_digests(message, site)
+        return sent_digests(message, config.site)
 
     tally = Tally()
-    jobs = ((path, item) for path in given.sent for item in given.sorter.items(path, "sent"))
-    digests = {digest for found in tally.read_all(read, jobs, workers) for digest in found}
-    for path in given.sent:
-        _print_taken("sent", tally.taken[path], path)
-    tally.report()
+    found = tally.read_all(read, sorter.messages(boxes), workers)
+    digests = set(itertools.chain.from_iterable(found))
+    _print_taken(tally, boxes)
     if tally.unreadable:
         print(f"Sent mail: {len(tally.unreadable):,} unreadable.")
-    return digests, tally.taken.total()
+    return digests if tally.taken else None
 
 
-def _print_intake(intake: Intake, changes: Mapping[Change, int]) -> None:
-    for mailbox in intake.mailboxes:
-        _print_taken(mailbox.kind, intake.taken[mailbox], mailbox.path)
-    intake.report()
+def _print_taken(tally: Tally, boxes: Iterable[Mailbox]) -> None:
+    for box in boxes:
+        print(f"{box.kind:<4} {tally.taken[box]:>7,}  {one_line(box.path)}")
+    tally.report()
+
+
+def _print_changes(changes: Mapping[Change, int], unreadable: int) -> None:
     counts = [f"{changes[kind]:,} {words}" for kind, words in _CHANGES.items() if changes.get(kind)]
-    if intake.unreadable:
-        counts.append(f"{len(intake.unreadable):,} unreadable")
+    if unreadable:
+        counts.append(f"{unreadable:,} unreadable")
     print(f"Messages: {', '.join(counts) or 'none'}.")
     if dropped := changes.get("dropped"):
         print(f"Dropped the oldest {dropped:,}, to keep within learning.max_messages.")
-
-
-def _print_taken(kind: str, count: int, path: str) -> None:
-    print(f"{kind:<4} {count:>7,}  {one_line(path)}")

@@ -18,10 +18,11 @@ from typing import IO
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import DataError, describe, warn
+from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
 from mailfilter.ledger.intake import entry_of
 from mailfilter.ledger.messages import Entry
-from mailfilter.mailboxes.items import read_capped
 from mailfilter.mailboxes.names import kind_of_folder
+from mailfilter.mailboxes.packing import Stream
 from mailfilter.state import files
 from mailfilter.state.folder import owner_of
 from mailfilter.training.labels import teach
@@ -91,8 +92,8 @@ def _read_lesson(path: Path, engine: Engine) -> tuple[str, Entry | None]:
             raise DataError("not a lesson in a format that this release reads")
         if kind_of_folder(re.split(r"[./]", found[2])) != "ham":
             return user, None
-        entry = entry_of("queue", read_capped(file), found[1] == "spam", engine.examine)
-    return user.strip(), entry
+        raw = Stream(file).read_up_to(MAX_SCANNED_BYTES)
+    return user.strip(), entry_of("queue", raw, found[1] == "spam", engine.examine)
 
 
 def _heading(file: IO[bytes]) -> list[str]:

@@ -1,9 +1,10 @@
-"""Flags that several subcommands share.
+"""Shorthands for the common shapes of flag, and the flags that several subcommands share.
 
 Imports are inside functions, since `filter --server` declares these flags and loads no settings.
 """
 
 import argparse
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from mailfilter.config.model_names import MODEL_NAMES
@@ -17,34 +18,40 @@ MAX_USER_LENGTH = 320
 MAX_WORKERS = 256
 
 
+def add_switch(group: argparse._ActionsContainer, flag: str, about: str) -> None:
+    group.add_argument(flag, action="store_true", help=about)
+
+
+def add_value(group: argparse._ActionsContainer, usage: str, about: str, **more: Any) -> None:
+    """`usage` is as --help shows it: "--state DIR", or "--ham PATH..." for several values."""
+    *flags, metavar = usage.removesuffix("...").split()
+    if usage.endswith("..."):
+        more |= {"action": "extend", "nargs": "+", "default": []}
+    group.add_argument(*flags, metavar=metavar, help=about, **more)
+
+
+def number_up_to(most: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not (text.isdecimal() and 1 <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"give a number from 1 to {most:,}")
+        return int(text)
+
+    return number
+
+
 def add_state_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--state",
-        metavar="DIR",
-        help="where learned state lives (default: $MAILFILTER_STATE, else your data folder)",
-    )
-    parser.add_argument(
-        "--config",
-        metavar="FILE",
-        help="TOML settings (default: $MAILFILTER_CONFIG, else mailfilter/config.toml in your "
-        "config folder)",
-    )
-    parser.add_argument(
-        "--ledger",
-        metavar="URL",
-        help="a PostgreSQL database that hosts share (default: $MAILFILTER_LEDGER, else SQLite "
-        "in the state folder)",
-    )
+    about = "where learned state lives (default: $MAILFILTER_STATE, else your data folder)"
+    add_value(parser, "--state DIR", about)
+    usual = "$MAILFILTER_CONFIG, else mailfilter/config.toml in your config folder"
+    add_value(parser, "--config FILE", f"TOML settings (default: {usual})")
+    usual = "$MAILFILTER_LEDGER, else SQLite in the state folder"
+    add_value(parser, "--ledger URL", f"a PostgreSQL database that hosts share (default: {usual})")
 
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add_state_options(parser)
     parser.add_argument("--model", choices=MODEL_NAMES, help="the classifier (default: auto)")
-    parser.add_argument(
-        "--report-header",
-        action="store_true",
-        help="when tagging, add the strongest clues as X-Spam-Report",
-    )
+    add_switch(parser, "--report-header", "when tagging, add the strongest clues as X-Spam-Report")
 
 
 def config_from(arguments: argparse.Namespace) -> "Config":
@@ -65,27 +72,13 @@ def config_from(arguments: argparse.Namespace) -> "Config":
     return config
 
 
-def add_mail_options(parser: argparse.ArgumentParser) -> None:
-    for flag, kind in (("--ham", "wanted mail"), ("--spam", "spam")):
-        parser.add_argument(
-            flag,
-            metavar="PATH",
-            action="extend",
-            nargs="+",
-            default=[],
-            help=f"{kind}: a message, an mbox, a folder, a Maildir or an archive (repeatable)",
-        )
-
-
 def add_envelope_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the envelope (default: read from Received and Return-Path)")
-    group.add_argument("--ip", metavar="ADDRESS", help="the client that sent it")
-    group.add_argument("--helo", metavar="NAME", help="the name that the client gave")
-    group.add_argument("--mail-from", metavar="ADDRESS", help="the sender; '' for a bounce")
-    group.add_argument(
-        "--rcpt", metavar="ADDRESS", action="append", default=[], help="a recipient (repeatable)"
-    )
-    group.add_argument("--auth-user", metavar="NAME", help="who logged in to send it")
+    add_value(group, "--ip ADDRESS", "the client that sent it")
+    add_value(group, "--helo NAME", "the name that the client gave")
+    add_value(group, "--mail-from ADDRESS", "the sender; '' for a bounce")
+    add_value(group, "--rcpt ADDRESS", "a recipient (repeatable)", action="append", default=[])
+    add_value(group, "--auth-user NAME", "who logged in to send it")
 
 
 def envelope_fields(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -104,13 +97,8 @@ def envelope_from(arguments: argparse.Namespace) -> "Envelope":
 
 
 def add_user_option(parser: argparse.ArgumentParser, required: bool = False) -> None:
-    parser.add_argument(
-        "--user",
-        metavar="NAME",
-        type=_user_name,
-        required=required,
-        help="one user of the site, such as an address",
-    )
+    about = "one user of the site, such as an address"
+    add_value(parser, "--user NAME", about, type=_user_name, required=required)
 
 
 def _user_name(name: str) -> str:
@@ -123,16 +111,6 @@ def _user_name(name: str) -> str:
 def add_workers_option(parser: argparse.ArgumentParser) -> None:
     from mailfilter.mailboxes.parallel import default_workers
 
-    parser.add_argument(
-        "--workers",
-        metavar="N",
-        type=_worker_count,
-        default=default_workers(),
-        help="processes that read mail (default: one a core, up to 8)",
-    )
-
-
-def _worker_count(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= MAX_WORKERS):
-        raise argparse.ArgumentTypeError(f"give a number from 1 to {MAX_WORKERS}")
-    return int(text)
+    count = number_up_to(MAX_WORKERS)
+    about = "processes that read mail (default: one a core, up to 8)"
+    add_value(parser, "--workers N", about, type=count, default=default_workers())

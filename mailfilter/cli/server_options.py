@@ -4,16 +4,16 @@ import argparse
 from typing import get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from mailfilter.cli.options import add_scoring_options, config_from
 from mailfilter.config.settings import Config
 from mailfilter.errors import UsageError
 
 
-def add_server_options(parser: argparse.ArgumentParser, table: str, *, shared: bool = True) -> None:
-    """Add a flag for each key of `[table]` and, if `shared`, of `[server]`."""
+def add_server_options(parser: argparse.ArgumentParser, table: str) -> None:
     add_scoring_options(parser)
-    for name in (table, "server") if shared else (table,):
+    for name in _tables(table):
         group = parser.add_argument_group(f"settings that are also keys of [{name}]")
         for field in msgspec.structs.fields(getattr(Config(), name)):
             about = get_args(field.type)[-1]
@@ -28,26 +28,24 @@ def add_server_options(parser: argparse.ArgumentParser, table: str, *, shared: b
             )
 
 
-def server_config(arguments: argparse.Namespace, table: str, *, shared: bool = True) -> Config:
-    """Read the config file afresh, and lay the flags over it."""
+def server_config(arguments: argparse.Namespace, table: str) -> Config:
+    """Reads the config file afresh, and lays the flags over it."""
     config = config_from(arguments)
-    for name in (table, "server") if shared else (table,):
-        section = getattr(config, name)
-        given = {
-            field.name: _convert(value, field)
-            for field in msgspec.structs.fields(section)
-            if (value := getattr(arguments, field.name)) is not None
-        }
-        section = msgspec.structs.replace(section, **given)
-        config = msgspec.structs.replace(config, **{name: section})
+    for name in _tables(table):
+        section, given = getattr(config, name), {}
+        for field in msgspec.structs.fields(section):
+            try:
+                if (value := getattr(arguments, field.name)) is not None:
+                    given[field.name] = msgspec.convert(value, field.type, strict=False)
+            except msgspec.ValidationError as error:
+                raise UsageError(f"{_flag(field.name)} {value}: {error}") from error
+        config = replace(config, **{name: replace(section, **given)})
     return config
 
 
-def _convert(value: object, field: msgspec.structs.FieldInfo) -> object:
-    try:
-        return msgspec.convert(value, field.type, strict=False)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{_flag(field.name)} {value}: {error}") from error
+def _tables(table: str) -> tuple[str, ...]:
+    """All but the console share the keys of [server]."""
+    return (table,) if table == "web" else (table, "server")
 
 
 def _flag(key: str) -> str:

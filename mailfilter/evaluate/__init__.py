@@ -1,1 +1,1 @@
-"""Explanations, evaluation tables, plots and the HTML page. Internal."""
+"""The studies behind `evaluate`, with their tables and their page."""

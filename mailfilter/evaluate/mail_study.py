@@ -2,22 +2,39 @@
 learned, and docs/evaluate.md gives both procedures in full.
 """
 
+import collections
 import itertools
 import math
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from mailfilter.config.settings import Config
-from mailfilter.evaluate.letters import MIN_OF_EACH_CLASS, Mail, amounts
-from mailfilter.evaluate.results import STRICT_RATE, errors, errors_table
-from mailfilter.evaluate.run import Evaluation, halvings
-from mailfilter.evaluate.simulation import Simulation
+from mailfilter.errors import DataError
+from mailfilter.evaluate.results import STRICT_RATE, Evaluation, errors, errors_table, halvings
+from mailfilter.evaluate.simulation import EngineInMemory, Simulation
+from mailfilter.featurize.mime.fields import header_start, read_header
+from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
+from mailfilter.featurize.sender.other_filter import other_verdict
+from mailfilter.ledger.extract import unpack
+from mailfilter.ledger.intake import entry_in
+from mailfilter.ledger.messages import Entry
+from mailfilter.mailboxes.items import Item, Mailbox
+from mailfilter.mailboxes.sorting import Sorter
+from mailfilter.mailboxes.tally import Tally
 from mailfilter.models.base import Bools
-from mailfilter.training.classics.fit import LATEST_SHARE, Progress, latest_of_each_class
+from mailfilter.training.classics.fit import LATEST_SHARE, Examples, Progress, latest_of_each_class
 from mailfilter.training.text.public import public_mail, short_identity
 from mailfilter.verdict import SPAM_SCORE
 
+_LEAST_MESSAGES = 8  # of each kind
+
+# An earlier filter's verdict, taken on trust since it only goes into a comparison. "ours" means
+# that mailfilter tagged the message, which removes any earlier verdict.
+Mark = Literal["spam", "ham", "ours", "none"]
 FIRST_RETRAINING, RETRAINING_GROWTH = 20, 1.5
 
 _CAUTION = "auto and text would rather miss spam than flag wanted mail; the rest weigh both alike."
@@ -25,6 +42,80 @@ _SPLIT_APART = (
     "Your wanted mail and spam cover different periods, so each was split at its own date. "
     "A model can then tell them apart by their age, and may look better than it is."
 )
+
+
+class Letter(Entry, frozen=True):
+    mark: Mark
+
+
+class Mail(NamedTuple):
+    letters: list[Letter]
+    examples: Examples  # a row for each letter
+    notes: list[str]
+
+
+def mark_of(raw: bytes) -> Mark:
+    """From the outermost header, where a report_safe wrapper has it. The topmost field counts."""
+    start = header_start(raw)
+    fields, _ = read_header(raw, start, min(len(raw), start + MAX_HEADER_BYTES))
+    checker = next((value for name, value in fields if name == "x-spam-checker-version"), "")
+    return "ours" if checker.lower().startswith("mailfilter") else other_verdict(fields) or "none"
+
+
+def read_mail(
+    sorter: Sorter, config: Config, workers: int, counted: Callable[[Any, str], Iterable[Any]]
+) -> Mail:
+    """In order of arrival, each message once, read as `train` reads it, and held in memory.
+
+    `counted` passes items through, showing progress. Too little mail raises DataError.
+    """
+
+    def read(box: Mailbox, item: Item) -> Letter:
+        """An entry has lost its X-Spam fields, so they are read on the way in."""
+        entry = entry_in(engine.examine, box, item)
+        return Letter(**msgspec.structs.asdict(entry), mark=mark_of(item.read()))
+
+    engine, tally, started = EngineInMemory(config, config.model), Tally(), time.time()
+    entries = tally.read_all(read, sorter.messages(sorter.mailboxes), workers)
+    found: list[Letter] = list(counted(entries, "reading mail"))
+    finished = time.time()
+    tally.warn()
+
+    def is_undated(letter: Letter) -> bool:
+        return started <= letter.arrived <= finished  # it was given the time of reading
+
+    # Ties go by digest. Reading order would put all the wanted mail before all the spam.
+    found.sort(key=lambda one: (started if is_undated(one) else one.arrived, one.identity))
+    letters, left_out = _distinct(found)
+    left_out |= {**tally.skipped, **tally.not_mail, "unreadable": len(tally.unreadable)}
+    notes = [f"Left out {count:,}: {reason}." for reason, count in left_out.items() if count]
+    labels = [letter.is_spam for letter in letters]
+    if min(labels.count(False), labels.count(True)) < _LEAST_MESSAGES:
+        needs = f"evaluating needs at least {_LEAST_MESSAGES} different messages of each kind"
+        raise DataError(" ".join([f"found {amounts(labels)}; {needs}.", *notes]))
+    if undated := sum(map(is_undated, letters)):
+        notes.append(f"With no usable date, and so put last: {undated:,}.")
+    texts = (unpack(letter.extract).message.text for letter in counted(letters, "finding stems"))
+    return Mail(letters, Examples.of_texts(texts, labels), notes)
+
+
+def amounts(labels: Iterable[bool]) -> str:
+    counts = collections.Counter(labels)
+    return f"{counts[False]:,} wanted messages and {counts[True]:,} spam"
+
+
+def _distinct(letters: list[Letter]) -> tuple[list[Letter], dict[str, int]]:
+    """The first copy of each message. One filed as both wanted and spam has no right answer."""
+    first: dict[bytes, Letter] = {}
+    disputed = set()
+    for letter in letters:
+        if first.setdefault(letter.identity, letter).is_spam != letter.is_spam:
+            disputed.add(letter.identity)
+    kept = [letter for letter in first.values() if letter.identity not in disputed]
+    return kept, {
+        "copies of an earlier message": len(letters) - len(first) - len(disputed),
+        "filed as both wanted and spam": len(disputed),
+    }
 
 
 def study_split(mail: Mail, config: Config, progress: Progress, *, curve: bool) -> Evaluation:
@@ -38,10 +129,10 @@ def study_split(mail: Mail, config: Config, progress: Progress, *, curve: bool) 
         later = latest_of_each_class(labels, np.ones_like(labels))
         mail = mail._replace(notes=[*mail.notes, _SPLIT_APART])
     count, points = int((~later).sum()), {}
-    for size in [*halvings(count, 2 * MIN_OF_EACH_CLASS), count] if curve else [count]:
+    for size in [*halvings(count, 2 * _LEAST_MESSAGES), count] if curve else [count]:
         progress(f"training on {size:,} of the earlier {count:,} messages")
-        run, known = Simulation(mail, config), latest_of_each_class(labels, ~later, size / count)
-        run.train(known)
+        run = Simulation(mail.letters, mail.examples, config)
+        run.train(known := latest_of_each_class(labels, ~later, size / count))
         run.score(later)
         points[int(known.sum())] = run.error_rates(later)
     summary = f"Trained on your earlier {amounts(labels[~later])}; tested on the later"
@@ -52,7 +143,7 @@ def study_split(mail: Mail, config: Config, progress: Progress, *, curve: bool) 
 
 def study_replay(mail: Mail, config: Config, progress: Progress) -> Evaluation:
     """Scores each message before learning it, starting from the shipped models."""
-    run, count = Simulation(mail, config, corrects=True), len(mail.letters)
+    run, count = Simulation(mail.letters, mail.examples, config, corrects=True), len(mail.letters)
     positions, bounds = np.arange(count), [0, *retraining_points(count), count]
     for start, end in itertools.pairwise(bounds):
         progress(f"replaying messages {start + 1:,} to {end:,} of {count:,}")

@@ -5,30 +5,32 @@ It starts from the shipped models, and never reads or writes a state folder.
 
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from mailfilter.checks.case import Case
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import one_line
-from mailfilter.evaluate.letters import Mail
-from mailfilter.evaluate.results import Mistake
-from mailfilter.evaluate.run import Run
+from mailfilter.evaluate.results import Mistake, Run
 from mailfilter.featurize.mime.decoding import decode_field
-from mailfilter.ledger.extract import unpack
+from mailfilter.featurize.tokens.hashing import Features, hashed_features
+from mailfilter.ledger.extract import Extract, unpack
+from mailfilter.ledger.messages import Entry
 from mailfilter.models.base import Bools
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
 from mailfilter.scoring.corrections import RECORD, Overlay
 from mailfilter.scoring.models import TEXT_MODELS, Models
 from mailfilter.state.folder import Selection, State
-from mailfilter.training.classics.fit import drawn_for_classics
+from mailfilter.training.classics.fit import Examples, drawn_for_classics
 from mailfilter.training.corrections import described
 from mailfilter.training.text.fit import example_of, fit_text, learns_headers
 
 _MAX_SHOWN = 120
-NOWHERE = f"{os.devnull}.d"  # a state folder that holds nothing
+_NOWHERE = f"{os.devnull}.d"  # a state folder that holds nothing
 
 
 class _ModelsInMemory(Models):
@@ -38,25 +40,33 @@ class _ModelsInMemory(Models):
         return [self.overlay] if len(self.overlay.records) else []
 
 
-class _EngineInMemory(Engine):
-    def __init__(self, config: Config, model: str, models: Models) -> None:
-        settings = msgspec.structs.replace(config, state=NOWHERE, ledger=None, model=model)
+class EngineInMemory(Engine):
+    def __init__(self, config: Config, model: str, models: Models | None = None) -> None:
+        settings = msgspec.structs.replace(config, state=_NOWHERE, ledger=None, model=model)
         super().__init__(settings, offline=True)
-        self._models = models
+        self._models = models or Models(self.state, Selection())
 
     def models(self) -> Models:
         return self._models
 
+    def judge(self, extract: Extract, features: Features) -> Case:
+        case = Case(b"", extract.message, extract.envelope, self.config, self.models)
+        case.features = features
+        self._judge([case])
+        return case
+
 
 class Simulation(Run):
-    """With `corrects`, each mistake of `auto` is corrected at once."""
+    """`letters` has an entry for each example. With `corrects`, it learns each mistake at once."""
 
-    def __init__(self, mail: Mail, config: Config, *, corrects: bool = False) -> None:
-        super().__init__(mail.examples, (*TEXT_MODELS, *CLASSIC_MODELS))
-        self._letters, self._corrects, self._corrected = mail.letters, corrects, set[int]()
+    def __init__(
+        self, letters: Sequence[Entry], examples: Examples, config: Config, corrects: bool = False
+    ) -> None:
+        super().__init__(examples, (*TEXT_MODELS, *CLASSIC_MODELS))
+        self._letters, self._corrects, self._corrected = letters, corrects, set[int]()
         self._budget = config.learning.false_positive_percent / 100
-        self._models = _ModelsInMemory(State(Path(NOWHERE)), Selection())
-        self._engines = {name: _EngineInMemory(config, name, self._models) for name in TEXT_MODELS}
+        self._models = _ModelsInMemory(State(Path(_NOWHERE)), Selection())
+        self._engines = {name: EngineInMemory(config, name, self._models) for name in TEXT_MODELS}
         self.classics = self._models.classics
 
     def train(self, known: Bools) -> None:
@@ -81,12 +91,14 @@ class Simulation(Run):
     def score(self, chosen: Bools) -> None:
         super().score(chosen)
         for index in np.flatnonzero(chosen).tolist():
-            letter = self._letters[index]
+            letter, start = self._letters[index], time.process_time()
+            extract = unpack(letter.extract)
+            features = hashed_features(extract.message)
+            shared = time.process_time() - start  # each model would need that time by itself
             for name in ("text", "auto"):
-                start, extract = time.process_time(), unpack(letter.extract)
-                case = self._engines[name].assess_read(extract.message, extract.envelope)
+                start, case = time.process_time(), self._engines[name].judge(extract, features)
                 self.scores[name][index] = case.score
-                self.scoring[name] += time.process_time() - start
+                self.scoring[name] += shared + time.process_time() - start
             if case.verdict.is_spam != letter.is_spam:
                 texts = decode_field(case.message.field("from")), case.message.subject
                 shown = letter.source, *(one_line(text, _MAX_SHOWN) for text in texts)

@@ -5,14 +5,15 @@ setting, to compare them; the models in the main table chose theirs from trainin
 """
 
 import functools
+import re
 from pathlib import Path
 
 import msgspec
 import numpy as np
+import webencodings
 
-from mailfilter.evaluate.given_split import read_test_rows
-from mailfilter.evaluate.results import Mistake, Table
-from mailfilter.evaluate.run import Evaluation, Run, halvings
+from mailfilter.errors import DataError, one_line
+from mailfilter.evaluate.results import Evaluation, Mistake, Run, Table, halvings
 from mailfilter.models import DecisionTree, KNearestNeighbors, LogisticRegression, Transform
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.knn import METRICS
@@ -29,6 +30,12 @@ REGULARIZATIONS = tuple(step / 2 for step in range(41))
 NEIGHBOURS = (1, 3, 5, 9, 15, 25)  # odd, so that no vote is tied
 
 _LEAST_TRAINING_ROWS = 50
+_MAX_FILE_BYTES = 1 << 20
+_LEAST_SPLIT_ROWS = 10  # of each kind, on each side
+
+_CELL = re.compile(r'[^\s,;"]+')
+_GROUPED = re.compile(r'"\d,\d{3}"|^\s*\d,\d{3}\s*$')
+_ROW_NUMBER = re.compile(r"([0-9]{1,9})(?:\.0{1,2})?")
 
 
 class LogisticTrial(msgspec.Struct, frozen=True):
@@ -149,3 +156,34 @@ def _add_trees(study: Evaluation, training: Examples, test: Examples) -> None:
 def _transformed(kind: str, training: Examples, test: Examples) -> tuple[Floats, Floats]:
     transform = Transform(kind).fit(training.features)
     return transform.transform(training.features), transform.transform(test.features)
+
+
+def read_test_rows(path: Path, labels: Bools) -> Bools:
+    """A mask over the table's rows, from a file that numbers them from 1.
+
+    Numbers are set apart by white space, commas or semicolons, and `#` starts a comment.
+    """
+    with path.open("rb") as file:
+        content = file.read(_MAX_FILE_BYTES + 1)
+    if len(content) > _MAX_FILE_BYTES:
+        raise DataError(f"{path}: larger than the limit of {_MAX_FILE_BYTES >> 20} MB")
+    tested = np.zeros(len(labels), np.bool_)
+    for number, line in enumerate(webencodings.decode(content, "utf-8")[0].splitlines(), 1):
+        line = line.partition("#")[0]
+        if grouped := _GROUPED.search(line):
+            cause = "could be one row or two; save the numbers without a thousands separator"
+            raise DataError(f"{path}: line {number}: {grouped[0].strip()} {cause}")
+        for cell in _CELL.findall(line):
+            row = _ROW_NUMBER.fullmatch(cell)
+            if not row or not 1 <= int(row[1]) <= len(labels):
+                cause = f"is not a row number from 1 to {len(labels)}"
+                raise DataError(f"{path}: line {number}: {one_line(cell, 40)!r} {cause}")
+            tested[int(row[1]) - 1] = True
+    for side, rows in (("test", tested), ("training", ~tested)):
+        spam = int(labels[rows].sum())
+        if min(spam, ham := int(rows.sum()) - spam) < _LEAST_SPLIT_ROWS:
+            raise DataError(
+                f"{path}: leaves {ham:,} wanted and {spam:,} spam as {side} rows; "
+                f"each side needs at least {_LEAST_SPLIT_ROWS} of each"
+            )
+    return tested

@@ -14,7 +14,6 @@ from mailfilter.policy import decide
 from mailfilter.scoring.clues.breakdown import SHOWN_CLUES, Breakdown, summarise
 from mailfilter.verdict import Finding
 
-WORDS = {"ham": "wanted"}
 # By action. Mail with any other action was passed on, with our verdict in its header.
 FATES = {
     "reject": "rejected as spam",
@@ -56,6 +55,10 @@ _REASONS, _QUOTED, _SHORT_QUOTE = 3, 2, 6
 _NOTABLE_POINTS, _NOTABLE_SHARE = 1.0, 0.3  # the share is of the strongest
 
 
+def word_for(label: str) -> str:
+    return "wanted" if label == "ham" else label
+
+
 def clues_of(kept: Kept, engine: Engine) -> Breakdown | None:
     """As the text model in use now reads the extract; after a `train` they may have shifted.
 
@@ -85,7 +88,7 @@ def fate_of(record: Record) -> str:
     if record.front_end == "imap":
         return "left where it was"
     if record.action == "report" and record.verdict != "unscanned":
-        return f"reported to the mail server as {WORDS.get(record.verdict, record.verdict)}"
+        return f"reported to the mail server as {word_for(record.verdict)}"
     return _PASSED_ON[record.verdict]
 
 
@@ -93,7 +96,7 @@ def summary_of(record: Record, clues: Breakdown | None = None, verb: str = "was"
     if record.verdict == "unscanned":
         return f"This message could not be scanned ({record.cause}), and was {fate_of(record)}."
     fate, leaning = fate_of(record), -1 if record.verdict == "ham" else 1
-    judged = f"judged {WORDS.get(record.verdict, record.verdict)}"
+    judged = f"judged {word_for(record.verdict)}"
     if record.action in _NOT_TAKEN:
         fate = judged
     elif fate in ("sent on", "left where it was"):

@@ -1,12 +1,11 @@
-"""Turns labelled mailboxes into ledger entries, counting what it had to leave out."""
+"""Turns a labelled message into a ledger entry."""
 
 import contextlib
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from email.utils import mktime_tz, parsedate_tz
-from typing import NamedTuple
 
 from mailfilter.checks.seal import DIGEST_SUBJECT, SEAL_FIELD
 from mailfilter.envelope import Envelope
@@ -19,128 +18,31 @@ from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.headers import without_subject_tag
 from mailfilter.ledger.extract import Extract, pack
 from mailfilter.ledger.messages import Entry
-from mailfilter.mailboxes.attached import attached_to, doubt_about_report
-from mailfilter.mailboxes.formats import stored_field
-from mailfilter.mailboxes.items import Item, SkippedError
-from mailfilter.mailboxes.mbox import looks_like_mbox
-from mailfilter.mailboxes.names import Kind
-from mailfilter.mailboxes.paths import find_messages
-from mailfilter.mailboxes.sorting import Sorter
-from mailfilter.mailboxes.tally import Tally
+from mailfilter.mailboxes.items import Item, Mailbox, SkippedError
 from mailfilter.verdict import Finding
 
 _EARLIEST = 315_532_800  # 1980; tools write 1970 where they know no time
 _CLOCK_SKEW = 86_400
 _MAILDIR_TIME = re.compile(r"(?:^|/)(?:cur|new)/(\d{9,10})\.[^/]*\Z")
 _ENVELOPE_TIME = re.compile(rb"From \S* +(.{10,80})")
-_MAILDIR_DELETED = re.compile(r"/cur/[^/]*[:;!]2,[A-Za-z]*T[A-Za-z]*\Z")
-# Thunderbird leaves moved mail in the old mbox, with bit 0x0008 set, until it compacts it.
-_MOZILLA_EXPUNGED = re.compile(rb"\s*[0-9a-f]{3}[89a-f]", re.IGNORECASE)
 
 
 # Such as `Engine.examine`: a message's envelope, and its findings at arrival.
 Examiner = Callable[[bytes, Message], tuple[Message, Envelope, list[Finding]]]
 
 
-class Mailbox(NamedTuple):
-    path: str
-    is_spam: bool
-
-    @property
-    def kind(self) -> Kind:
-        return "spam" if self.is_spam else "ham"
-
-
-class Intake(Tally):
-    """Iterate over it for the entries; the counts are complete afterwards."""
-
-    def __init__(
-        self,
-        mailboxes: Iterable[Mailbox],
-        examine: Examiner,
-        workers: int = 1,
-        sorter: Sorter | None = None,
-    ) -> None:
-        super().__init__()
-        self.mailboxes, self._examine, self._workers = list(mailboxes), examine, workers
-        self._sorter = sorter
-
-    def __iter__(self) -> Iterator[Entry]:
-        for entry, doubt in self.read_all(self._read, self._jobs(), self._workers):
-            if doubt:
-                self.doubts.append(doubt)
-            yield entry
-
-    def _read(self, mailbox: Mailbox, item: Item) -> tuple[Entry, str | None]:
-        raw, message = _read_original(item.read())
-        if reason := self._reason_to_skip(item):
-            raise SkippedError(reason)
-        entry = _entry(item.source, raw, message, mailbox.is_spam, self._examine)
-        doubt = self._doubt(mailbox, item, raw)
-        return self.finish(entry, item.read()), doubt and f"{item.source}: {doubt}"
-
-    def finish(self, entry: Entry, stored: bytes) -> Entry:
-        """For a subclass that needs more of a message. It runs in a worker, and may raise."""
-        return entry
-
-    def _jobs(self) -> Iterator[tuple[Mailbox, Item]]:
-        sorter = self._sorter or Sorter((box.path, box.kind) for box in self.mailboxes)
-        for box in self.mailboxes:
-            yield from ((box, item) for item in sorter.items(box.path, box.kind))
-        self.doubts += sorter.doubts
-        sorter.doubts.clear()  # the next user's mail shares the sorter
-
-    def _reason_to_skip(self, item: Item) -> str | None:
-        if item.in_mbox and stored_field(item.read(), b"x-imap"):
-            return "mailbox bookkeeping"
-        return "marked deleted" if _is_deleted(item) else None
-
-    def _doubt(self, mailbox: Mailbox, item: Item, raw: bytes) -> str | None:
-        if not item.in_mbox and looks_like_mbox(raw):
-            return "read as one message; if it is an mbox, give it a name that ends in .mbox"
-        return None
-
-
-class Corrections(Intake):
-    """What `learn` is given. A correction may well contradict Gmail, or a folder's name."""
-
-    def __init__(
-        self, mailboxes: Iterable[Mailbox], examine: Examiner, *, attached: bool, forgets: bool
-    ) -> None:
-        super().__init__(mailboxes, examine)
-        self._attached, self._forgets = attached, forgets
-
-    def _jobs(self) -> Iterator[tuple[Mailbox, Item]]:
-        for box in self.mailboxes:
-            for item in find_messages(box.path):
-                is_report = self._attached and (self._forgets or not _is_deleted(item))
-                yield from ((box, one) for one in (attached_to(item) if is_report else [item]))
-
-    def _reason_to_skip(self, item: Item) -> str | None:
-        return None if self._forgets else super()._reason_to_skip(item)
-
-    def _doubt(self, mailbox: Mailbox, item: Item, raw: bytes) -> str | None:
-        doubt = super()._doubt(mailbox, item, raw)
-        if doubt or self._attached or self._forgets:
-            return doubt
-        return doubt_about_report(raw, mailbox.is_spam)
-
-
-def _is_deleted(item: Item) -> bool:
-    if item.in_mbox:
-        return bool(_MOZILLA_EXPUNGED.match(stored_field(item.read(), b"x-mozilla-status") or b""))
-    return item.is_deleted or bool(_MAILDIR_DELETED.search(item.source))
-
-
 def entry_of(source: str, raw: bytes, is_spam: bool, examine: Examiner) -> Entry:
-    """Raises DataError if `raw` is not mail."""
+    """Raises DataError, with the source, if `raw` is not mail."""
     try:
-        return _entry(source, *_read_original(raw), is_spam, examine)
+        return entry_in(examine, Mailbox(source, "spam" if is_spam else "ham"), Item(source, raw))
     except DataError as error:
         raise DataError(f"{source}: {error}") from error
 
 
-def _entry(source: str, raw: bytes, message: Message, is_spam: bool, examine: Examiner) -> Entry:
+def entry_in(examine: Examiner, mailbox: Mailbox, item: Item) -> Entry:
+    """For `Tally.read_all`, which names the item in any error."""
+    raw, message = _read_original(item.read())
+    source, is_spam = item.source, mailbox.kind == "spam"
     if not is_spam and message.field(SEAL_FIELD) and message.subject.startswith(DIGEST_SUBJECT):
         raise SkippedError("a digest, which quotes spam")
     arrived = arrival_time(source, raw, message)

@@ -8,6 +8,7 @@ from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.decoding import decode_field, decode_transfer
 from mailfilter.featurize.mime.fields import header_start
 from mailfilter.featurize.mime.structure import Part, Walker
+from mailfilter.headers import without_subject_tag
 from mailfilter.mailboxes.items import Item
 
 _MESSAGE_TYPES = ("message/rfc822", "message/global", "application/vnd.ms-outlook")
@@ -35,9 +36,10 @@ def attached_to(report: Item) -> Iterator[Item]:
 
 def doubt_about_report(raw: bytes, is_spam: bool) -> str | None:
     """A warning, if this seems to be a user's report and not the message that they meant."""
-    root = _root(raw)
+    root = _root(without_subject_tag(raw))
     is_bounce = root.parameters.get("report-type", "").lower() == "delivery-status"
-    if not is_bounce and any(_attached(root)):
+    # What SpamAssassin wrapped in a report of its own is unwrapped for learning.
+    if not is_bounce and any("x-spam-type" not in part.parameters for part in _attached(root)):
         return (
             "has a message attached, but was itself learned. If it is a user's report, "
             "`learn --forget` it and learn it again with --attached"

@@ -7,18 +7,17 @@ import contextlib
 import os
 import plistlib
 import re
-from typing import Literal
 
 from mailfilter.featurize.mime.fields import header_end, header_start
 
-Packing = Literal["gzip", "bzip2", "xz", "zstd", "zip", "tar"]
+# Of an .emlx file.
 _COUNT = re.compile(rb"(\d{1,10})[ \t]*\r?\n")
 _LIST_START = b"<?xml"
 _MAX_LIST_BYTES = 1 << 16
 _DELETED = 1 << 1
-COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")
 
-_PACKINGS: dict[Packing, bytes] = {
+COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")
+_PACKINGS = {
     "gzip": rb"\x1f\x8b",
     "bzip2": rb"BZh[1-9](?:1AY&SY|\x17rE8P)",
     "xz": rb"\xfd7zXZ\0",
@@ -29,6 +28,7 @@ _PACKINGS: dict[Packing, bytes] = {
 _PACKED = re.compile(b"|".join(b"(%b)" % magic for magic in _PACKINGS.values()), re.DOTALL)
 
 OUTLOOK_MESSAGE = "an Outlook .msg file"
+APPLE_ATTACHMENT = "an Apple Mail attachment"
 PLAIN_TEXT = "text with no mail header"
 _SETTINGS = "a mail program's settings or index"
 _OFFICE = "an Office document"
@@ -51,7 +51,7 @@ _BY_CONTENT = {
 }
 _BY_SUFFIX = {
     ".olm": "an Outlook for Mac .olm file",
-    ".emlxpart": "an Apple Mail attachment",
+    ".emlxpart": APPLE_ATTACHMENT,
     **dict.fromkeys((".doc", ".docx", ".xls", ".xlsx", ".ppt", ".pptx", ".odt", ".ods"), _OFFICE),
     **dict.fromkeys((".msf", ".dat", ".js", ".json", ".ini", ".plist", ".xpi"), _SETTINGS),
     **dict.fromkeys((".conf", ".cf", ".cfg", ".toml", ".yaml", ".yml", ".sieve"), _SETTINGS),
@@ -70,14 +70,10 @@ _BINARY_BYTES = 1024
 _HEADER_BYTES = 1 << 16
 
 
-def packing_of(head: bytes) -> Packing | None:
+def packing_of(head: bytes) -> str:
+    """The kind of archive or compression, or ""."""
     found = _PACKED.match(head)
-    return list(_PACKINGS)[found.lastindex - 1] if found and found.lastindex else None
-
-
-def is_plain_mail(head: bytes) -> bool:
-    """A quick test that nearly every stored message passes."""
-    return bool(_MAIL_FIELD.match(head, header_start(head))) and head[257:262] != b"ustar"
+    return list(_PACKINGS)[found.lastindex - 1] if found and found.lastindex else ""
 
 
 def has_mail_header(head: bytes, start: int = 0) -> bool:

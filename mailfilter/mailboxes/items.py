@@ -3,32 +3,22 @@
 A message is unwrapped here from what holds only one: compression, and Apple's .emlx.
 """
 
-import functools
 import io
-import itertools
-from typing import IO, Self
+import re
+from collections.abc import Iterable
+from typing import IO, NamedTuple, Self
 
 import msgspec
 
 from mailfilter.errors import DataError, describe
 from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
-from mailfilter.mailboxes.formats import (
-    COMPRESSIONS,
-    OUTLOOK_MESSAGE,
-    PLAIN_TEXT,
-    is_emlx,
-    is_plain_mail,
-    other_format,
-    packing_of,
-    read_emlx,
-)
-from mailfilter.mailboxes.packing import (
-    CHUNK_BYTES,
-    Allowance,
-    RefusedError,
-    Stream,
-    decompressed,
-)
+from mailfilter.mailboxes import formats
+from mailfilter.mailboxes.names import Kind
+from mailfilter.mailboxes.packing import Allowance, RefusedError, Stream, decompressed
+
+_MAILDIR_DELETED = re.compile(r"/cur/[^/]*[:;!]2,[A-Za-z]*T[A-Za-z]*\Z")
+# Thunderbird leaves moved mail in the old mbox, with bit 0x0008 set, until it compacts it.
+_MOZILLA_EXPUNGED = re.compile(rb"\s*[0-9a-f]{3}[89a-f]", re.IGNORECASE)
 
 
 class SkippedError(DataError):
@@ -37,6 +27,13 @@ class SkippedError(DataError):
 
 class NotMailError(SkippedError):
     """Counted in files, where other reasons count messages. The text says what the file is."""
+
+
+class Mailbox(NamedTuple):
+    """A PATH, and what its mail is given as."""
+
+    path: str
+    kind: Kind
 
 
 class Item(msgspec.Struct, frozen=True):
@@ -48,11 +45,22 @@ class Item(msgspec.Struct, frozen=True):
     folder: str = ""  # the folders, archives and mbox between the PATH and the message
     is_named: bool = False  # it is the PATH itself
     in_mbox: bool = False
-    is_deleted: bool = False
+    apple_deleted: bool = False
 
     @property
     def held_bytes(self) -> int:
         return len(self.content or b"")
+
+    @property
+    def why_gone(self) -> str | None:
+        """Why its mail program no longer shows it, if so. It must have been loaded."""
+        if self.in_mbox and self.content:
+            if formats.stored_field(self.content, b"x-imap"):
+                return "mailbox bookkeeping"
+            status = formats.stored_field(self.content, b"x-mozilla-status") or b""
+            return "marked deleted" if _MOZILLA_EXPUNGED.match(status) else None
+        is_deleted = self.apple_deleted or _MAILDIR_DELETED.search(self.source)
+        return "marked deleted" if is_deleted else None
 
     def read(self) -> bytes:
         """Raises DataError: a SkippedError for what is rightly left out."""
@@ -66,42 +74,40 @@ class Item(msgspec.Struct, frozen=True):
         if self.content is not None or self.failure is not None:
             return self
         try:
-            with open(self.source, "rb", buffering=0) as file:
-                return self.holding(read_capped(file))
+            with open(self.source, "rb") as file:
+                return self.holding(file)
         except OSError as error:
             return self.failing(error)
 
-    def holding(self, content: bytes) -> Self:
-        """`content` is one message as it was stored. Even bare text passes for one."""
-        if is_plain_mail(content):
-            return msgspec.structs.replace(self, content=content)
-        if (packing := packing_of(content)) and packing in COMPRESSIONS:
-            try:
-                stream = decompressed(Stream(io.BytesIO(content)), packing, Allowance(len(content)))
-                return self.expanded_from(stream)
-            except Exception as error:  # each library has its own
-                return self.failing(error)
-        return self._unwrapping(content)
+    def holding(self, stored: IO[bytes] | bytes) -> Self:
+        """`stored` is one message. Even bare text passes for one."""
+        try:
+            return self.read_from(
+                Stream(io.BytesIO(stored) if isinstance(stored, bytes) else stored)
+            )
+        except Exception as error:  # each library has its own
+            return self.failing(error)
 
-    def expanded_from(self, stream: Stream) -> Self:
-        """`stream` is one message, out of a compressed file or an archive."""
-        content = stream.read_up_to(MAX_SCANNED_BYTES)
-        if stream.read(1):
+    def read_from(self, stream: Stream, allowance: Allowance | None = None) -> Self:
+        """As `holding`, but damage raises. `allowance` is that of the archive that it is in."""
+        if (packing := formats.packing_of(stream.head)) in formats.COMPRESSIONS:  # Dovecot's
+            allowance = allowance or Allowance(0)
+            stream = decompressed(stream, packing, allowance)
+        content, is_deleted = stream.read_up_to(MAX_SCANNED_BYTES), False
+        if allowance and stream.read(1):
             limit = MAX_SCANNED_BYTES >> 20
             return self.failing(RefusedError(f"expands past the limit of {limit} MB for a message"))
-        return self._unwrapping(content)
-
-    def _unwrapping(self, content: bytes) -> Self:
-        content, is_deleted = read_emlx(content) if is_emlx(content) else (content, False)
-        if (kind := other_format(self.source, content)) and kind != PLAIN_TEXT:
+        if formats.is_emlx(content):
+            content, is_deleted = formats.read_emlx(content)
+        if (kind := formats.other_format(self.source, content)) and kind != formats.PLAIN_TEXT:
             return self.not_mail(kind)
-        return msgspec.structs.replace(self, content=content, is_deleted=is_deleted)
+        return msgspec.structs.replace(self, content=content, apple_deleted=is_deleted)
 
     def not_mail(self, kind: str) -> Self:
         if not self.is_named:
             return self.leaving_out(NotMailError(kind))
         advice = ""
-        if kind == OUTLOOK_MESSAGE:
+        if kind == formats.OUTLOOK_MESSAGE:
             advice = "; save it as .eml"
         elif "Outlook" in kind:
             advice = "; convert it to mbox, or use `mailfilter imap`"
@@ -122,7 +128,4 @@ class Item(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, content=None, failure=failure)
 
 
-def read_capped(file: IO[bytes]) -> bytes:
-    # One read of the full cap would map and unmap 64 MB for every small message.
-    chunks = iter(functools.partial(file.read, CHUNK_BYTES), b"")
-    return b"".join(itertools.islice(chunks, MAX_SCANNED_BYTES // CHUNK_BYTES))
+Jobs = Iterable[tuple[Mailbox, Item]]

@@ -40,16 +40,16 @@ def split_mbox(read: Callable[[], bytes]) -> Iterator[tuple[bytes, bool]]:
         for envelope in _ENVELOPE.finditer(data):
             end = envelope.start() + 1
             member += data[start:end]
-            yield unframed(bytes(member)), False
+            yield _unframed(bytes(member)), False
             member, start = bytearray(), end
         settled = max(settled, start)
         if len(member) < MAX_SCANNED_BYTES:
             member += data[start:settled]
         data = data[settled:]
-    yield unframed(bytes(member)), True
+    yield _unframed(bytes(member)), True
 
 
-def unframed(member: bytes) -> bytes:
+def _unframed(member: bytes) -> bytes:
     """Without the blank line that parts it from the next, and with ">From " unquoted."""
     blank = 2 if member.endswith(b"\n\r\n") else 1 if member.endswith(b"\n\n") else 0
     raw = member[: len(member) - blank]

@@ -2,9 +2,11 @@
 
 One file on disk has one Allowance for all its layers, and going past it raises RefusedError.
 Damage raises whatever the library does; `Stream` first gives all that could be read.
+The libraries are imported at their first use, since most runs need none.
 """
 
 import functools
+import importlib
 import io
 import stat
 import sys
@@ -12,7 +14,6 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, cast
 
 from mailfilter.errors import DataError
-from mailfilter.mailboxes.formats import Packing
 
 MAX_LAYERS = 5  # a zip of a tar.gz of compressed messages has four
 MAX_RATIO = 200  # mail shrinks about 2 to 20 times
@@ -21,6 +22,8 @@ MAX_HELD_ZIP_BYTES = 64 << 20
 ENTRY_BYTES = 2048  # added for each file or message, since even an empty one takes time
 CHUNK_BYTES = 1 << 16
 _MAX_TAR_HEADER_BYTES = 1 << 20
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_LIBRARIES = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma", "zstd": _ZSTD}
 
 
 class RefusedError(DataError):
@@ -55,6 +58,8 @@ class Stream:
         return data
 
     def read_up_to(self, limit: int) -> bytes:
+        if len(self.head) < CHUNK_BYTES and not self._error:  # the head is all that there is
+            return self.read(limit)
         # One read of the whole limit would map and unmap that much for every small message.
         held = io.BytesIO()
         while (left := limit - held.tell()) and (chunk := self.read(min(left, CHUNK_BYTES))):
@@ -77,26 +82,15 @@ class Stream:
         return data
 
 
-# An archive's file: its path, and a call that opens it, or None for a link or a device.
-Member = tuple[str, Callable[[], Stream] | None]
+# An archive's files: each one's path, and a call that opens it, or None for a link or a device.
+Members = Iterator[tuple[str, Callable[[], Stream] | None]]
 
 
-def decompressed(stream: Stream, packing: Packing, allowance: Allowance) -> Stream:
-    library: Any
-    if packing == "gzip":
-        import gzip as library
-    elif packing == "bzip2":
-        import bz2 as library
-    elif packing == "xz":
-        import lzma as library
-    elif sys.version_info >= (3, 14):
-        from compression import zstd as library
-    else:
-        from backports import zstd as library
-    return Stream(library.open(stream), allowance)
+def decompressed(stream: Stream, packing: str, allowance: Allowance) -> Stream:
+    return Stream(importlib.import_module(_LIBRARIES[packing]).open(stream), allowance)
 
 
-def tar_members(stream: Stream, allowance: Allowance) -> Iterator[Member]:
+def tar_members(stream: Stream, allowance: Allowance) -> Members:
     import tarfile
 
     class Header(tarfile.TarInfo):
@@ -123,7 +117,7 @@ def tar_members(stream: Stream, allowance: Allowance) -> Iterator[Member]:
             raise DataError("the tar archive is damaged or cut short")
 
 
-def zip_members(stream: Stream, allowance: Allowance, *, is_on_disk: bool) -> Iterator[Member]:
+def zip_members(stream: Stream, allowance: Allowance, *, is_on_disk: bool) -> Members:
     """In order of name. A zip's index is at its end, so one that is not on disk is held."""
     import zipfile
 

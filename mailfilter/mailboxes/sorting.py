@@ -2,19 +2,21 @@
 
 The flag that named the PATH decides, with three exceptions. Gmail's labels always hold. A PATH
 given for several kinds is split by its folders' names. And a PATH of wanted mail loses any folder
-whose name says otherwise, unless it has no other. `check` raises, before anything is learned,
-where that cannot be done.
+whose name says otherwise, unless it has no other. Making a Sorter raises, before anything is
+learned, where that cannot be done.
 """
 
-import collections
 import functools
 import itertools
 import os
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from mailfilter.errors import DataError, UsageError, one_line
-from mailfilter.mailboxes.gmail import gmails_roles, is_takeout, kind_of_labels, labels_of
-from mailfilter.mailboxes.items import Item, SkippedError
+from mailfilter.errors import DataError, UsageError, one_line, warn
+from mailfilter.featurize.mime.decoding import decode_field
+from mailfilter.mailboxes.formats import stored_field
+from mailfilter.mailboxes.items import Item, Jobs, Mailbox, SkippedError
 from mailfilter.mailboxes.layout import folder_names, is_maildir
 from mailfilter.mailboxes.names import Kind, Role, folded, kind_of_folder, role_of
 from mailfilter.mailboxes.packing import RefusedError
@@ -36,16 +38,20 @@ _BY_FOLDER: dict[Kind, str] = {
     "ignored": "in Trash, Drafts or the like",
     "doubtful": "in a folder whose name leaves its mail in doubt",
 }
+# A Takeout's labels are in the account's language, and the whole list may be RFC 2047 encoded.
+_LABEL = re.compile(r'\s*+(?:"((?:[^"\\]|\\.|"")*+)"|([^,]++))')  # quoted if it holds a comma
+_TAKEOUT = re.compile(rb"From \d+@xxx ")
+_CHAT = ("chat", "chats")
+_OWN_SPAM = re.compile(r"junk|bulk|spam.")  # mail programs' and users' names, never Gmail's
 
 
 class Sorter:
-    def __init__(
-        self, given: Iterable[tuple[str, Kind]], labels: Iterable[tuple[str, Role]] = ()
-    ) -> None:
+    def __init__(self, given: list[Mailbox], labels: Iterable[tuple[str, Role]] = ()) -> None:
         """`labels` are Gmail labels whose role the user has named."""
+        self.mailboxes = given
         self._labels = {folded(label): role for label, role in labels}
         self._paths: dict[str, str] = {}  # as typed, by real path
-        self._kinds: dict[str, list[Kind]] = collections.defaultdict(list)
+        self._kinds: dict[str, list[Kind]] = defaultdict(list)
         for path, kind in given:
             real = os.path.realpath(path)
             self._paths.setdefault(real, path)
@@ -54,9 +60,7 @@ class Sorter:
         self._pipes: dict[str, Iterator[Item]] = {}
         self._accounts: set[str] = set()  # real paths that have a Sent folder in them
         self._with_ham: set[str] = set()  # and those that have a folder of wanted mail
-        self.doubts: dict[str, None] = {}  # an ordered set
-
-    def check(self) -> None:
+        self._warn_once = functools.cache(warn)
         for real, path in self._paths.items():
             kinds = self._kinds[real]
             if len(kinds) > 1 and (is_maildir(path) or _is_pipe(path)):
@@ -67,7 +71,10 @@ class Sorter:
                 self._pipes[path], items = itertools.chain(sample, items), iter(sample)
             self._survey(path, kinds, items)
 
-    def items(self, path: str, wanted: Kind) -> Iterator[Item]:
+    def messages(self, mailboxes: Iterable[Mailbox]) -> Jobs:
+        return ((box, item) for box in mailboxes for item in self._items(*box))
+
+    def _items(self, path: str, wanted: Kind) -> Iterator[Item]:
         """What nobody takes is given once, as an Item that fails with the reason."""
         real = os.path.realpath(path)
         kinds, inner = self._kinds[real], self._named_within(path, real)
@@ -77,7 +84,7 @@ class Sorter:
         subfolders = is_split or is_account
         for item in self._pipes.pop(path, None) or find_messages(path, subfolders=subfolders):
             if labels := _labels(item):
-                kind, reasons = kind_of_labels(labels, self._labels), _BY_LABEL
+                kind, reasons = _kind_of_labels(labels, self._labels), _BY_LABEL
             elif inner and f"{item.source}/".startswith(inner):
                 continue
             elif goes_by_name or (wanted == "sent" and _has_role(item.folder)):
@@ -111,12 +118,12 @@ class Sorter:
         if item.failure is None and _has_role(item.folder) and _kind_of(item.folder) != wanted:
             folder = os.path.join(path, item.folder).rstrip("/")
             advice = "`train --maildir` sorts folders by their names"
-            self.doubts[f"{folder}: taken as {wanted}, despite its name; {advice}"] = None
+            self._warn_once(f"{folder}: taken as {wanted}, despite its name; {advice}")
 
     def _survey(self, path: str, kinds: list[Kind], items: Iterator[Item]) -> None:
         """Reads on until it meets a label that shows the account's language to be known."""
         needed: set[Role | None] = {"sent"} if kinds == ["sent"] else {"inbox", "spam"}
-        found: collections.Counter[str] = collections.Counter()
+        found = Counter[str]()
         roles: set[Role | None] = set()
         labelled = unlabelled = 0
         has_named_folder = has_unplaced = False
@@ -127,7 +134,7 @@ class Sorter:
                 raise refusal
             if labels := _labels(item):
                 labelled += 1
-                known = gmails_roles(labels, self._labels)
+                known = _gmails_roles(labels, self._labels)
                 roles |= known
                 has_unplaced |= not any(known)
                 if roles & (needed - {"inbox"}):
@@ -143,28 +150,27 @@ class Sorter:
         # Any sender can write the field, so a few labels among other mail mean nothing.
         if labelled > unlabelled:
             if "spam" in kinds or has_unplaced or not roles & needed:
-                self._report_labels(path, kinds, found, is_known=bool(roles & needed))
+                _ask_for_labels(path, kinds, found, bool(roles & needed))
         elif len(kinds) > 1 and not has_named_folder:
             if "sent" in kinds or os.path.isdir(path):
                 raise _given_twice(path, kinds)
-            self.doubts[f"{path}: no label or folder tells its spam apart, so it is ham"] = None
+            warn(f"{path}: no label or folder tells its spam apart, so it is ham")
 
-    def _report_labels(
-        self, path: str, kinds: list[Kind], found: Mapping[str, int], *, is_known: bool
-    ) -> None:
-        commonest = collections.Counter(found).most_common(_MAX_LABELS_SHOWN)
-        listed = ", ".join(f"{one_line(label, 40)} ({count:,})" for label, count in commonest)
-        if is_known:
-            missing, flags = "spam", "--spam-label NAME"
-        elif kinds == ["sent"]:
-            missing, flags = "sent mail", "--sent-label NAME"
-        else:
-            missing, flags = "the inbox or spam", "--spam-label NAME or --inbox-label NAME"
-        text = f"{path}: no Gmail label is known to mean {missing}; name it with {flags}."
-        text += f" Labels found: {listed}"
-        if not is_known:
-            raise DataError(text)
-        self.doubts[text] = None
+
+def _ask_for_labels(path: str, kinds: list[Kind], found: Counter[str], is_known: bool) -> None:
+    commonest = found.most_common(_MAX_LABELS_SHOWN)
+    listed = ", ".join(f"{one_line(label, 40)} ({count:,})" for label, count in commonest)
+    if is_known:
+        missing, flags = "spam", "--spam-label NAME"
+    elif kinds == ["sent"]:
+        missing, flags = "sent mail", "--sent-label NAME"
+    else:
+        missing, flags = "the inbox or spam", "--spam-label NAME or --inbox-label NAME"
+    text = f"{path}: no Gmail label is known to mean {missing}; name it with {flags}."
+    text += f" Labels found: {listed}"
+    if not is_known:
+        raise DataError(text)
+    warn(text)
 
 
 def _doubtful(labels: list[str]) -> str:
@@ -173,9 +179,8 @@ def _doubtful(labels: list[str]) -> str:
 
 def _labels(item: Item) -> list[str]:
     """Outside a Takeout, a sender may have written them, so a folder's name outranks them."""
-    if not (item.in_mbox and item.content):
-        return []
-    return labels_of(item.content) if is_takeout(item.content) or not _has_role(item.folder) else []
+    raw = item.content if item.in_mbox else None
+    return labels_of(raw) if raw and (_TAKEOUT.match(raw) or not _has_role(item.folder)) else []
 
 
 @functools.lru_cache(maxsize=64)
@@ -198,3 +203,37 @@ def _given_twice(path: str, kinds: list[Kind]) -> UsageError | DataError:
             f"{path} is not a Maildir: it has no cur or new folder, and no Inbox or Junk to go by"
         )
     return UsageError(f"{one_line(path)} is given as both --{kinds[0]} and --{kinds[1]}")
+
+
+def labels_of(raw: bytes) -> list[str]:
+    found = stored_field(raw, b"x-gmail-labels") or b""
+    text = decode_field(" ".join(part.decode("latin-1") for part in found.split()))
+    return [(quoted or bare).strip() for quoted, bare in _LABEL.findall(text)]
+
+
+def _roles_of(labels: list[str], named: Mapping[str, Role]) -> set[Role | None]:
+    """`named` gives the roles that the user set, by folded label."""
+    names = set(map(folded, labels))
+    roles = {named.get(name) or ("discarded" if name in _CHAT else role_of(name)) for name in names}
+    # Spam is never in the inbox, so there a name like Junk or Bulk is a label of the user's own.
+    if "inbox" in roles and "spam" not in names and "spam" not in map(named.get, names):
+        roles.discard("spam")
+    return roles
+
+
+def _gmails_roles(labels: list[str], named: Mapping[str, Role]) -> set[Role | None]:
+    """The roles that show the account's language to be known. A label like Junk does not."""
+    own = [x for x in labels if folded(x) in named or not _OWN_SPAM.match(folded(x))]
+    return _roles_of(own, named)
+
+
+def _kind_of_labels(labels: list[str], named: Mapping[str, Role]) -> Kind:
+    roles = _roles_of(labels, named)
+    # Spam comes first: Gmail also labels it Sent when it forges the user's address.
+    if "spam" in roles:
+        return "spam"
+    if "discarded" in roles or ("aside" in roles and "inbox" not in roles):
+        return "ignored"
+    if "sent" in roles:
+        return "sent"
+    return "doubtful" if any(kind_of_folder([label]) == "doubtful" for label in labels) else "ham"

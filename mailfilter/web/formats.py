@@ -10,8 +10,9 @@ from markupsafe import Markup, escape
 
 from mailfilter.checks.points import describe
 from mailfilter.config.senders import is_one_address
+from mailfilter.errors import plural
 from mailfilter.featurize.mime.decoding import decode_field
-from mailfilter.history.summary import WORDS, fate_of
+from mailfilter.history.summary import fate_of, word_for
 from mailfilter.verdict import rounded_down
 
 # Control characters, direction overrides, and surrogates, which UTF-8 cannot hold.
@@ -29,10 +30,6 @@ def showable(value: object) -> object:
 def sentence(cause: str) -> str:
     """An error's cause, which is written to follow "mailfilter: ", standing alone."""
     return f"{cause[:1].upper()}{cause[1:].removesuffix('.')}."
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
@@ -84,5 +81,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "short_time": _time_as("%a %-d %b %H:%M"),
     "size": size,
     "with_code": _with_code,
-    "word": lambda label: WORDS.get(label, label),
+    "word": word_for,
 }

@@ -11,10 +11,16 @@ from mailfilter.cli import main
 from mailfilter.config.settings import MODEL_NAMES, Config
 from mailfilter.engine import Engine
 from mailfilter.errors import DataError
-from mailfilter.evaluate import simulation
-from mailfilter.evaluate.letters import MarkedIntake, mark_of, read_mail
-from mailfilter.evaluate.mail_study import retraining_points, study_replay, study_split
-from mailfilter.ledger.intake import Mailbox
+from mailfilter.evaluate import mail_study, simulation
+from mailfilter.evaluate.mail_study import (
+    mark_of,
+    read_mail,
+    retraining_points,
+    study_replay,
+    study_split,
+)
+from mailfilter.mailboxes.items import Mailbox
+from mailfilter.mailboxes.sorting import Sorter
 from mailfilter.training.text.public import public_mail
 from tests.mail import HAM_WORDS, SPAM_WORDS, folder_of, invented, mailboxes
 from tests.support import letter, run
@@ -44,10 +50,8 @@ def filed(folder, ham, spam):
 
 def history_of(folder, ham, spam):
     _, ham_path, _, spam_path = filed(folder, ham, spam)
-    intake = MarkedIntake(
-        [Mailbox(str(ham_path), False), Mailbox(str(spam_path), True)], Engine(Config()).examine
-    )
-    return read_mail(intake, lambda items, _: iter(items))
+    sorter = Sorter([Mailbox(str(ham_path), "ham"), Mailbox(str(spam_path), "spam")])
+    return read_mail(sorter, Config(), 1, lambda items, _: items)
 
 
 def split_of(history, curve=False):
@@ -184,6 +188,13 @@ def test_what_counts_as_an_earlier_filter(extra, missed, tmp_path):
     mail = stream(40, extra)
     comparison = split_of(history_of(tmp_path, mail[::2], mail[1::2])).fields["comparison"]
     assert [row.missed_spam.count for row in comparison[:1]] == missed
+
+
+def test_a_message_whose_mark_cannot_be_read_is_named_and_left_out(tmp_path, capfd):
+    mail, marks = stream(20), [RuntimeError("a fault of ours"), *["none"] * 19]
+    with mock.patch.object(mail_study, "mark_of", side_effect=marks):
+        assert history_of(tmp_path, mail[::2], mail[1::2]).notes == ["Left out 1: unreadable."]
+    assert "0000.eml: RuntimeError: a fault of ours" in capfd.readouterr().err
 
 
 def test_too_little_mail_is_a_clear_error(tmp_path):

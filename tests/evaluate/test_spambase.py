@@ -11,10 +11,8 @@ from sklearn import metrics
 from sklearn.neighbors import KNeighborsClassifier
 
 from mailfilter.errors import DataError
-from mailfilter.evaluate.given_split import read_test_rows
-from mailfilter.evaluate.results import Mistake, figures
-from mailfilter.evaluate.run import Run
-from mailfilter.evaluate.spambase_study import study_spambase
+from mailfilter.evaluate.results import Mistake, Run, figures
+from mailfilter.evaluate.spambase_study import read_test_rows, study_spambase
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS
 from mailfilter.training.classics.fit import Examples
 from mailfilter.training.classics.table import bundled_table

@@ -2,6 +2,7 @@
 
 import base64
 import bz2
+import functools
 import gzip
 import io
 import lzma
@@ -12,8 +13,13 @@ import zipfile
 from typing import NamedTuple
 
 from mailfilter.config.settings import load_config
+from mailfilter.engine import Engine
 from mailfilter.ledger.extract import unpack
+from mailfilter.ledger.intake import entry_in
 from mailfilter.ledger.opening import open_ledger
+from mailfilter.mailboxes.items import Mailbox
+from mailfilter.mailboxes.sorting import Sorter
+from mailfilter.mailboxes.tally import Tally
 from mailfilter.state.folder import SITE
 from tests.support import letter
 
@@ -83,6 +89,13 @@ def tar_of(files):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return packed.getvalue()
+
+
+def taken_in(**paths):
+    """The entries that `train` would make of these paths, by kind, and its tally."""
+    sorter, tally = Sorter([Mailbox(str(path), kind) for kind, path in paths.items()]), Tally()
+    read = functools.partial(entry_in, Engine(load_config()).examine)
+    return list(tally.read_all(read, sorter.messages(sorter.mailboxes))), tally
 
 
 def learned(owner=SITE):

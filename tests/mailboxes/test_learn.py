@@ -8,9 +8,7 @@ from mailfilter.cli.learn_queued import erase_queued
 from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
 from mailfilter.errors import TryAgainError
-from mailfilter.evaluate import letters
 from mailfilter.history.store import open_history
-from mailfilter.ledger.intake import Mailbox
 from mailfilter.ledger.messages import Ledger
 from tests.history.scans import scanned
 from tests.mailboxes.stores import OUTLOOK_MSG, about, folder_with, learned, mbox_of
@@ -140,10 +138,6 @@ def raising_on_b(function):
 def test_a_message_that_raises_is_named_counted_and_skipped(tmp_path, command, train, monkeypatch):
     folder = folder_with(tmp_path / "mail", {f"{name}.eml": about(name) for name in "abc"})
     cause = "b.eml: RuntimeError: a fault of ours"
-    monkeypatch.setattr(letters, "mark_of", raising_on_b(letters.mark_of))
-    intake = letters.MarkedIntake([Mailbox(str(folder), False)], Engine(load_config()).examine)
-    assert (len(list(intake)), intake.unreadable) == (2, [f"{folder}/{cause}"])
-
     for name in ("assess_all", "examine"):
         monkeypatch.setattr(Engine, name, raising_on_b(getattr(Engine, name)))
     scored = command("score", folder)

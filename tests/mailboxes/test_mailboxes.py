@@ -12,12 +12,12 @@ from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.featurize import read_message
 from mailfilter.featurize.identity import message_identity
-from mailfilter.ledger.intake import Intake, Mailbox, arrival_time, entry_of
+from mailfilter.ledger.intake import arrival_time, entry_of
 from mailfilter.mailboxes.layout import sort_folders
 from mailfilter.mailboxes.mbox import split_mbox
 from mailfilter.mailboxes.paths import find_messages
 from tests.mail import folder_of, invented, scored
-from tests.mailboxes.stores import ENVELOPE, TAKEOUT, mbox_of
+from tests.mailboxes.stores import ENVELOPE, TAKEOUT, mbox_of, taken_in
 from tests.support import letter, run
 
 EXAMINE = Engine(Config()).examine
@@ -94,17 +94,17 @@ def test_thunderbirds_and_gmails_marks_are_followed(tmp_path):
     marks = ["X-Mozilla-Status: 0001", "X-Mozilla-Status: 0009"]
     marks += [f"X-Gmail-Labels: {labels}" for labels in ("Inbox,Opened", "Unread,Spam", "Trash")]
     (tmp_path / "all").write_bytes(mbox_of(*(letter(extra=f"{mark}\n") for mark in marks)))
-    intake = Intake([Mailbox(str(tmp_path / "all"), is_spam) for is_spam in (False, True)], EXAMINE)
-    assert [(e.source[-1], e.is_spam) for e in intake] == [("1", False), ("3", False), ("4", True)]
+    taken, _ = taken_in(ham=tmp_path / "all", spam=tmp_path / "all")
+    assert [(e.source[-1], e.is_spam) for e in taken] == [("1", False), ("3", False), ("4", True)]
 
 
 def test_a_takeout_of_all_mail_gives_only_its_spam_as_spam(tmp_path):
     labels = ("Inbox", "Spam", "Sent", "Archived", "Important")
     box = tmp_path / "all"
     box.write_bytes(mbox_of(*(letter(name, extra=f"X-Gmail-Labels: {name}\n") for name in labels)))
-    assert [entry.source[-1] for entry in Intake([Mailbox(str(box), True)], EXAMINE)] == ["2"]
+    assert [entry.source[-1] for entry in taken_in(spam=box)[0]] == ["2"]
     box.write_bytes(box.read_bytes() + mbox_of(letter("without labels")))
-    both = Intake([Mailbox(str(box), False), Mailbox(f"{tmp_path}/./all", True)], EXAMINE)
+    both, _ = taken_in(ham=box, spam=f"{tmp_path}/./all")
     assert [entry.source[-1] for entry in both if entry.is_spam] == ["2"]
     assert b"Learned 6 messages" in run("learn", "--spam", box).stdout
 
@@ -115,11 +115,20 @@ def test_deleted_mail_can_still_be_forgotten(tmp_path):
     assert run("learn", "--forget", tmp_path / "box").stdout == b"Forgot 1 message.\n"
 
 
+def test_deleted_mail_and_bookkeeping_are_skipped_in_sent_mail_and_reports_too(tmp_path):
+    marks = "X-IMAP: 1 2\n", "X-Mozilla-Status: 0009\n"
+    (box := tmp_path / "box").write_bytes(mbox_of(*(letter(extra=mark) for mark in marks)))
+    (tmp_path / "kept.eml").write_bytes(letter())
+    for flags in (["learn", "--spam", "--attached"], ["train", "--sent", tmp_path / "kept.eml"]):
+        said = run(*flags, box).stdout
+        assert b"1 message: mailbox bookkeeping" in said and b"1 message: marked deleted" in said
+
+
 def test_an_mbox_named_eml_is_pointed_out(tmp_path):
     folder = folder_of(tmp_path / "mail", [mbox_of(letter("a"), letter("b")), mbox_of(letter())])
-    intake = Intake([Mailbox(str(folder), False)], EXAMINE)
-    assert len(list(intake)) == 2
-    [warning] = intake.warnings
+    taken, tally = taken_in(ham=folder)
+    assert (len(taken), tally.unreadable) == (2, [])
+    [warning] = tally.doubts
     assert "0000.eml: read as one message" in warning
 
 

@@ -8,9 +8,9 @@ import pytest
 from mailfilter import Filter
 from mailfilter.config.imap import AccountSettings
 from mailfilter.imap.client.folders import sort_folders
-from mailfilter.mailboxes.gmail import labels_of
 from mailfilter.mailboxes.layout import users_of
 from mailfilter.mailboxes.names import kind_of_folder
+from mailfilter.mailboxes.sorting import labels_of
 from tests.mailboxes.stores import about, emlx_of, folder_with, learned, mbox_of, takeout_of
 
 SORTED = {"wanted": False, "junk": True}

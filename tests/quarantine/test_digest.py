@@ -3,8 +3,8 @@ from selectolax.lexbor import LexborHTMLParser
 
 from mailfilter.engine import Engine
 from mailfilter.errors import TryAgainError
-from mailfilter.ledger.intake import Intake, Mailbox
 from tests.history.scans import scanned
+from tests.mailboxes.stores import taken_in
 from tests.quarantine.site import ADA, BEN, CY, SELLER, link_in, parts_of, spam
 from tests.support import letter
 
@@ -64,9 +64,8 @@ def test_a_digest_in_an_inbox_is_not_learned_as_wanted(site, tmp_path):
     site.hold(spam(), ADA)
     site.run("quarantine", "digest")
     (file := tmp_path / "digest.eml").write_bytes(site.delivered()[ADA])
-    for is_spam in (False, True):  # or a spammer could use the seal's field to go unlearned
-        intake = Intake([Mailbox(str(file), is_spam)], Engine(site.config).examine)
-        assert len(list(intake)) == is_spam
+    assert not taken_in(ham=file)[0]
+    assert len(taken_in(spam=file)[0]) == 1  # or a spammer could use the seal to go unlearned
 
 
 def test_the_filter_passes_the_digest_and_no_imitation(site):

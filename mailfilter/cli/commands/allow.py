@@ -4,7 +4,7 @@ import argparse
 import json
 from functools import partial
 
-from mailfilter.cli.options import add_state_options, add_user_option, config_from
+from mailfilter.cli.options import add_state_options, add_switch, add_user_option, config_from
 from mailfilter.errors import UsageError
 from mailfilter.ledger.sender_lists import change_list, entries_of
 from mailfilter.state.folder import SITE, owner_of
@@ -14,8 +14,8 @@ from mailfilter.state.senders import ListName
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "ada@example.com, example.com, *@example.com, *.example.com or .tld"
     parser.add_argument("entries", metavar="ENTRY", nargs="*", help=about)
-    parser.add_argument("--remove", action="store_true", help="take them off the list")
-    parser.add_argument("--json", action="store_true", help="print one JSON object an entry")
+    add_switch(parser, "--remove", "take them off the list")
+    add_switch(parser, "--json", "print one JSON object an entry")
     add_user_option(parser)
     add_state_options(parser)
 

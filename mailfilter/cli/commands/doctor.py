@@ -7,7 +7,7 @@ import contextlib
 import json
 
 from mailfilter.cli.diagnoses import LEVELS, Diagnosis, diagnose
-from mailfilter.cli.options import add_state_options, config_from
+from mailfilter.cli.options import add_state_options, add_switch, add_value, config_from
 from mailfilter.config.settings import Config
 from mailfilter.errors import describe, one_line
 
@@ -16,14 +16,9 @@ SERVERS = ("proxy", "milter", "spamd")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for server in SERVERS:
-        parser.add_argument(
-            f"--{server}",
-            metavar="ADDRESS",
-            nargs="?",
-            const="",
-            help=f"test this listener, even if the config has no [{server}] table",
-        )
-    parser.add_argument("--json", action="store_true", help="one JSON object a line")
+        about = f"test this listener, even if the config has no [{server}] table"
+        add_value(parser, f"--{server} ADDRESS", about, nargs="?", const="")
+    add_switch(parser, "--json", "one JSON object a line")
     add_state_options(parser)
 
 

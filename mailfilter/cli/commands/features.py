@@ -5,7 +5,7 @@ import json
 
 import msgspec
 
-from mailfilter.cli.options import add_state_options
+from mailfilter.cli.options import add_state_options, add_switch
 from mailfilter.errors import one_line
 from mailfilter.featurize import read_message
 from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
@@ -15,7 +15,7 @@ from mailfilter.mailboxes.paths import read_one
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: stdin")
-    parser.add_argument("--json", action="store_true", help="one JSON object")
+    add_switch(parser, "--json", "one JSON object")
     add_state_options(parser)  # unused, but lets a script pass the same flags to every command
 
 

@@ -3,7 +3,7 @@ of Junk. The accounts are [imap] and [[imap.accounts]] in the config file."""
 
 import argparse
 
-from mailfilter.cli.options import add_state_options, config_from
+from mailfilter.cli.options import add_state_options, add_switch, add_value, config_from
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import UsageError
@@ -11,20 +11,12 @@ from mailfilter.imap.control import Signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--once", action="store_true", help="do one pass and exit")
-    parser.add_argument(
-        "--dry-run",
-        action="store_true",
-        help="log what would be done; change nothing on the server, and learn nothing",
-    )
-    parser.add_argument(
-        "--login", action="store_true", help="log in with OAuth2, store the tokens and exit"
-    )
-    parser.add_argument(
-        "--account",
-        metavar="NAME",
-        help="only the account with this username, or USERNAME/HOST (default: all)",
-    )
+    add_switch(parser, "--once", "do one pass and exit")
+    about = "log what would be done; change nothing on the server, and learn nothing"
+    add_switch(parser, "--dry-run", about)
+    add_switch(parser, "--login", "log in with OAuth2, store the tokens and exit")
+    about = "only the account with this username, or USERNAME/HOST (default: all)"
+    add_value(parser, "--account NAME", about)
     add_state_options(parser)
 
 

@@ -2,112 +2,116 @@
 print the steps that remain. It asks for what the flags leave open, and overwrites nothing."""
 
 import argparse
+import json
 import os
+import shlex
+import shutil
 import sys
 from pathlib import Path
 
-from mailfilter.cli.output.init_texts import (
-    SITE_CONFIG,
-    SITE_STATE,
-    Answers,
-    config_text,
-    next_steps,
-)
+import jinja2
+
+from mailfilter.cli.options import add_switch, add_value
 from mailfilter.config.places import default_config_path
 from mailfilter.config.providers import preset_for
+from mailfilter.config.servers import MilterSettings
 from mailfilter.config.settings import parse_config
 from mailfilter.errors import UsageError
 
 KINDS = ("maildir", "imap", "postfix")
+SITE_CONFIG, SITE_STATE = Path("/etc/mailfilter/config.toml"), "/var/lib/mailfilter"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    def add_list(flag: str, metavar: str, about: str) -> None:
-        parser.add_argument(flag, metavar=metavar, nargs="+", action="extend", help=about)
-
     parser.add_argument("kind", nargs="?", choices=KINDS, help="what to set up")
-    parser.add_argument("--maildir", metavar="DIR", help="maildir: where (default: ~/Maildir)")
-    parser.add_argument("--address", help="imap: the account's address")
-    parser.add_argument("--host", help="imap: its server, unless a preset knows it")
-    parser.add_argument("--client-id", metavar="ID", help="imap: log in by OAuth2, as this client")
-    add_list("--domain", "DOMAIN", "your own mail domains; postfix needs one")
-    add_list("--network", "NETWORK", "postfix: your own relays and office networks")
-    parser.add_argument(
-        "--resolver",
-        metavar="ADDRESS",
-        help='check SPF, DKIM and DMARC through this resolver: an IP address, or "system"',
-    )
-    parser.add_argument("--beside", action="store_true", help="run beside your present filter")
-    parser.add_argument(
-        "--config",
-        metavar="FILE",
-        help=f"the file to write (default: the usual one; for postfix as root, {SITE_CONFIG})",
-    )
-    parser.add_argument("--state", metavar="DIR", help="where learned state is to live")
+    add_value(parser, "--maildir DIR", "maildir: where (default: ~/Maildir)")
+    add_value(parser, "--address ADDRESS", "imap: the account's address")
+    add_value(parser, "--host HOST", "imap: its server, unless a preset knows it")
+    add_value(parser, "--client-id ID", "imap: log in by OAuth2, as this client")
+    add_value(parser, "--domain DOMAIN...", "your own mail domains; postfix needs one")
+    add_value(parser, "--network NETWORK...", "postfix: your own relays and office networks")
+    about = 'check SPF, DKIM and DMARC through this resolver: an IP address, or "system"'
+    add_value(parser, "--resolver ADDRESS", about)
+    add_switch(parser, "--beside", "run beside your present filter")
+    about = f"the file to write (default: the usual one; for postfix as root, {SITE_CONFIG})"
+    add_value(parser, "--config FILE", about)
+    add_value(parser, "--state DIR", "where learned state is to live")
 
 
-def run(arguments: argparse.Namespace) -> None:
-    interview = _Interview(arguments)
-    kind = interview.answer("kind", f"Set up which: {', '.join(KINDS)}?").lower()
-    if kind not in KINDS:
+def run(given: argparse.Namespace) -> None:
+    # A script that names the kind is never asked anything.
+    given.may_ask = given.kind is None or sys.stdin.isatty()
+    given.kind = (given.kind or _ask(given, "", f"Set up which: {', '.join(KINDS)}?")).lower()
+    if given.kind not in KINDS:
         raise UsageError(f"choose one of {', '.join(KINDS)}")
-    named = arguments.config or os.environ.get("MAILFILTER_CONFIG")
-    usual = SITE_CONFIG if kind == "postfix" and os.geteuid() == 0 else default_config_path()
-    path = Path(named or usual).expanduser().absolute()
+    usual = SITE_CONFIG if given.kind == "postfix" and os.geteuid() == 0 else default_config_path()
+    path = _absolute(given.config or os.environ.get("MAILFILTER_CONFIG") or usual)
     if os.path.lexists(path):
         raise UsageError(f"{path} exists; name another file with --config")
-    state = arguments.state or (SITE_STATE if path == SITE_CONFIG else "")
-    answers = interview.answers(kind, state and str(Path(state).expanduser().absolute()))
-    content = config_text(answers).encode(errors="surrogateescape")
+    _fill_in(given)
+    values = vars(given) | {
+        "path": path,
+        "is_default": path == default_config_path(),
+        "state": str(_absolute(given.state)) if given.state else path == SITE_CONFIG and SITE_STATE,
+        "domains": " ".join(given.domain).replace(",", " ").split(),
+        "networks": " ".join(given.network).replace(",", " ").split(),
+        "password_file": default_config_path().with_name("imap-password"),
+        "milter": MilterSettings().listen,
+        # procmail has a short PATH, and works in another folder.
+        "program": _absolute(shutil.which("mailfilter") or sys.argv[0]),
+        "uid": os.getuid(),
+    }
+    content = _render("config.toml", values).encode(errors="surrogateescape")
     parse_config(content, "the answers")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("xb") as file:
         file.write(content)
-    print(f"Wrote {path}.\n\n{next_steps(answers, path)}")
+    print(_render("steps.txt", values), end="")
 
 
-class _Interview:
-    """A script that names the kind is never asked anything."""
+def _fill_in(given: argparse.Namespace) -> None:
+    """Asks for what this kind of set-up needs, and the flags leave open."""
+    if given.kind == "imap":
+        given.address = given.address or _ask(given, "--address", "The account's address?")
+        given.preset = None if given.host else preset_for(given.address)
+        if not (given.host or given.preset):
+            given.host = _ask(given, "--host", "Its IMAP server?")
+        if given.preset and given.preset.login == "oauth2" and not given.client_id:
+            given.client_id = _ask(given, "--client-id", "Your OAuth2 client ID (docs/imap.md)?")
+        return  # the provider has made the DNS checks
+    if given.kind == "postfix":
+        given.domain = given.domain or [_ask(given, "--domain", "Your mail domains?")]
+        given.network = given.network or [_offer(given, "Your own relays' public networks?", "")]
+    else:
+        maildir = given.maildir or _offer(given, "Where is the Maildir?", "~/Maildir")
+        given.maildir = _absolute(maildir)
+    question = 'A DNS resolver for SPF, DKIM and DMARC, such as 127.0.0.1 or "system"?'
+    given.resolver = given.resolver or _offer(given, question, "")
+    if not given.beside:
+        given.beside = _offer(given, "Run beside another filter for now?", "no")[0] in "yY"
 
-    def __init__(self, arguments: argparse.Namespace) -> None:
-        self._given = arguments
-        self._may_ask = arguments.kind is None or sys.stdin.isatty()
 
-    def answers(self, kind: str, state: str) -> Answers:
-        maildir = address = host = client_id = networks = ""
-        domains = " ".join(self._given.domain or ())
-        if kind == "postfix":
-            domains = self.answer("domain", "Your mail domains?")
-            networks = self.answer("network", "Your own relays' public networks?", "")
-        elif kind == "maildir":
-            maildir = self.answer("maildir", "Where is the Maildir?", "~/Maildir")
-            maildir = str(Path(maildir).expanduser().absolute())
-        else:
-            address = self.answer("address", "The account's address?")
-            preset = None if self._given.host else preset_for(address)
-            host = "" if preset else self.answer("host", "Its IMAP server?")
-            if self._given.client_id or (preset and preset.login == "oauth2"):
-                client_id = self.answer("client_id", "Your OAuth2 client ID (docs/imap.md)?")
-        resolver, beside = self._given.resolver or "", bool(self._given.beside)
-        if kind != "imap":  # there, the provider has made these checks
-            question = 'A DNS resolver for SPF, DKIM and DMARC, such as 127.0.0.1 or "system"?'
-            resolver = self.answer("resolver", question, "")
-            beside = self.answer("beside", "Run beside another filter for now?", "no")[0] in "yY"
-        lists = (text.replace(",", " ").split() for text in (domains, networks))
-        return Answers(kind, state, maildir, address, host, client_id, resolver, beside, *lists)
+def _ask(given: argparse.Namespace, flag: str, question: str) -> str:
+    if answer := _offer(given, question, None):
+        return answer
+    raise UsageError(f"give {flag or 'one of ' + ', '.join(KINDS)} (see `mailfilter init --help`)")
 
-    def answer(self, name: str, question: str, default: str | None = None) -> str:
-        given = getattr(self._given, name)
-        if given:
-            return "yes" if given is True else " ".join(given) if isinstance(given, list) else given
-        typed = ""
-        if self._may_ask:
-            hint = "" if default is None else f" [{default or 'none'}]"
-            print(f"{question}{hint} ", end="", flush=True)
-            typed = sys.stdin.readline().strip()
-        if typed and typed.lower() != "none":
+
+def _offer(given: argparse.Namespace, question: str, default: str | None) -> str:
+    if given.may_ask:
+        hint = "" if default is None else f" [{default or 'none'}]"
+        print(f"{question}{hint} ", end="", flush=True)
+        if (typed := sys.stdin.readline().strip()).lower() not in ("", "none"):
             return typed
-        if default is None:
-            needed = f"one of {', '.join(KINDS)}" if name == "kind" else f"--{name}"
-            raise UsageError(f"give {needed.replace('_', '-')} (see `mailfilter init --help`)")
-        return default
+    return default or ""
+
+
+def _absolute(path: str | Path) -> Path:
+    return Path(path).expanduser().absolute()
+
+
+def _render(name: str, values: dict[str, object]) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("mailfilter.cli"), trim_blocks=True)
+    templates.filters["json"] = lambda value: json.dumps(value, ensure_ascii=False)
+    templates.filters["shell"] = lambda value: shlex.quote(str(value))
+    return templates.get_template(f"{name}.jinja").render(values)

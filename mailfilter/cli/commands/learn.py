@@ -6,23 +6,19 @@ import collections
 import functools
 import os
 from collections.abc import Iterable
-from typing import Literal
 
+from mailfilter.cli import options
 from mailfilter.cli.learn_queued import learn_queued
-from mailfilter.cli.options import (
-    add_envelope_options,
-    add_state_options,
-    add_user_option,
-    config_from,
-    envelope_from,
-)
-from mailfilter.cli.output.phrases import plural
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
-from mailfilter.errors import DataError, UsageError
+from mailfilter.errors import DataError, UsageError, plural
 from mailfilter.history.store import open_history
-from mailfilter.ledger.intake import Corrections, Mailbox
-from mailfilter.mailboxes.paths import STDIN, require_paths
+from mailfilter.ledger.intake import entry_in
+from mailfilter.ledger.messages import Entry
+from mailfilter.mailboxes.attached import attached_to, doubt_about_report
+from mailfilter.mailboxes.items import Item, Jobs, Mailbox
+from mailfilter.mailboxes.paths import STDIN, find_messages, require_paths
+from mailfilter.mailboxes.tally import Tally
 from mailfilter.training.labels import forget, teach
 
 _PHRASES = {
@@ -40,54 +36,63 @@ _PHRASES = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     action = parser.add_mutually_exclusive_group(required=True)
-    action.add_argument("--spam", action="store_true", help="these are spam")
-    action.add_argument("--ham", action="store_true", help="these are wanted")
-    action.add_argument("--forget", action="store_true", help="unlearn these")
-    action.add_argument(
-        "--queued", action="store_true", help="learn what the mail server has left in the queue"
-    )
+    options.add_switch(action, "--spam", "these are spam")
+    options.add_switch(action, "--ham", "these are wanted")
+    options.add_switch(action, "--forget", "unlearn these")
+    options.add_switch(action, "--queued", "learn what the mail server has left in the queue")
     parser.add_argument("paths", metavar="PATH", nargs="*", help="messages (default: stdin)")
     source = parser.add_mutually_exclusive_group()
-    source.add_argument(
-        "--attached",
-        action="store_true",
-        help="these are users' reports: take the messages attached to them",
-    )
-    source.add_argument(
-        "--id",
-        metavar="ID",
-        type=_scan_id,
-        action="append",
-        help="a message in the history, in place of PATH (repeatable)",
-    )
-    add_user_option(parser)
-    add_envelope_options(parser)
-    add_state_options(parser)
+    about = "these are users' reports: take the messages attached to them"
+    options.add_switch(source, "--attached", about)
+    about = "a message in the history, in place of PATH (repeatable)"
+    options.add_value(source, "--id ID", about, type=int, action="append")
+    options.add_user_option(parser)
+    options.add_envelope_options(parser)
+    options.add_state_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.id and arguments.paths:
         raise UsageError("give either --id or a PATH")
-    if arguments.queued and any(
-        (arguments.paths, arguments.id, arguments.attached, arguments.user)
-    ):
+    if not arguments.queued:
+        learn = _from_history if arguments.id else _from_paths
+        return learn(options.config_from(arguments), arguments)
+    if arguments.paths or arguments.id or arguments.attached or arguments.user:
         raise UsageError("--queued takes its messages and users from the queue")
-    learn = _from_queue if arguments.queued else _from_history if arguments.id else _from_paths
-    return learn(config_from(arguments), arguments)
+    learned, failed = learn_queued(options.config_from(arguments))
+    print(f"Learned {plural(learned, 'queued message')}.")
+    return os.EX_DATAERR if failed else os.EX_OK
 
 
 def _from_paths(config: Config, arguments: argparse.Namespace) -> int:
     require_paths(arguments.paths)
-    mailboxes = [Mailbox(path, arguments.spam) for path in arguments.paths or [STDIN]]
-    examine = functools.partial(Engine(config).examine, envelope=envelope_from(arguments))
-    intake = Corrections(mailboxes, examine, attached=arguments.attached, forgets=arguments.forget)
-    identities, user = (entry.identity for entry in intake), arguments.user
-    results = forget(config, identities, user) if arguments.forget else teach(config, intake, user)
-    _print(results.items(), _side(arguments))
-    intake.report()
-    if not (results or intake.skipped or intake.unreadable):
+    envelope, user = options.envelope_from(arguments), arguments.user
+    examine = functools.partial(Engine(config).examine, envelope=envelope)
+    tally = Tally(takes_deleted=arguments.forget)
+
+    def jobs() -> Jobs:
+        """Not sorted, since a correction may well contradict Gmail, or a folder's name."""
+        for path in arguments.paths or [STDIN]:
+            box = Mailbox(path, "spam" if arguments.spam else "ham")
+            for item in map(Item.loaded, find_messages(path)):
+                is_report = arguments.attached and (arguments.forget or not item.why_gone)
+                yield from ((box, one) for one in (attached_to(item) if is_report else [item]))
+
+    def read(box: Mailbox, item: Item) -> Entry:
+        entry = entry_in(examine, box, item)
+        may_be_report = not (arguments.attached or arguments.forget)
+        if may_be_report and (doubt := doubt_about_report(item.read(), entry.is_spam)):
+            tally.doubts.append(f"{item.source}: {doubt}")
+        return entry
+
+    entries = tally.read_all(read, jobs())
+    identities = (entry.identity for entry in entries)
+    results = forget(config, identities, user) if arguments.forget else teach(config, entries, user)
+    _print(results.items(), arguments.spam)
+    tally.report()
+    if not (results or tally.skipped or tally.unreadable):
         raise DataError("found no message in those paths")
-    return os.EX_DATAERR if intake.unreadable else os.EX_OK
+    return os.EX_DATAERR if tally.unreadable else os.EX_OK
 
 
 def _from_history(config: Config, arguments: argparse.Namespace) -> int:
@@ -101,26 +106,10 @@ def _from_history(config: Config, arguments: argparse.Namespace) -> int:
             results.update(forget(config, [record.identity], owner) or ["unknown"])
         else:
             results.update(teach(config, [entry], arguments.user))
-    _print(results.items(), _side(arguments))
+    _print(results.items(), arguments.spam)
     return os.EX_OK
 
 
-def _from_queue(config: Config, _: argparse.Namespace) -> int:
-    learned, failed = learn_queued(config)
-    print(f"Learned {plural(learned, 'queued message')}.")
-    return os.EX_DATAERR if failed else os.EX_OK
-
-
-def _side(arguments: argparse.Namespace) -> Literal["spam", "ham"]:
-    return "spam" if arguments.spam else "ham"
-
-
-def _print(results: Iterable[tuple[str, int]], side: str) -> None:
+def _print(results: Iterable[tuple[str, int]], is_spam: bool) -> None:
     for result, count in results:
-        print(_PHRASES[result].format(plural(count, "message"), side))
-
-
-def _scan_id(text: str) -> int:
-    if not (text.isascii() and text.isdecimal() and len(text) < 19):
-        raise argparse.ArgumentTypeError("give the number that `mailfilter history` shows")
-    return int(text)
+        print(_PHRASES[result].format(plural(count, "message"), "spam" if is_spam else "ham"))

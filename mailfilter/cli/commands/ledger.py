@@ -10,10 +10,9 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from mailfilter.cli.learn_queued import erase_queued
-from mailfilter.cli.options import add_state_options, add_user_option, config_from
-from mailfilter.cli.output.phrases import plural
+from mailfilter.cli.options import add_state_options, add_switch, add_user_option, config_from
 from mailfilter.config.settings import Config
-from mailfilter.errors import DataError, MissingInputError, UsageError
+from mailfilter.errors import DataError, MissingInputError, UsageError, plural
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.history.store import open_history
@@ -48,25 +47,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, name in (("--from", "source"), ("--to", "target")):
         about = "a SQLite file or a PostgreSQL URL (default: the ledger in use)"
         copy.add_argument(flag, dest=name, metavar="LEDGER", help=about)
-    copy.add_argument("--replace", action="store_true", help="discard what the target holds")
-    add_user_option(
-        add("export", "print all that is kept of a user's mail, as JSON lines", _export), True
-    )
-    add_user_option(
-        add("erase", "remove a user's learned mail, personal model and history", _erase), True
-    )
+    add_switch(copy, "--replace", "discard what the target holds")
+    export = add("export", "print all that is kept of a user's mail, as JSON lines", _export)
+    erase = add("erase", "remove a user's learned mail, personal model and history", _erase)
+    add_user_option(export, required=True)
+    add_user_option(erase, required=True)
     add("discard-automatic", "remove every label that the filter gave itself", _discard_automatic)
     sync = add("sync", "fetch the models and corrections of other hosts", _sync)
-    sync.add_argument("--watch", action="store_true", help="keep doing so, as the servers do")
+    add_switch(sync, "--watch", "keep doing so, as the servers do")
 
 
-def run(arguments: argparse.Namespace) -> int:
-    arguments.action(arguments)
-    return os.EX_OK
+def run(arguments: argparse.Namespace) -> None:
+    arguments.action(config_from(arguments), arguments)
 
 
-def _copy(arguments: argparse.Namespace) -> None:
-    in_use = ledger_location(config_from(arguments))
+def _copy(config: Config, arguments: argparse.Namespace) -> None:
+    in_use = ledger_location(config)
     source, target = arguments.source or in_use, arguments.target or in_use
     if os.path.realpath(source) == os.path.realpath(target):
         raise UsageError("give --from or --to, naming a ledger other than the one in use")
@@ -76,8 +72,7 @@ def _copy(arguments: argparse.Namespace) -> None:
     print("To use that ledger, run `mailfilter train` on it.")
 
 
-def _export(arguments: argparse.Namespace) -> None:
-    config = config_from(arguments)
+def _export(config: Config, arguments: argparse.Namespace) -> None:
     owner = owner_of(arguments.user, config.aliases)
     if not (has_ledger(config) or config.state_folder.exists()):
         raise MissingInputError(f"{config.state_folder}: there is no state folder")
@@ -130,8 +125,7 @@ def _records_of(config: Config, owner: str) -> Iterator[dict[str, object]]:
                 } | about(extract)
 
 
-def _erase(arguments: argparse.Namespace) -> None:
-    config = config_from(arguments)
+def _erase(config: Config, arguments: argparse.Namespace) -> None:
     owner = owner_of(arguments.user, config.aliases)
     queued = erase_queued(config, owner)  # first, or a learner could bring them back
     with open_history(config) as history:
@@ -141,8 +135,7 @@ def _erase(arguments: argparse.Namespace) -> None:
             for tables in TABLES:
                 tables.erase(ledger.database, owner)
             erased = ledger.erase(owner, _site_rows_about(ledger, owner, config.aliases))
-            state = State(config.state_folder)
-            refresh_copies(ledger, state)
+            refresh_copies(ledger, state := State(config.state_folder))
             Store(state, ledger).refresh([owner])
     print(f"Erased {plural(erased, 'message')} and the personal model.")
     if scans:
@@ -171,14 +164,13 @@ def _people(extract: Extract, is_spam: bool) -> list[str | None]:
     return [*people, envelope.auth_user, author]
 
 
-def _discard_automatic(arguments: argparse.Namespace) -> None:
-    with open_ledger(config_from(arguments), create=False) as ledger:
+def _discard_automatic(config: Config, arguments: argparse.Namespace) -> None:
+    with open_ledger(config, create=False) as ledger:
         discarded = plural(ledger.discard_automatic(), "automatic label")
     print(f"Discarded {discarded}. Run `mailfilter train` to take them out of the model.")
 
 
-def _sync(arguments: argparse.Namespace) -> None:
-    config = config_from(arguments)
+def _sync(config: Config, arguments: argparse.Namespace) -> None:
     if arguments.watch:
         if not config.has_shared_ledger:
             raise UsageError("--watch needs a PostgreSQL ledger")

@@ -5,13 +5,13 @@ import argparse
 import json
 import time
 
-from mailfilter.cli.options import add_state_options, config_from
+from mailfilter.cli.options import add_state_options, add_switch, config_from
 from mailfilter.errors import MissingInputError, one_line
 from mailfilter.outgoing.limits import release, usage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="one JSON object a line")
+    add_switch(parser, "--json", "one JSON object a line")
     add_state_options(parser)
     # With defaults of its own, it would undo flags that were given before `release`.
     releasing = parser.add_subparsers(title="actions", metavar="[ACTION]").add_parser(

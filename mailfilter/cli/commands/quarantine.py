@@ -3,12 +3,10 @@
 import argparse
 import datetime
 import json
-import os
 import sys
 
-from mailfilter.cli.options import add_state_options, add_user_option, config_from
-from mailfilter.cli.output.phrases import plural
-from mailfilter.errors import TryAgainError, describe, one_line, warn
+from mailfilter.cli.options import add_state_options, add_switch, add_user_option, config_from
+from mailfilter.errors import TryAgainError, describe, one_line, plural, warn
 from mailfilter.quarantine.digest import send_digests
 from mailfilter.quarantine.release import release
 from mailfilter.quarantine.store import Quarantine, open_quarantine
@@ -34,12 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             subparser.add_argument("id", metavar="ID", help="as `list` prints it")
         elif name == "list":
             subparser.add_argument("--text", default="", help="words of a subject or an address")
-            subparser.add_argument("--json", action="store_true", help="one object a message")
+            add_switch(subparser, "--json", "one object a message")
         add_user_option(subparser, required=name == "link")
         add_state_options(subparser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
     owner = owner_of(arguments.user, config.aliases) if arguments.user else None
     with open_quarantine(config, owner) as quarantine:
@@ -63,7 +61,6 @@ def run(arguments: argparse.Namespace) -> int:
                 print(quarantine.new_link(owner or ""))
             case "revoke":
                 print(f"Revoked {plural(quarantine.revoke_links(), 'link')}.")
-    return os.EX_OK
 
 
 def _list(quarantine: Quarantine, arguments: argparse.Namespace) -> None:

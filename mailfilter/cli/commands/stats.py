@@ -2,18 +2,16 @@
 disagreements with a filter that runs beside this one."""
 
 import argparse
-import json
-import os
 
 import msgspec
 
 from mailfilter.checks.points import describe
-from mailfilter.cli.commands.history import nothing_recorded, number_up_to
-from mailfilter.cli.options import add_state_options, config_from
-from mailfilter.cli.output.phrases import aligned
+from mailfilter.cli import options
+from mailfilter.cli.commands.history import nothing_recorded
+from mailfilter.cli.output import aligned, print_json
 from mailfilter.history.stats import UNPROVEN_ADVICE, Counts, Stats
 from mailfilter.history.store import open_history
-from mailfilter.history.summary import WORDS
+from mailfilter.history.summary import word_for
 
 _SHOWN_FINDINGS = 15
 _MAX_DAYS = 3660
@@ -21,13 +19,13 @@ _MAX_DAYS = 3660
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "today and the days before it (default: all that are kept)"
-    parser.add_argument("--days", metavar="N", type=number_up_to(_MAX_DAYS), help=about)
-    parser.add_argument("--json", action="store_true", help="one JSON object")
-    add_state_options(parser)
+    options.add_value(parser, "--days N", about, type=options.number_up_to(_MAX_DAYS))
+    options.add_switch(parser, "--json", "one JSON object")
+    options.add_state_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    config = config_from(arguments)
+def run(arguments: argparse.Namespace) -> None:
+    config = options.config_from(arguments)
     with open_history(config) as history:
         stats, to_review = history.stats(arguments.days), history.to_review()
         unproven = history.unproven_senders(arguments.days)
@@ -43,11 +41,11 @@ def run(arguments: argparse.Namespace) -> int:
             "unauthenticated": [sender._asdict() for sender in unproven],
             "to_review": to_review,
         }
-        print(json.dumps(fields))
-        return os.EX_OK
+        print_json(fields)
+        return
     if not (total.scans or total.outgoing):
         print(nothing_recorded(config))
-        return os.EX_OK
+        return
     print(*aligned(_day_table(stats)), "", *_finding_lines(stats), "", sep="\n")
     if unproven:
         rows = [["sent as the site, without authentication", "client", "scans"]]
@@ -65,7 +63,6 @@ def run(arguments: argparse.Namespace) -> int:
         print("No message carried another filter's verdict; that filter must run first.")
     if to_review:
         print(f"To review: {to_review:,} (`mailfilter history --review`).")
-    return os.EX_OK
 
 
 def _fields(counts: Counts) -> dict[str, int]:
@@ -83,7 +80,7 @@ def _day_table(stats: Stats) -> list[list[str]]:
     """With a heading. A column that is all zeros is left out, unless it is one of the usual."""
     rare = ("unscanned", "rejected", "disputed", "outgoing")
     names = ["scans", "ham", "unsure", "spam", *(one for one in rare if getattr(stats.total, one))]
-    rows = [["day", *(WORDS.get(name, name) for name in names), "corrected"]]
+    rows = [["day", *(word_for(name) for name in names), "corrected"]]
     for day, counts in [*stats.days.items(), ("total", stats.total)]:
         numbers = [getattr(counts, name) for name in names]
         numbers.append(counts.corrected_to_spam + counts.corrected_to_ham)

@@ -1,29 +1,26 @@
 """Show which model is in use, how much it has learned, its expected error and what to do next."""
 
 import argparse
-import os
 import sys
 import time
 
-import msgspec
-
-from mailfilter.cli.options import add_scoring_options, add_user_option, config_from
-from mailfilter.cli.output.phrases import plural
-from mailfilter.errors import one_line
+from mailfilter.cli.options import add_scoring_options, add_switch, add_user_option, config_from
+from mailfilter.cli.output import print_json
+from mailfilter.errors import one_line, plural
 from mailfilter.training.status import model_status, status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_switch(parser, "--json", "print one JSON object")
     add_scoring_options(parser)
     add_user_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     config = config_from(arguments)
     if arguments.json:
-        print(msgspec.json.encode(status(config, arguments.user)).decode())
-        return os.EX_OK
+        print_json(status(config, arguments.user))
+        return
     now = model_status(config)
     trained = time.strftime(" (%Y-%m-%d %H:%M)", time.localtime(now.trained_at))
     print(f"State:    {now.state}")
@@ -42,4 +39,3 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Personal: mail of {plural(now.users, 'user')}")
     print(*now.judgement, sep="\n")
     print(f"Next: {now.advice}")
-    return os.EX_OK

@@ -5,6 +5,7 @@ import argparse
 import getpass
 import sys
 
+from mailfilter.cli.options import add_switch
 from mailfilter.cli.server_options import add_server_options, server_config
 from mailfilter.errors import UsageError
 from mailfilter.web.console import Console
@@ -13,23 +14,19 @@ from mailfilter.web.server import serve
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--set-password",
-        action="store_true",
-        help="ask for a new password, or read it from stdin; log everyone out; and exit",
-    )
-    add_server_options(parser, "web", shared=False)
+    about = "ask for a new password, or read it from stdin; log everyone out; and exit"
+    add_switch(parser, "--set-password", about)
+    add_server_options(parser, "web")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    config = server_config(arguments, "web", shared=False)
+    config = server_config(arguments, "web")
     if arguments.set_password:
         password = Password(config.state_folder)
         password.set(_new_password())
         print(f"The console's password is set, in {password.path}.")
-        return
-
-    serve(Console(config, arguments.config))
+    else:
+        serve(Console(config, arguments.config))
 
 
 def _new_password() -> str:
