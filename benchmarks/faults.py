@@ -28,8 +28,7 @@ from mailfilter.ledger.opening import ledger_at
 from mailfilter.ledger.sender_lists import change_list
 from mailfilter.quarantine.release import release
 from mailfilter.quarantine.store import open_quarantine
-from mailfilter.serve.proxy.delivery import MAX_HOPS
-from mailfilter.serve.proxy.trace import count_hops
+from mailfilter.serve.proxy.delivery import MAX_HOPS, count_hops
 from tests.mail import without_spam_fields
 from tests.peers.base import reserved_port, wait_for
 from tests.peers.dns import ScriptedDns

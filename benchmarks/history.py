@@ -26,8 +26,7 @@ from mailfilter.envelope import Envelope
 from mailfilter.history.query import Query
 from mailfilter.history.records import Kept, kept_of
 from mailfilter.history.store import History, open_history
-from mailfilter.serve.proxy.delivery import MAX_HOPS
-from mailfilter.serve.proxy.trace import count_hops
+from mailfilter.serve.proxy.delivery import MAX_HOPS, count_hops
 
 DAY, BATCH, REPEATS = 86_400, 1_000, 5
 ROUNDS, MESSAGES_A_ROUND = 7, 256

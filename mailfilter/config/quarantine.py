@@ -1,13 +1,12 @@
 """Settings of the quarantine, which `actions.quarantine_score` switches on."""
 
-import re
 from typing import Annotated
 
 from msgspec import Meta
 
 from mailfilter.config.section import Section
+from mailfilter.config.servers import RelayAddress
 
-_RELAY = r"[sl]mtp(://([\w.-]+|\[[0-9A-Fa-f:]+\])(:(?P<port>[0-9]{1,5}))?/?|\+unix:/.+)"
 _FORMS = "smtp://HOST:PORT, lmtp://HOST:PORT, smtp+unix:/PATH or lmtp+unix:/PATH"
 _Days = Annotated[float, Meta(gt=0, le=3650)]
 
@@ -20,6 +19,6 @@ class QuarantineSettings(Section, frozen=True):
     digest_from: Annotated[str, Meta(pattern=r"(?a)^[\w.+-]+@[\w.-]+\Z")] | None = None
 
     def __post_init__(self) -> None:
-        found = re.fullmatch(_RELAY, self.relay or "")
-        if self.relay is not None and not (found and 0 < int(found["port"] or 25) < 1 << 16):
+        relay = RelayAddress.parse(self.relay)
+        if self.relay is not None and not (relay and (relay.port or relay.host.startswith("/"))):
             raise ValueError(f"`relay` must be {_FORMS}")

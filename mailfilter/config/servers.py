@@ -3,7 +3,8 @@
 Each key is also a flag, with hyphens for underscores; its description here is the flag's help.
 """
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -12,6 +13,25 @@ from mailfilter.verdict import SPAM_SCORE
 
 _DAY = 86_400
 _URL = r"^https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[A-Za-z0-9._~-]+)*/?\Z"
+RELAY_FORMS = "smtp://HOST:PORT, lmtp://HOST:PORT, smtp+unix:PATH, lmtp+unix:PATH"
+_RELAY = r"([sl]mtp)(?:\+unix:(.+)|://(?:([\w.-]+)|\[([0-9A-Fa-f:.]+)\])(?::([0-9]{1,5}))?/?)"
+
+
+class RelayAddress(NamedTuple):
+    """`host` is the path of a Unix socket if `port` is None."""
+
+    is_lmtp: bool
+    host: str
+    port: int | None
+
+    @classmethod
+    def parse(cls, url: str | None) -> "RelayAddress | None":
+        if not (match := re.fullmatch(_RELAY, url or "")):
+            return None
+        is_lmtp, path = match[1] == "lmtp", match[2]
+        port = int(match[5] or (24 if is_lmtp else 25))
+        address = cls(is_lmtp, path or match[3] or match[4], None if path else port)
+        return address if 0 < port < 1 << 16 else None
 
 
 def about(metavar: str, description: str) -> Meta:
@@ -44,14 +64,9 @@ class ProxySettings(Section, frozen=True):
 
     listen: _Address = "127.0.0.1:10025"
     protocol: Annotated[Literal["smtp", "lmtp"], about("smtp|lmtp", "what clients speak")] = "smtp"
-    relay: Annotated[
-        str | None,
-        about(
-            "URL",
-            "the next hop: smtp://HOST:PORT, lmtp://HOST:PORT, smtp+unix:PATH, lmtp+unix:PATH "
-            "or maildir:PATH",
-        ),
-    ] = None
+    relay: Annotated[str | None, about("URL", f"the next hop: {RELAY_FORMS} or maildir:PATH")] = (
+        None
+    )
     hostname: Annotated[
         Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,255}\Z")] | None,
         about("NAME", "our name in greetings and Received lines (default: this host's)"),

@@ -9,12 +9,11 @@ import ssl
 import subprocess
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from mailfilter.config.imap import PASSWORD_VARIABLE, AccountSettings
-from mailfilter.errors import ConfigError, describe
+from mailfilter.errors import ConfigError
+from mailfilter.serve.credentials import client_tls, password_in, password_in_file
 
-MAX_SECRET_BYTES = 1 << 16
 _COMMAND_SECONDS = 120
 
 
@@ -29,23 +28,10 @@ def require_source(settings: AccountSettings) -> None:
 def read_secret(settings: AccountSettings, check: Callable[[], None] = lambda: None) -> str:
     """`check` is called while a command runs, and may raise to end it."""
     if settings.password_command:
-        source, content = "imap.password_command", _output_of(settings.password_command, check)
-    elif settings.password_file:
-        source, content = settings.password_file, _start_of(settings.password_file)
-    else:
-        source, content = f"${PASSWORD_VARIABLE}", os.environb.get(PASSWORD_VARIABLE.encode(), b"")
-    line = content.partition(b"\n")[0].removesuffix(b"\r")
-    if len(line) > MAX_SECRET_BYTES:
-        raise ConfigError(f"{source}: the first line is longer than {MAX_SECRET_BYTES:,} bytes")
-    try:
-        secret = line.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigError(f"{source}: the password is not UTF-8") from None
-    if not secret:
-        raise ConfigError(f"{source}: the first line, which should be the password, is empty")
-    if any(character < " " and character != "\t" for character in secret):
-        raise ConfigError(f"{source}: the password holds a control character; is it UTF-8?")
-    return secret
+        return password_in(_output_of(settings.password_command, check), "imap.password_command")
+    if settings.password_file:
+        return password_in_file(settings.password_file)
+    return password_in(os.environb.get(PASSWORD_VARIABLE.encode(), b""), f"${PASSWORD_VARIABLE}")
 
 
 def _output_of(command: str, check: Callable[[], None]) -> bytes:
@@ -73,22 +59,8 @@ def _output_of(command: str, check: Callable[[], None]) -> bytes:
     return output
 
 
-def _start_of(path: str) -> bytes:
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            return file.read(MAX_SECRET_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(describe(error)) from error
-
-
 def tls_context(settings: AccountSettings) -> ssl.SSLContext:
-    ca_file = Path(settings.ca_file).expanduser() if settings.ca_file else None
-    try:
-        return ssl.create_default_context(cafile=ca_file)
-    except ssl.SSLError as error:
-        raise ConfigError(f"imap.ca_file: {ca_file} holds no PEM certificate") from error
-    except OSError as error:
-        raise ConfigError(f"imap.ca_file: {ca_file}: {error.strerror}") from error
+    return client_tls("imap.ca_file", settings.ca_file)
 
 
 def untrusted(server: str, error: ssl.SSLCertVerificationError) -> ConfigError:

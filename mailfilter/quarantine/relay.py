@@ -4,9 +4,9 @@ import contextlib
 import smtplib
 import socket
 from collections.abc import Callable, Iterator
-from urllib.parse import urlsplit
 
 from mailfilter.checks.seal import seal_field
+from mailfilter.config.servers import RelayAddress
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError, TryAgainError, describe, one_line
 from mailfilter.headers import place_of_fields
@@ -29,13 +29,13 @@ class _Client(smtplib.LMTP):
 
 @contextlib.contextmanager
 def connected(config: Config, patience_seconds: float = 120) -> Iterator[smtplib.SMTP]:
-    if not (url := config.quarantine.relay):
+    if not (address := RelayAddress.parse(config.quarantine.relay)):
         raise ConfigError("say where mail goes: set `relay` under [quarantine]")
-    parts, what = urlsplit(url), f"the relay {url}"
+    what = f"the relay {config.quarantine.relay}"
     relay = _Client(local_hostname=socket.gethostname(), timeout=patience_seconds)
-    relay.ehlo_msg, port = ("LHLO", 24) if url.startswith("lmtp") else ("EHLO", 25)
+    relay.ehlo_msg = "LHLO" if address.is_lmtp else "EHLO"
     try:
-        _ask(TryAgainError, what, relay.connect, parts.hostname or parts.path, parts.port or port)
+        _ask(TryAgainError, what, relay.connect, address.host, address.port)
         _ask(TryAgainError, what, relay.ehlo)
         yield relay
     finally:

@@ -7,14 +7,10 @@ Settings that would open a server to anyone on the network raise ConfigError.
 import asyncio
 import ipaddress
 import re
-from typing import NamedTuple
 
-from mailfilter.config.servers import ProxySettings
 from mailfilter.errors import ConfigError
 from mailfilter.featurize.sender.networks import IpAddress
 from mailfilter.serve.listening import Address
-
-_Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _DOMAIN = re.compile(r"[^\s@*/,.]+(\.[^\s@*/,.]+)*\.?")
 # Servers read user%host@ours, host!user@ours and "user@host"@ours as routes to another host.
@@ -29,43 +25,39 @@ def client_address(transport: asyncio.BaseTransport) -> IpAddress:
     return ipaddress.ip_address("0.0.0.0" if peer is None else "127.0.0.1")
 
 
-class Clients:
-    """Who may use a server whose protocol has no login."""
-
-    def __init__(self, accept_clients: tuple[str, ...], address: Address) -> None:
-        self._networks = _networks("accept_clients", accept_clients)
-        if not self._networks and not address.is_local:
-            raise ConfigError(f"listening on {address} would serve anyone: set `accept_clients`")
+class Networks:
+    def __init__(self, key: str, entries: tuple[str, ...]) -> None:
+        try:
+            self._networks = list(map(ipaddress.ip_network, entries))
+        except ValueError as error:
+            raise ConfigError(f"`{key}`: {error}") from error
+        for network in self._networks:
+            if network.prefixlen == 0:
+                raise ConfigError(f"`{key}`: {network} would trust the whole internet")
 
     def __contains__(self, client: IpAddress) -> bool:
-        return not self._networks or any(client in network for network in self._networks)
-
-
-class Rights(NamedTuple):
-    any_recipient: bool
-    xforward: bool
+        return any(client in network for network in self._networks)
 
 
 class Access:
-    def __init__(self, settings: ProxySettings, address: Address) -> None:
-        self._clients = _networks("accept_clients", settings.accept_clients)
-        self._forwarders = _networks("xforward_clients", settings.xforward_clients)
-        self._domains = {_canonical(domain) for domain in settings.accept_domains}
-        for domain in settings.accept_domains:
+    """`domains` is the proxy's `accept_domains`, and None for a server that has no such key."""
+
+    def __init__(
+        self, address: Address, clients: tuple[str, ...], domains: tuple[str, ...] | None = None
+    ) -> None:
+        self._clients = Networks("accept_clients", clients)
+        self._domains = set(map(_canonical, domains or ()))
+        for domain in domains or ():
             if not _DOMAIN.fullmatch(domain):
                 raise ConfigError(f"`accept_domains`: {domain!r} is not a domain name")
-        self._unrestricted = not self._clients and not self._domains
-        if self._unrestricted and not address.is_local:
-            raise ConfigError(
-                f"listening on {address} would make an open relay: "
-                "set `accept_domains` or `accept_clients`"
-            )
+        self._trusts_all = not (clients or domains)
+        if self._trusts_all and not address.is_local:
+            harm = "serve anyone" if domains is None else "make an open relay"
+            keys = "`accept_clients`" + ("" if domains is None else " or `accept_domains`")
+            raise ConfigError(f"listening on {address} would {harm}: set {keys}")
 
-    def rights(self, client: IpAddress) -> Rights:
-        return Rights(
-            self._unrestricted or any(client in network for network in self._clients),
-            any(client in network for network in self._forwarders),
-        )
+    def trusts(self, client: IpAddress) -> bool:
+        return self._trusts_all or client in self._clients
 
     def is_ours(self, recipient: str) -> bool:
         """Whether anyone at all may write to this address."""
@@ -78,14 +70,3 @@ class Access:
 def _canonical(domain: str) -> str:
     # Only ASCII letters fold: str.lower would turn the Kelvin sign into a "k".
     return re.sub("[A-Z]+", lambda match: match[0].lower(), domain).removesuffix(".")
-
-
-def _networks(key: str, entries: tuple[str, ...]) -> list[_Network]:
-    try:
-        networks = [ipaddress.ip_network(entry) for entry in entries]
-    except ValueError as error:
-        raise ConfigError(f"`{key}`: {error}") from error
-    for network in networks:
-        if network.prefixlen == 0:
-            raise ConfigError(f"`{key}`: {network} would trust the whole internet")
-    return networks

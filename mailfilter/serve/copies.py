@@ -1,6 +1,8 @@
 """From each recipient's verdict to the copies of a message: those passed on, and the one held."""
 
 import asyncio
+import email.utils
+import re
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -8,19 +10,23 @@ from typing import NamedTuple
 import msgspec
 
 from mailfilter.engine import Scan
+from mailfilter.envelope import Envelope
 from mailfilter.errors import describe
 from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.headers import place_of_fields, splice
 from mailfilter.ledger.sender_lists import seal_key
+from mailfilter.policy import Action
 from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.log import log
-from mailfilter.serve.spool import releasing
+from mailfilter.serve.spool import in_thread
 from mailfilter.state.folder import State
 from mailfilter.state.senders import SenderLists
-from mailfilter.verdict import SPAM_SCORE, Verdict
+from mailfilter.verdict import SPAM_SCORE, Outcome, Verdict
 
 _HOLD_SECONDS = 10  # a store that hangs must not stop the mail
 _HOLDING = ThreadPoolExecutor(2)  # its threads start at the first message, after any fork
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_.-]{1,255}|\[[A-Za-z0-9.:]{1,60}\]")
+_PLAIN_ADDRESS = re.compile(r"[A-Za-z0-9_.+=@-]{0,254}")
 
 
 class Scans(NamedTuple):
@@ -67,6 +73,36 @@ def never_held(scan: Scan) -> Scan:
     return scan._replace(action=msgspec.structs.replace(scan.action, may_hold=False))
 
 
+def to_only(envelope: Envelope, places: Sequence[int]) -> Envelope:
+    recipients = tuple([envelope.recipients[place] for place in places])
+    is_all = recipients == envelope.recipients
+    return envelope if is_all else msgspec.structs.replace(envelope, recipients=recipients)
+
+
+def received_line(envelope: Envelope, hostname: str, protocol: str, identifier: str) -> bytes:
+    """RFC 5321 4.4. What a client said goes in only if it is plain enough to be harmless."""
+    client, recipients = str(envelope.ip), envelope.recipients
+    name = envelope.helo if _PLAIN_NAME.fullmatch(envelope.helo or "") else "unknown"
+    lines = [f"Received: from {name} ([{'IPv6:' if ':' in client else ''}{client}])"]
+    if _PLAIN_ADDRESS.fullmatch(sender := envelope.mail_from or ""):
+        lines.append(f"(envelope-from <{sender}>)")
+    lines.append(f"by {hostname} (mailfilter) with {protocol} id {identifier}")
+    # Naming one of several recipients would give away a blind copy.
+    if len(recipients) == 1 and _PLAIN_ADDRESS.fullmatch(recipients[0]):
+        lines.append(f"for <{recipients[0]}>")
+    return ("\r\n\t".join(lines) + f";\r\n\t{email.utils.formatdate(localtime=True)}\r\n").encode()
+
+
+def stamp(raw: Bytes, outcome: Outcome, trace: bytes, action: Action) -> tuple[bytes, int]:
+    """As `splice`, with our trace fields just above the verdict.
+
+    At the very top they would swallow a first line that starts with white space.
+    """
+    head, offset = splice(raw, outcome, action)
+    start = place_of_fields(raw)
+    return head[:start] + trace + head[start:], offset
+
+
 async def hold(scan: Scan, raw: Bytes, received: bytes, recipients: Sequence[str]) -> str | None:
     """The id of the stored message, or None if it must be delivered instead.
 
@@ -75,9 +111,9 @@ async def hold(scan: Scan, raw: Bytes, received: bytes, recipients: Sequence[str
 
     def store() -> str:
         assert scan.case is not None
-        head, offset = splice(raw, scan.outcome, msgspec.structs.replace(scan.action, name="pass"))
-        start = place_of_fields(raw)
-        content = b"".join([head[:start], received, head[start:], memoryview(raw)[offset:]])
+        untagged = msgspec.structs.replace(scan.action, name="pass")
+        head, offset = stamp(raw, scan.outcome, received, untagged)
+        content = b"".join([head, memoryview(raw)[offset:]])
         with open_quarantine(scan.case.config) as quarantine:
             quarantine.expire()
             # Now, so that every host has the key long before anything is released.
@@ -86,8 +122,7 @@ async def hold(scan: Scan, raw: Bytes, received: bytes, recipients: Sequence[str
             return quarantine.hold(content, scan.case, recipients)
 
     try:
-        storing = asyncio.get_running_loop().run_in_executor(_HOLDING, releasing, raw, store)
-        return await asyncio.wait_for(storing, _HOLD_SECONDS)
+        return await asyncio.wait_for(in_thread(_HOLDING, store, raw), _HOLD_SECONDS)
     except Exception as error:
         cause = "the ledger is slow to answer" if type(error) is TimeoutError else describe(error)
         log("cannot hold a message; delivering it with its tags", cause=cause)

@@ -3,11 +3,11 @@
 An address that is malformed, taken or forbidden raises ConfigError, which names it.
 """
 
-import contextlib
+import errno
 import ipaddress
+import os
 import re
 import socket
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,43 +54,27 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-@contextlib.contextmanager
-def listening(address: Address) -> Iterator[socket.socket]:
-    if address.port is None:
-        family = socket.AF_UNIX
-    else:
-        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    # asyncio switches Nagle's delay off only on sockets that name their protocol.
-    protocol = 0 if address.port is None else socket.IPPROTO_TCP
-    with socket.socket(family, socket.SOCK_STREAM, protocol) as listener:
-        try:
-            _bind(listener, address)
-            listener.listen(socket.SOMAXCONN)
-        except OSError as error:
-            raise ConfigError(f"cannot listen on {address}: {error.strerror or error}") from error
-        yield listener
-
-
-def _bind(listener: socket.socket, address: Address) -> None:
-    if address.port is None:
-        _remove_if_stale(Path(address.host))
-        listener.bind(address.host)
-        Path(address.host).chmod(_SOCKET_MODE)
-        return
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    if listener.family == socket.AF_INET6:
-        listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
-    listener.bind((address.host, address.port))
+def listening(address: Address) -> socket.socket:
+    host, port = address
+    try:
+        if port is None:
+            _remove_if_stale(Path(host))
+            listener = socket.create_server(host, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
+            Path(host).chmod(_SOCKET_MODE)
+        else:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # clients inherit it
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise ConfigError(f"cannot listen on {address}: {cause}") from error
+    return listener
 
 
 def _remove_if_stale(path: Path) -> None:
     """Remove an earlier run's socket, but neither a live one nor any other kind of file."""
     if path.is_socket():
         with socket.socket(socket.AF_UNIX) as probe:
-            probe.setblocking(False)
-            try:
-                probe.connect(str(path))
-            except ConnectionRefusedError:
+            probe.setblocking(False)  # a live one's backlog may be full
+            if probe.connect_ex(str(path)) == errno.ECONNREFUSED:
                 path.unlink()
-            except BlockingIOError:  # alive, with a full backlog
-                pass

@@ -5,79 +5,57 @@ can report the totals, and they survive a worker's death.
 """
 
 import bisect
+import contextlib
 import itertools
 import mmap
 import socket
 import socketserver
-import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 from mailfilter.errors import ConfigError
 
-if TYPE_CHECKING:
-    from prometheus_client.core import Metric
-
-VERDICTS = ("ham", "unsure", "spam", "unscanned")
+_COUNTERS = {  # name: description, label, and the columns that are its values
+    "messages": ("Messages scanned", ["verdict"], ["ham", "unsure", "spam", "unscanned"]),
+    "outgoing_deferred": ("Outgoing messages deferred", ["reason"], ["limit", "spam", "signing"]),
+    "relay_failures": ("Times that the next hop was down, silent or broken", [], [""]),
+}
 _BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, float("inf"))
-_DEFERRALS = ("limit", "spam", "signing")
-_RELAY_FAILURES = len(VERDICTS) + len(_DEFERRALS)
-_SECONDS = _RELAY_FAILURES + 1
-_FIRST_BUCKET = _SECONDS + 1
-_COLUMNS = _FIRST_BUCKET + len(_BOUNDS)
+_COLUMNS: list[object] = [*_BOUNDS, "seconds"]
+_COLUMNS += [(name, value) for name, (_, _, values) in _COUNTERS.items() for value in values]
 _CLIENT_SECONDS = 10
 
 
 class Metrics:
-    """Make it before forking; each worker then calls `use_row`."""
+    """Make it before forking; each worker then sets `worker` to its own number."""
 
     def __init__(self, workers: int, trained_at: Callable[[], float]) -> None:
-        self._table = memoryview(mmap.mmap(-1, workers * _COLUMNS * 8)).cast("d")
-        self._trained_at = trained_at
-        self.use_row(0)
+        self.worker, self._trained_at = 0, trained_at
+        self._table = memoryview(mmap.mmap(-1, workers * len(_COLUMNS) * 8)).cast("d")
 
-    def use_row(self, worker: int) -> None:
-        self._row = self._table[worker * _COLUMNS : (worker + 1) * _COLUMNS]
+    def count(self, name: str, value: str = "") -> None:
+        self._add((name, value), 1)
 
-    def count_message(self, verdict: str, seconds: float) -> None:
-        self._row[VERDICTS.index(verdict)] += 1
-        self._row[_SECONDS] += seconds
-        self._row[_FIRST_BUCKET + bisect.bisect_left(_BOUNDS, seconds)] += 1
+    def count_time(self, seconds: float) -> None:
+        self._add("seconds", seconds)
+        self._add(_BOUNDS[bisect.bisect_left(_BOUNDS, seconds)], 1)
 
-    def count_deferral(self, reason: str) -> None:
-        self._row[len(VERDICTS) + _DEFERRALS.index(reason)] += 1
-
-    def count_relay_failure(self) -> None:
-        self._row[_RELAY_FAILURES] += 1
-
-    def collect(self) -> Iterator["Metric"]:
+    def collect(self) -> Iterator[Any]:
         from prometheus_client import core, utils
 
-        totals = [sum(self._table[column::_COLUMNS]) for column in range(_COLUMNS)]
-        messages = core.CounterMetricFamily(
-            "mailfilter_messages", "Messages scanned", labels=["verdict"]
-        )
-        for verdict, count in zip(VERDICTS, totals, strict=False):
-            messages.add_metric([verdict], count)
-        yield messages
-        deferred = core.CounterMetricFamily(
-            "mailfilter_outgoing_deferred", "Outgoing messages deferred", labels=["reason"]
-        )
-        for reason, count in zip(_DEFERRALS, totals[len(VERDICTS) :], strict=False):
-            deferred.add_metric([reason], count)
-        yield deferred
-        counts = itertools.accumulate(totals[_FIRST_BUCKET:])
+        totals = {key: sum(self._table[n :: len(_COLUMNS)]) for n, key in enumerate(_COLUMNS)}
+        for name, (description, labels, values) in _COUNTERS.items():
+            counter = core.CounterMetricFamily(f"mailfilter_{name}", description, labels=labels)
+            for value in values:
+                counter.add_metric([value], totals[name, value])
+            yield counter
+        counts = itertools.accumulate(totals[bound] for bound in _BOUNDS)
         yield core.HistogramMetricFamily(
             "mailfilter_message_seconds",
             "Time from a message's last byte to our answer",
             buckets=list(zip(map(utils.floatToGoString, _BOUNDS), counts, strict=True)),
-            sum_value=totals[_SECONDS],
-        )
-        yield core.CounterMetricFamily(
-            "mailfilter_relay_failures",
-            "Times that the next hop was down, silent or broken",
-            value=totals[_RELAY_FAILURES],
+            sum_value=totals["seconds"],
         )
         yield core.GaugeMetricFamily(
             "mailfilter_model_age_seconds",
@@ -85,29 +63,26 @@ class Metrics:
             value=time.time() - self._trained_at(),
         )
 
-
-class Exporter(socketserver.ThreadingTCPServer):
-    """Answers HTTP requests on `listener`, from threads of the process that calls `start`."""
-
-    daemon_threads = True
-
-    def __init__(self, metrics: Metrics, listener: socket.socket) -> None:
+    def exporter(self, listener: socket.socket) -> socketserver.BaseServer:
+        """An HTTP server for `listener`, which any one process may run."""
         try:
             from prometheus_client import CollectorRegistry, MetricsHandler
         except ImportError as error:
             raise ConfigError("install mailfilter with its `metrics` extra") from error
 
         class Handler(MetricsHandler):
-            registry = CollectorRegistry()
-            timeout = _CLIENT_SECONDS
+            registry, timeout = CollectorRegistry(), _CLIENT_SECONDS
 
-        Handler.registry.register(metrics)
-        super().__init__(("", 0), Handler, bind_and_activate=False)
-        self.socket.close()
-        self.socket = listener
+            def handle(self) -> None:
+                # A failed scrape shows in Prometheus; keep tracebacks out of the mail log.
+                with contextlib.suppress(Exception):
+                    super().handle()
 
-    def start(self) -> None:
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        Handler.registry.register(self)
+        server = socketserver.ThreadingTCPServer(("", 0), Handler, bind_and_activate=False)
+        server.socket.close()
+        server.socket, server.daemon_threads = listener, True
+        return server
 
-    def handle_error(self, request: object, client_address: object) -> None:
-        """A failed scrape shows in Prometheus; keep tracebacks out of the mail log."""
+    def _add(self, column: object, amount: float) -> None:
+        self._table[self.worker * len(_COLUMNS) + _COLUMNS.index(column)] += amount

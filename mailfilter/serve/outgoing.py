@@ -23,7 +23,7 @@ from mailfilter.outgoing import limits
 from mailfilter.outgoing.signing import Key, signatures
 from mailfilter.serve.log import log
 from mailfilter.serve.metrics import Metrics
-from mailfilter.serve.spool import Spool, releasing
+from mailfilter.serve.spool import Spool, in_thread
 from mailfilter.state.folder import SITE, owner_of
 
 _T = TypeVar("_T")
@@ -77,7 +77,7 @@ class OutgoingGuard:
         if is_our_own and case and case.has("RELEASED"):
             return None  # it came from outside, so our signature would vouch for a forgery
         if not is_our_own and (stop := await self._in_ledger(limits.count, sending)):
-            self._metrics.count_deferral(stop.reason)
+            self._metrics.count("outgoing_deferred", stop.reason)
             if stop.is_new:
                 log("outgoing mail stopped", name=name, reason=stop.reason)
                 self._follow_ups.add(task := asyncio.create_task(self._follow_up(sending, stop)))
@@ -94,11 +94,10 @@ class OutgoingGuard:
         try:
             raw = message.content()
             header = splice(raw, scan.outcome, scan.action)[0]
-            sign = partial(signatures, outgoing.keys, header, raw)
-            return await asyncio.to_thread(releasing, raw, sign)
+            return await in_thread(None, partial(signatures, outgoing.keys, header, raw), raw)
         except Exception as error:
             log("cannot sign", name=outgoing.sending.name, cause=describe(error))
-            self._metrics.count_deferral("signing")
+            self._metrics.count("outgoing_deferred", "signing")
             await self.uncount(outgoing)
             raise Deferred(_UNSIGNED) from error
 

@@ -5,10 +5,9 @@ Only the log line is written before the client has its answer. Nothing here rais
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from mailfilter.config.settings import Config
 from mailfilter.engine import Scan
@@ -17,32 +16,26 @@ from mailfilter.history.recorder import Recorder
 from mailfilter.history.records import message_id_of
 from mailfilter.serve.log import log
 from mailfilter.serve.metrics import Metrics
-from mailfilter.serve.spool import MEMORY_BYTES, releasing
+from mailfilter.serve.spool import MEMORY_BYTES, in_thread
 from mailfilter.training.automatic import AutoLearner
 from mailfilter.verdict import Unscanned, Verdict, rounded_down
 
-# Taking several in a row keeps that code in the CPU's caches.
-_KEPT_TOGETHER, _GATHER_SECONDS = 16, 0.1
+_GATHER_SECONDS = 0.1  # storing several scans in a row keeps that code in the CPU's caches
 
 
-class Passage(NamedTuple):
-    """One message's way through a front end."""
+@dataclass
+class Report:
+    """What became of one message, or of one copy of it. A front end fills it in as it goes."""
 
     front_end: str
-    started: float  # when it had arrived whole, on the monotonic clock
-    route: dict[str, object]  # how the log line begins
+    route: Mapping[str, object]  # how the log line begins
     envelope: Envelope = NO_ENVELOPE
     queue_id: str | None = None
-    action: str | None = None  # what became of it, if not what was decided
     is_probe: bool = False  # a test, which only the log shows
+    started: float = field(default_factory=time.monotonic)  # when it had arrived whole
+    scan: Scan | None = None  # None if it was turned away before that
+    action: str | None = None  # what was done, if not what the scan decided
     refusals: Sequence[tuple[str, str]] = ()  # recipients that the next hop turned away, and how
-
-
-def addresses(envelope: Envelope) -> dict[str, object]:
-    return {
-        "from": f"<{envelope.mail_from}>",
-        "to": ",".join([f"<{recipient}>" for recipient in envelope.recipients]),
-    }
 
 
 class ScanLog:
@@ -51,63 +44,57 @@ class ScanLog:
     ) -> None:
         """`large` are the threads that may keep a large message resident."""
         self._metrics, self._large = metrics, large
-        self._recorder = Recorder(current_config, log)
+        self.recorder = Recorder(current_config, log)
         self._learner = AutoLearner(log)
-        self._waiting: list[tuple[Scan, Passage]] = []
-        self._pending: set[asyncio.Future[None]] = set()
+        self._waiting: list[tuple[Scan, Report]] = []
+        self._storing: set[asyncio.Future[None]] = set()
 
-    def start(self) -> None:
-        self._recorder.start()
-
-    def record(self, scan: Scan | None, passage: Passage, **result: object) -> None:
-        """`scan` is None if the message was turned away before it. `result` is for the log."""
-        seconds, outcome = time.monotonic() - passage.started, scan and scan.outcome
-        about: dict[str, object] = {}
+    def record(self, report: Report, **result: object) -> None:
+        """`result` is for the log line."""
+        scan, seconds = report.scan, time.monotonic() - report.started
+        outcome, about = scan and scan.outcome, dict(report.route)
+        if report.front_end != "spamd":  # whose line names a user instead
+            about["from"] = f"<{report.envelope.mail_from}>"
+            about["to"] = ",".join([f"<{recipient}>" for recipient in report.envelope.recipients])
         if scan and scan.case and isinstance(outcome, Verdict):
-            about = {"message_id": message_id_of(scan.case) or None, "findings": _listed(outcome)}
+            about |= {"message_id": message_id_of(scan.case) or None, "findings": _listed(outcome)}
             result |= {"verdict": outcome.verdict, "score": rounded_down(outcome.score)}
         elif isinstance(outcome, Unscanned):
             result |= {"verdict": "unscanned", "cause": outcome.cause}
-        event = "probe" if passage.is_probe else "message"
-        log(event, **passage.route, **about, **result, ms=f"{seconds * 1000:.1f}")
-        if scan is None or passage.is_probe:
+        log("probe" if report.is_probe else "message", **about, **result, ms=f"{seconds * 1e3:.1f}")
+        if scan is None or report.is_probe:
             return
-        self._metrics.count_message(str(result["verdict"]), seconds)
-        loop = asyncio.get_running_loop()
+        self._metrics.count("messages", str(result["verdict"]))
+        self._metrics.count_time(seconds)
         if scan.case and len(scan.case.raw) > MEMORY_BYTES:  # its digest takes a while
-            keep = partial(self._keep, scan, passage)
-            keeping = loop.run_in_executor(self._large, releasing, scan.case.raw, keep)
-            self._pending.add(keeping)
-            keeping.add_done_callback(self._pending.discard)
+            storing = in_thread(self._large, lambda: self._store(scan, report), scan.case.raw)
+            self._storing.add(storing)
+            storing.add_done_callback(self._storing.discard)
             return
-        self._waiting.append((scan, passage))
-        if len(self._waiting) == 1:
-            self._timer = loop.call_later(_GATHER_SECONDS, self._keep_waiting)
-        elif len(self._waiting) == _KEPT_TOGETHER:
-            self._timer.cancel()
-            loop.call_soon(self._keep_waiting)
+        if not self._waiting:
+            asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._store_waiting)
+        self._waiting.append((scan, report))
 
     async def flush(self) -> None:
-        self._keep_waiting()
-        await asyncio.gather(*self._pending, return_exceptions=True)
-        self._recorder.close()
+        self._store_waiting()
+        await asyncio.gather(*self._storing, return_exceptions=True)
+        self.recorder.close()
         self._learner.flush()
 
-    def _keep_waiting(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        for scan, passage in waiting:
-            self._keep(scan, passage)
+    def _store_waiting(self) -> None:
+        while self._waiting:
+            self._store(*self._waiting.pop(0))
 
-    def _keep(self, scan: Scan, passage: Passage) -> None:
-        self._recorder.record(
+    def _store(self, scan: Scan, report: Report) -> None:
+        self.recorder.record(
             scan,
-            passage.front_end,
-            queue_id=passage.queue_id,
-            envelope=passage.envelope,
-            action=passage.action,
-            refusals=passage.refusals,
+            report.front_end,
+            queue_id=report.queue_id,
+            envelope=report.envelope,
+            action=report.action,
+            refusals=report.refusals,
         )
-        if scan.case and passage.action not in ("defer", "bounce"):
+        if scan.case and report.action not in ("defer", "bounce"):
             self._learner.observe(scan.case)
 
 

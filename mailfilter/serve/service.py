@@ -5,6 +5,7 @@ other client.
 """
 
 import asyncio
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,15 +16,18 @@ from mailfilter.checks.senders import listing_the_sender
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine, Runner, Scan
 from mailfilter.envelope import Envelope
+from mailfilter.errors import ConfigError, describe
 from mailfilter.featurize.documents import WouldWait, may_wait
+from mailfilter.featurize.message import read_message
 from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.quarantine.store import is_local
 from mailfilter.serve.copies import Scans, never_held
+from mailfilter.serve.listening import Address
 from mailfilter.serve.log import log
 from mailfilter.serve.metrics import Metrics
 from mailfilter.serve.outgoing import OutgoingGuard
 from mailfilter.serve.scan_log import ScanLog
-from mailfilter.serve.spool import MEMORY_BYTES, Spool, releasing
+from mailfilter.serve.spool import MEMORY_BYTES, Spool, in_thread
 from mailfilter.state.folder import SITE, owner_of, signature
 
 _T = TypeVar("_T")
@@ -32,8 +36,9 @@ _T = TypeVar("_T")
 # memory seldom takes long. If one does (hostile, or a slow disk), all use threads for a while.
 _SLOW_SECONDS = 0.1
 _CAUTION_SECONDS = 10.0
-_SMALL_MESSAGE_THREADS = 4
-_LARGE_MESSAGE_THREADS = 2  # each may keep a whole mapped message resident
+# Their threads start at the first scan, which is after the fork.
+_SMALL_SCANS = ThreadPoolExecutor(4)
+_LARGE_SCANS = ThreadPoolExecutor(2)  # each may keep a whole mapped message resident
 
 
 class Connection(Protocol):
@@ -44,34 +49,60 @@ class Connection(Protocol):
         """Close now, promising nothing."""
 
 
-class Service:
-    """One for each worker. `config` and `engine` are replaced on reload."""
+# Given the settings, it raises or returns what makes the protocol for each new client.
+FrontEnd = Callable[["Service", Config], Callable[[], asyncio.BaseProtocol]]
 
-    def __init__(self, config: Config, engine: Engine) -> None:
-        self.config = config
-        self.engine = engine
+
+class Service:
+    """One for each worker. `config`, `engine` and `new_session` are replaced on reload."""
+
+    def __init__(
+        self, address: Address, load_config: Callable[[], Config], front_end: FrontEnd
+    ) -> None:
+        self.address, self._load_config, self._front_end = address, load_config, front_end
+        config = load_config()
         self.metrics = Metrics(config.server.workers, lambda: self.engine.trained_at())
         self.outgoing = OutgoingGuard(self.metrics)
         self.draining = False
         self._connections: set[Connection] = set()
-        self._drained = asyncio.Event()
         self._cautious_until = 0.0
-        # Threads start at the first scan, which is after the fork.
-        self._small_scans = ThreadPoolExecutor(_SMALL_MESSAGE_THREADS)
-        self._large_scans = ThreadPoolExecutor(_LARGE_MESSAGE_THREADS)
-        self.scan_log = ScanLog(lambda: self.config, self.metrics, self._large_scans)
+        self.scan_log = ScanLog(lambda: self.config, self.metrics, _LARGE_SCANS)
+        self._configure(config)
 
-    def admit(self, connection: Connection) -> bool:
+    def reload(self) -> bool:
+        try:
+            self._configure(self._load_config())
+        except Exception as error:
+            log("reload failed; keeping the old settings", cause=describe(error))
+            return False
+        log("reloaded")
+        return True
+
+    def _configure(self, config: Config) -> None:
+        """Checks what the first message would need, and loads the models."""
+        try:
+            tempfile.TemporaryFile(dir=config.server.spool_folder).close()
+        except OSError as error:
+            where = config.server.spool_folder or "the temporary folder"
+            raise ConfigError(
+                f"`spool_folder`: cannot write in {where}: {error.strerror}"
+            ) from None
+        engine = Engine(config)
+        engine.load()
+        read_message(b"Content-Type: text/html\n\n<p>")  # or each worker stalls for its imports
+        self.new_session = self._front_end(self, config)
+        self.config, self.engine = config, engine
+
+    def admit(self, connection: Connection, client: object) -> bool:
         """False if the client must be told to come back later. Otherwise `release` it once."""
         if self.draining or len(self._connections) >= self.config.server.max_connections:
+            log("connection refused", client=client, cause="draining, or at `max_connections`")
             return False
         self._connections.add(connection)
         return True
 
     def release(self, connection: Connection) -> None:
         self._connections.discard(connection)
-        if self.draining and not self._connections:
-            self._drained.set()
 
     def spool(self) -> Spool:
         return Spool(self.config.server.max_message_bytes, self.config.server.spool_folder)
@@ -92,10 +123,7 @@ class Service:
                     may_wait.reset(forbidden)
                     if (ended := time.monotonic()) - started > _SLOW_SECONDS:
                         self._cautious_until = ended + _CAUTION_SECONDS
-            threads = self._small_scans if size <= MEMORY_BYTES else self._large_scans
-            return await asyncio.get_running_loop().run_in_executor(
-                threads, lambda: releasing(raw, step)
-            )
+            return await in_thread(_LARGE_SCANS if size > MEMORY_BYTES else _SMALL_SCANS, step, raw)
 
         return run
 
@@ -112,7 +140,15 @@ class Service:
         owners = [owner_of(address, config.aliases) for address in envelope.recipients]
         user = owners[0] if len(set(owners)) == 1 else SITE
         shared = await self.scan(engine, message, envelope, user)
-        personal = await self._personal(shared, engine, owners) if user == SITE else {}
+        personal = {}
+        if user == SITE and (case := shared.case):
+            listing, run = listing_the_sender(case, owners), self._runner(case.raw)
+            for owner in dict.fromkeys(owners):
+                if owner in listing or (
+                    not case.is_ruled and signature(case.models.state.overlay_file(owner))
+                ):
+                    await asyncio.sleep(0)  # a thousand recipients must not hold up the others
+                    personal[owner] = await run(partial(engine.scan_for, shared, owner))
         each = [personal.get(owner, shared) for owner in owners]
         is_sendable = (envelope.mail_from or "").isprintable()  # or it could never be released
         for place, address in enumerate(envelope.recipients):
@@ -120,27 +156,13 @@ class Service:
                 each[place] = never_held(each[place])
         return Scans(shared, each)
 
-    async def _personal(self, shared: Scan, engine: Engine, owners: list[str]) -> dict[str, Scan]:
-        scans = {}
-        if case := shared.case:
-            listing, run = listing_the_sender(case, owners), self._runner(case.raw)
-            for owner in dict.fromkeys(owners):
-                if owner in listing or (
-                    not case.is_ruled and signature(case.models.state.overlay_file(owner))
-                ):
-                    await asyncio.sleep(0)  # a thousand recipients must not hold up the others
-                    scans[owner] = await run(partial(engine.scan_for, shared, owner))
-        return scans
-
     async def drain(self) -> None:
-        self.draining = True
-        if not self._connections:
-            return
+        self.draining, deadline = True, time.monotonic() + self.config.server.drain_seconds
         for connection in list(self._connections):
             connection.wind_down()
-        try:
-            await asyncio.wait_for(self._drained.wait(), self.config.server.drain_seconds)
-        except TimeoutError:
+        while self._connections and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        if self._connections:
             log("out of time to drain", connections=len(self._connections))
-            for connection in list(self._connections):
-                connection.abort()
+        for connection in list(self._connections):
+            connection.abort()

@@ -5,10 +5,10 @@ client then does whatever it does when its filter is down.
 """
 
 import asyncio
-import contextlib
+from collections.abc import Callable
 
 from mailfilter.errors import describe
-from mailfilter.serve.access import Clients, client_address
+from mailfilter.serve.access import Access, client_address
 from mailfilter.serve.log import log
 from mailfilter.serve.service import Service
 from mailfilter.serve.spool import CHUNK_BYTES
@@ -19,14 +19,20 @@ _LAST_WORD_SECONDS = 1.0  # in a drain, time for a client that has only just con
 class Session:
     """A subclass writes `converse`, and sets `in_message` while a drain should wait for it."""
 
-    def __init__(self, service: Service, clients: Clients) -> None:
-        self.service = service
-        self.in_message = False
-        self._clients = clients
-        self._read_timeout: asyncio.Timeout | None = None
+    in_message = False
+    _read_timeout: asyncio.Timeout | None = None
 
-    def protocol(self) -> asyncio.BaseProtocol:
-        return asyncio.StreamReaderProtocol(asyncio.StreamReader(CHUNK_BYTES), self._run)
+    def __init__(self, service: Service, access: Access) -> None:
+        self.service, self._access = service, access
+
+    @classmethod
+    def for_clients(
+        cls, service: Service, clients: tuple[str, ...]
+    ) -> Callable[[], asyncio.BaseProtocol]:
+        access = Access(service.address, clients)
+        return lambda: asyncio.StreamReaderProtocol(
+            asyncio.StreamReader(CHUNK_BYTES), cls(service, access)._run
+        )
 
     async def converse(self) -> None:
         raise NotImplementedError
@@ -70,22 +76,18 @@ class Session:
         writer.transport.set_write_buffer_limits(0)
         self.client = client_address(writer.transport)
         try:
-            # A client that leaves or falls silent is not logged. Cancelling means we are exiting.
-            with contextlib.suppress(OSError, asyncio.CancelledError):
-                await self._admit_and_converse()
+            if not self._access.trusts(self.client):
+                log("connection refused", client=self.client, cause="not in `accept_clients`")
+                await self.turn_away(for_good=True)
+            elif self.service.admit(self, self.client):
+                await self.converse()
+            else:
+                await self.turn_away(for_good=False)
+        except (OSError, asyncio.CancelledError):
+            pass  # the client has left or fallen silent, or we are exiting
         except Exception as error:
             log("internal error", client=self.client, cause=describe(error))
         finally:
             self.abort()
             self.service.release(self)
             del self._reader, self._writer  # a cycle would keep the message until a collection
-
-    async def _admit_and_converse(self) -> None:
-        if self.client not in self._clients:
-            log("connection refused", client=self.client, cause="not in `accept_clients`")
-            await self.turn_away(for_good=True)
-        elif not self.service.admit(self):
-            log("connection refused", client=self.client, cause="draining, or at `max_connections`")
-            await self.turn_away(for_good=False)
-        else:
-            await self.converse()

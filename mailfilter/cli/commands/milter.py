@@ -3,7 +3,7 @@
 import argparse
 
 from mailfilter.cli.server_options import add_server_options, server_config
-from mailfilter.serve.milter.session import Milter
+from mailfilter.serve.milter.session import milter
 from mailfilter.serve.scaffold import serve
 
 
@@ -14,5 +14,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     settings = server_config(arguments, "milter").milter
 
-    serve(settings.listen, lambda: server_config(arguments, "milter"), Milter)
+    serve(settings.listen, lambda: server_config(arguments, "milter"), milter)
     return 0

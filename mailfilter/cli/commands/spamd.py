@@ -4,7 +4,7 @@ import argparse
 
 from mailfilter.cli.server_options import add_server_options, server_config
 from mailfilter.serve.scaffold import serve
-from mailfilter.serve.spamd.session import Spamd
+from mailfilter.serve.spamd.session import spamd
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,5 +17,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     settings = server_config(arguments, "spamd").spamd
 
-    serve(settings.listen, lambda: server_config(arguments, "spamd"), Spamd)
+    serve(settings.listen, lambda: server_config(arguments, "spamd"), spamd)
     return 0

@@ -7,7 +7,7 @@ itself fails, we hang up, and the mail server does what it is set to do without 
 import asyncio
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -16,39 +16,26 @@ from mailfilter.engine import Scan
 from mailfilter.envelope import Envelope
 from mailfilter.errors import describe
 from mailfilter.featurize.sender.networks import parse_ip
-from mailfilter.serve.access import Clients
-from mailfilter.serve.copies import Scans, hold
-from mailfilter.serve.listening import Address
+from mailfilter.serve.copies import Scans, hold, received_line, to_only
 from mailfilter.serve.log import log
 from mailfilter.serve.milter import wire
 from mailfilter.serve.milter.message import Incoming
 from mailfilter.serve.milter.wire import CONTINUE, Command, Option, ProtocolError
 from mailfilter.serve.outgoing import Deferred
-from mailfilter.serve.proxy.trace import received_line
-from mailfilter.serve.scan_log import Passage, addresses
+from mailfilter.serve.scan_log import Report
 from mailfilter.serve.service import Service
 from mailfilter.serve.session import Session
-from mailfilter.serve.spool import Spool
+from mailfilter.serve.spool import Spool, TooLargeError
 
 _TOO_MANY_FORGED = "552 5.3.4 The message has too many X-Spam fields"
 _REFUSED_AS_SPAM = "550 5.7.1 Refused as spam"
 _MAX_TEXT_BYTES = 1024  # of an address or a queue id
 
 
-class Milter:
-    _clients: Clients
-
-    def __init__(self, service: Service, address: Address) -> None:
-        self._service = service
-        self._address = address
-
-    def configure(self, config: Config) -> None:
-        clients = Clients(config.milter.accept_clients, self._address)
-        self._service.outgoing.configure(config)
-        self._clients = clients
-
-    def connection(self) -> asyncio.BaseProtocol:
-        return MilterSession(self._service, self._clients).protocol()
+def milter(service: Service, config: Config) -> Callable[[], asyncio.BaseProtocol]:
+    new_session = MilterSession.for_clients(service, config.milter.accept_clients)
+    service.outgoing.configure(config)
+    return new_session
 
 
 class MilterSession(Session):
@@ -128,31 +115,30 @@ class MilterSession(Session):
         return CONTINUE
 
     async def _judge(self, message: Incoming) -> bytes:
-        started = time.monotonic()
         ip = self._origin if parse_ip(self._origin or "") else None
         envelope = Envelope(ip, self._helo, message.sender, tuple(message.recipients), self._login)
+        route = {"id": self._queue_id, "client": self.client, "origin": self._origin}
+        started = time.monotonic()
 
         def record(
-            scan: Scan | None, to: Sequence[str], fate: str | None, **result: object
+            scan: Scan | None, places: Sequence[int], action: str | None, **result: object
         ) -> None:
-            own = msgspec.structs.replace(envelope, recipients=tuple(to))
-            route = {"id": self._queue_id, "client": self.client, "origin": self._origin}
-            about = route | addresses(own), own, self._queue_id, fate
-            passage = Passage("milter", started, *about, is_probe=self._is_probe)
-            self.service.scan_log.record(scan, passage, size=message.copy.size, **result)
+            own = to_only(envelope, places)
+            about = self._queue_id, self._is_probe, started, scan, action
+            report = Report("milter", route, own, *about)
+            self.service.scan_log.record(report, size=message.copy.size, **result)
 
+        places, removals = list(range(len(message.recipients))), b""
         if message.has_too_many_forged:
-            record(None, message.recipients, None, reply=_TOO_MANY_FORGED)
+            record(None, places, None, reply=_TOO_MANY_FORGED)
             return wire.refuse(_TOO_MANY_FORGED)
         scans = (await self._scan(message.copy, envelope)).with_one_reply()
-        places, removals = list(range(len(message.recipients))), b""
-        if held := await self._hold(message, scans):
-            recipients = [message.recipients[place] for place in scans.to_hold]
-            record(scans.mildest(scans.to_hold), recipients, "quarantine", held=held)
-            places = sorted({*places} - {*scans.to_hold})
-            if not places:
+        if held := await self._hold(message, scans, envelope):
+            record(scans.mildest(scans.to_hold), scans.to_hold, "quarantine", held=held)
+            if not (places := sorted({*places} - {*scans.to_hold})):
                 return wire.DISCARD
-            removals = b"".join(map(wire.remove_recipient, recipients))
+            removed = [message.recipients[place] for place in scans.to_hold]
+            removals = b"".join(map(wire.remove_recipient, removed))
         scan = scans.together(places)
         refusal = _REFUSED_AS_SPAM if scan.action.name == "reject" else None
         fate, signatures, guard = None, [], self.service.outgoing
@@ -163,37 +149,31 @@ class MilterSession(Session):
                 signatures = await guard.sign(outgoing, scan, message.copy)
             except Deferred as deferred:
                 fate, refusal = "defer", f"451 {deferred}"
-        record(scan, [message.recipients[place] for place in places], fate, reply=refusal)
+        record(scan, places, fate, reply=refusal)
         if refusal:
             return wire.refuse(refusal)
         return removals + message.changes(scan.outcome, scan.action, signatures) + CONTINUE
 
     async def _scan(self, copy: Spool, envelope: Envelope) -> Scans:
         try:
-            if not copy.too_large:
-                return await self.service.scan_each(self._engine, copy, envelope)
+            return await self.service.scan_each(self._engine, copy, envelope)
+        except TooLargeError:
             failed = self._engine.unscanned("larger than `max_message_bytes`")
         except OSError as error:  # the copy could not be written or mapped
-            failed = self._engine.unscanned(describe(error))
+            failed = self._engine.unscanned(describe(error.__cause__ or error))
         return Scans(failed, [failed] * len(envelope.recipients))
 
-    async def _hold(self, message: Incoming, scans: Scans) -> str | None:
+    async def _hold(self, message: Incoming, scans: Scans, envelope: Envelope) -> str | None:
         """Discarding the message would lose it for any recipient whom we did not keep."""
         places, may_discard = scans.to_hold, not (self._is_probe or message.has_unkept_recipients)
         if not (places and may_discard and (self._may_remove or len(places) == len(scans.each))):
             return None
-        recipients = [message.recipients[place] for place in places]
         # The mail server hides its own Received line from us. Without one, released mail would
         # begin with whatever lines its sender made up.
-        received = received_line(
-            helo=self._helo or "unknown",
-            client=str(parse_ip(self._origin or "") or "127.0.0.1"),
-            hostname=socket.gethostname(),
-            protocol="ESMTP",
-            identifier=self._queue_id or "unknown",
-            sender=message.sender,
-            recipients=recipients,
-        )
+        client = str(parse_ip(self._origin or "") or "127.0.0.1")
+        own = msgspec.structs.replace(to_only(envelope, places), ip=client)
+        received = received_line(own, socket.gethostname(), "ESMTP", self._queue_id or "unknown")
+        recipients = [message.recipients[place] for place in places]
         return await hold(scans.mildest(places), message.copy.content(), received, recipients)
 
     def _current(self, command: Command) -> Incoming:

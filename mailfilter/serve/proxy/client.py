@@ -1,77 +1,66 @@
-"""The proxy's connection to an SMTP or LMTP server: greeting, TLS, login, commands and replies.
+"""One connection to an SMTP or LMTP server: greeting, TLS, login, commands and replies.
 
 Silence, a hang-up, a 421, or a reply that is malformed, huge or unasked for closes the connection
 and raises HopError, so a reply is never matched with the wrong command. So does any failure to get
-a session, even a 5xx, which is about us and not about a message. TLS is used only when asked for,
-and then never skipped. Bad settings raise ConfigError.
+a session, even a 5xx, which is about us and not about a message.
+
+aiosmtplib would not do: it drops replies that it does not expect, as LMTP's are, and it takes a
+message only as a whole in memory.
 """
 
 import asyncio
 import base64
-import os
-import pathlib
 import re
 import secrets
 import ssl
 import time
-from typing import NoReturn, cast
-from urllib.parse import urlsplit
+from collections.abc import Awaitable, Iterable
+from typing import NoReturn, TypeVar
 
-from mailfilter.config.servers import ProxySettings
-from mailfilter.errors import ConfigError, describe
-from mailfilter.serve.proxy.commands import Reply
-from mailfilter.serve.proxy.hop import Extensions, HopError
+from mailfilter.serve.proxy.commands import Extensions, HopError, Reply
 
+_T = TypeVar("_T")
 # Our own greeting ends with this, so a relay that leads back to us shows under any host name.
 IDENTITY = f"mailfilter {secrets.token_hex(4)}"
-_MAX_SETUP_SECONDS = 30
-_DEFAULT_PORTS = {"smtp": 25, "lmtp": 24}
-_FORMS = "smtp://HOST:PORT, lmtp://HOST:PORT, smtp+unix:PATH, lmtp+unix:PATH or maildir:PATH"
-_MAX_UNREAD_BYTES = 1 << 20  # room for LMTP's replies to thousands of recipients
 _MAX_REPLY_LINES = 100
 _MAX_LINE_LENGTH = 500  # RFC 5321 4.5.3.1.5, less the code
 _REPLY_LINE = re.compile(rb"([2-5][0-9][0-9])(?:([ -])(.*?))?\r?\n")
 _UNPRINTABLE = re.compile(rb"[^ -~]")
 
 
-class SmtpClient(asyncio.Protocol):
-    def __init__(self, timeout: float) -> None:
-        self.timeout = timeout
+class SmtpClient:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, timeout: float
+    ) -> None:
+        self._reader, self._writer, self._timeout = reader, writer, timeout
         self.extensions: Extensions = {}
-        self.last_sent = time.monotonic()
-        self.was_silent = False
-        self._transport: asyncio.Transport
-        self._unread = bytearray()
-        self._failure: str | None = None
-        self._writable = True
-        self._waiter: asyncio.Future[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
+        self.last_sent, self.was_silent = time.monotonic(), False
 
     @property
     def in_step(self) -> bool:
         """Whether it is open, and the server has said nothing unasked."""
-        return self._failure is None and not self._unread
+        unread = self._reader._buffer  # type: ignore[attr-defined]  # no public name shows it
+        return not (unread or self._reader.at_eof() or self._writer.is_closing())
 
-    async def ask(self, command: str) -> Reply:
-        await self.send(command.encode(errors="surrogateescape") + b"\r\n")
-        return await self.reply()
+    async def ask(self, command: str, *, may_go_on: bool = False) -> Reply:
+        await self.send([command.encode(errors="surrogateescape") + b"\r\n"])
+        return await self.reply(may_go_on=may_go_on)
 
-    async def send(self, data: bytes) -> None:
-        while not self._writable and self.in_step:
-            await self._wait()
-        if not self.in_step:
-            self.fail(f"spoke out of turn: {await self.reply()}")
-        self._transport.write(data)
+    async def send(self, pieces: Iterable[bytes]) -> None:
+        for number, piece in enumerate(pieces):
+            if number:
+                await asyncio.sleep(0)  # a fast server would never make us wait
+                await self._patiently(self._writer.drain())
+            if not self.in_step:
+                self.fail(f"spoke out of turn: {await self.reply()}")
+            self._writer.write(piece)
         self.last_sent = time.monotonic()
 
-    async def reply(self) -> Reply:
-        lines: list[bytes] = []
-        code = None
+    async def reply(self, *, may_go_on: bool = False) -> Reply:
+        """`may_go_on` allows a 3xx, by which the server asks for more."""
+        lines, code = list[bytes](), None
         while len(lines) < _MAX_REPLY_LINES:
-            while not (end := self._unread.find(b"\n") + 1):
-                await self._wait()
-            line = bytes(self._unread[:end])
-            del self._unread[:end]
+            line = await self._patiently(self._reader.readuntil())
             match = _REPLY_LINE.fullmatch(line)
             if not match or code not in (None, match[1]):
                 self.fail(f"sent a malformed reply: {line[:80]!r}")
@@ -81,200 +70,68 @@ class SmtpClient(asyncio.Protocol):
                 reply = Reply(int(code), b"\n".join(lines).decode())
                 if reply.code == 421:
                     self.fail(f"is closing: {reply}")
+                if reply.code // 100 == 3 and not may_go_on:
+                    self.fail(f"gave an unexpected reply: {reply}")
                 return reply
         return self.fail("sent an endless reply")
 
+    async def await_greeting(self) -> None:
+        if self._expect(220, await self.reply(), "the connection").text.endswith(IDENTITY):
+            self.fail("is this proxy itself: `relay` makes a loop")
+
+    async def introduce(self, verb: str, hostname: str) -> None:
+        reply = await self.ask(f"{verb} {hostname}")
+        if reply.code >= 500 and verb == "EHLO":  # RFC 5321 3.2
+            reply = await self.ask(f"HELO {hostname}")
+        lines = self._expect(250, reply, verb).text.upper().split("\n")[1:]
+        self.extensions = dict(line.partition(" ")[::2] for line in lines)
+
     async def start_tls(self, context: ssl.SSLContext, hostname: str) -> None:
+        if "STARTTLS" not in self.extensions:
+            self.fail("does not offer STARTTLS")
+        self._expect(220, await self.ask("STARTTLS"), "STARTTLS")
         if not self.in_step:  # it would pass for a reply sent under TLS
             self.fail("sent plain text after agreeing to STARTTLS")
-        secured = await asyncio.get_running_loop().start_tls(
-            self._transport, self, context, server_hostname=hostname
-        )
-        self._transport = cast(asyncio.Transport, secured)
+        await self._writer.start_tls(context, server_hostname=hostname)
 
-    def park(self, seconds: float) -> None:
-        """Quit unless `unpark` comes within this time."""
-        self._timer = asyncio.get_running_loop().call_later(seconds, self.quit)
-
-    def unpark(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+    async def log_in(self, user: str, password: str) -> None:
+        mechanisms = self.extensions.get("AUTH", "").split()
+        if "PLAIN" in mechanisms:
+            steps = [(235, "AUTH PLAIN " + _base64(f"\0{user}\0{password}"))]
+        elif "LOGIN" in mechanisms:
+            steps = [(334, "AUTH LOGIN"), (334, _base64(user)), (235, _base64(password))]
+        else:
+            self.fail("offers neither AUTH PLAIN nor AUTH LOGIN")
+        for code, command in steps:
+            self._expect(code, await self.ask(command, may_go_on=True), "AUTH")
 
     def quit(self) -> None:
         if self.in_step:
-            self._transport.write(b"QUIT\r\n")
-        self.abort("was closed")
+            self._writer.write(b"QUIT\r\n")
+        self.abort()
 
-    def abort(self, cause: str) -> None:
-        if self._failure is None:
-            self._failure = cause
-            self._transport.abort()
-            self._wake()
+    def abort(self) -> None:
+        self._writer.transport.abort()
 
     def fail(self, cause: str) -> NoReturn:
-        self.abort(cause)
-        self._unread.clear()
+        self.abort()
         raise HopError(cause)
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+    def _expect(self, code: int, reply: Reply, step: str) -> Reply:
+        return reply if reply.code == code else self.fail(f"refused {step}: {reply}")
 
-    def data_received(self, data: bytes) -> None:
-        self._unread += data
-        if len(self._unread) > _MAX_UNREAD_BYTES:
-            self._unread.clear()
-            self.abort("sent an endless reply")
-        self._wake()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._failure = self._failure or "hung up"
-        self._wake()
-
-    def pause_writing(self) -> None:
-        self._writable = False
-
-    def resume_writing(self) -> None:
-        self._writable = True
-        self._wake()
-
-    async def _wait(self) -> None:
-        if self._failure:
-            self.fail(self._failure)
-        self._waiter = asyncio.get_running_loop().create_future()
+    async def _patiently(self, waiting: Awaitable[_T]) -> _T:
         try:
-            async with asyncio.timeout(self.timeout):
-                await self._waiter
+            async with asyncio.timeout(self._timeout):
+                return await waiting
         except TimeoutError:
             self.was_silent = True
-            self.fail(f"was silent for {self.timeout:g} s")
-
-    def _wake(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
-
-
-class Dialer:
-    def __init__(self, settings: ProxySettings, hostname: str) -> None:
-        self._settings = settings
-        self._hostname = hostname
-        protocol, self._host, self._port = _parse_url(settings.relay or "")
-        self.is_lmtp = protocol == "lmtp"
-        self._tls = _tls_context(settings)
-        self._password = _read_password(settings)
-        if self._tls and self._port is None:
-            raise ConfigError("`relay_tls` needs a host name to verify, not a Unix socket")
-
-    async def connect(self) -> SmtpClient:
-        seconds = min(self._settings.relay_seconds, _MAX_SETUP_SECONDS)
-        try:
-            async with asyncio.timeout(seconds):
-                client = await self._open()
-                try:
-                    await self._set_up(client)
-                except BaseException:
-                    client.abort("could not be set up")
-                    raise
-        except TimeoutError as error:
-            raise HopError(f"gave no session within {seconds:g} s") from error
-        except ConnectionError as error:
-            raise HopError(os.strerror(error.errno) if error.errno else "hung up") from error
-        except (OSError, UnicodeError) as error:
-            raise HopError(describe(error)) from error
-        return client
-
-    async def _open(self) -> SmtpClient:
-        loop = asyncio.get_running_loop()
-
-        def make_client() -> SmtpClient:
-            return SmtpClient(self._settings.relay_seconds)
-
-        if self._port is None:
-            return (await loop.create_unix_connection(make_client, self._host))[1]
-        tls = self._tls if self._settings.relay_tls == "implicit" else None
-        return (await loop.create_connection(make_client, self._host, self._port, ssl=tls))[1]
-
-    async def _set_up(self, client: SmtpClient) -> None:
-        greeting = _expect(220, await client.reply(), "the connection")
-        if greeting.text.endswith(IDENTITY):
-            raise HopError("is this proxy itself: `relay` makes a loop")
-        await self._introduce(client)
-        if self._tls and self._settings.relay_tls == "starttls":
-            if "STARTTLS" not in client.extensions:
-                raise HopError("does not offer STARTTLS")
-            _expect(220, await client.ask("STARTTLS"), "STARTTLS")
-            await client.start_tls(self._tls, self._host)
-            await self._introduce(client)
-        if self._settings.relay_user:
-            await self._log_in(client, self._settings.relay_user)
-
-    async def _introduce(self, client: SmtpClient) -> None:
-        verb = "LHLO" if self.is_lmtp else "EHLO"
-        reply = await client.ask(f"{verb} {self._hostname}")
-        if reply.code >= 500 and not self.is_lmtp:  # RFC 5321 3.2
-            reply = await client.ask(f"HELO {self._hostname}")
-        lines = _expect(250, reply, verb).text.upper().split("\n")[1:]
-        client.extensions = dict(line.partition(" ")[::2] for line in lines)
-
-    async def _log_in(self, client: SmtpClient, user: str) -> None:
-        mechanisms = client.extensions.get("AUTH", "").split()
-        if "PLAIN" in mechanisms:
-            reply = await client.ask("AUTH PLAIN " + _base64(f"\0{user}\0{self._password}"))
-        elif "LOGIN" in mechanisms:
-            _expect(334, await client.ask("AUTH LOGIN"), "AUTH")
-            _expect(334, await client.ask(_base64(user)), "AUTH")
-            reply = await client.ask(_base64(self._password))
-        else:
-            raise HopError("offers neither AUTH PLAIN nor AUTH LOGIN")
-        _expect(235, reply, "AUTH")
-
-
-def _expect(code: int, reply: Reply, step: str) -> Reply:
-    if reply.code != code:
-        raise HopError(f"refused {step}: {reply}")
-    return reply
+            self.fail(f"was silent for {self._timeout:g} s")
+        except asyncio.LimitOverrunError:
+            self.fail("sent an endless reply")
+        except (OSError, EOFError):
+            self.fail("hung up")
 
 
 def _base64(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
-
-
-def _parse_url(url: str) -> tuple[str, str, int | None]:
-    """The protocol, then a host and port, or a socket's path and None."""
-    scheme, _, path = url.partition(":")
-    if scheme in ("smtp+unix", "lmtp+unix") and path:
-        return scheme.removesuffix("+unix"), path, None
-    if "@" in url:  # and do not repeat it, in case it holds a password
-        raise ConfigError("`relay` takes no login: set `relay_user` and `relay_password_file`")
-    try:
-        parts = urlsplit(url)
-        extra = parts.path.strip("/") or parts.query or parts.fragment
-        if scheme in _DEFAULT_PORTS and parts.hostname and parts.port != 0 and not extra:
-            return scheme, parts.hostname, parts.port or _DEFAULT_PORTS[scheme]
-    except ValueError:
-        pass
-    raise ConfigError(f"`relay`: {url!r} is not one of {_FORMS}")
-
-
-def _tls_context(settings: ProxySettings) -> ssl.SSLContext | None:
-    if settings.relay_tls == "none":
-        if settings.relay_user or settings.relay_ca_file:
-            key = "relay_user" if settings.relay_user else "relay_ca_file"
-            raise ConfigError(f"`{key}` needs `relay_tls`")
-        return None
-    try:
-        return ssl.create_default_context(cafile=settings.relay_ca_file)
-    except OSError as error:
-        raise ConfigError(f"`relay_ca_file` {settings.relay_ca_file}: {error.strerror}") from error
-
-
-def _read_password(settings: ProxySettings) -> str:
-    if bool(settings.relay_user) != bool(settings.relay_password_file):
-        raise ConfigError("`relay_user` and `relay_password_file` go together")
-    if not settings.relay_password_file:
-        return ""
-    try:
-        return pathlib.Path(settings.relay_password_file).read_text("utf-8-sig").rstrip("\n")
-    except OSError as error:
-        raise ConfigError(f"`relay_password_file`: {describe(error)}") from error
-    except UnicodeDecodeError as error:
-        raise ConfigError("`relay_password_file`: save the file as UTF-8") from error

@@ -7,6 +7,9 @@ Refusal. No control character gets through, so a client cannot add a command of 
 import re
 from typing import NamedTuple
 
+Extensions = dict[str, str]  # upper-case EHLO keyword: its arguments
+# Those that we can offer a client only if the next hop offers them to us.
+END_TO_END: Extensions = dict.fromkeys(("8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES"), "")
 XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 _MAX_XFORWARD_LENGTH = 3 * 255  # Postfix allows 255 characters, and xtext takes up to 3 for each
 
@@ -55,6 +58,10 @@ class Refusal(Exception):
         self.reply = Reply(code, text)
 
 
+class HopError(Exception):
+    """The next hop has failed without a reply to repeat. The text is for the log alone."""
+
+
 class Path(NamedTuple):
     """`address` has no angle brackets, and is empty for the null sender."""
 
@@ -65,7 +72,7 @@ class Path(NamedTuple):
     def extensions(self) -> set[str]:
         return {_EXTENSION_OF[name] for name in self.parameters}
 
-    def for_server(self, extensions: dict[str, str]) -> str:
+    def for_server(self, extensions: Extensions) -> str:
         """The path, and those of its parameters that a server with `extensions` understands."""
         words = [f"<{self.address}>"]
         for name, value in self.parameters.items():

@@ -3,6 +3,9 @@
 aiosmtpd keeps the command loop, STARTTLS and the simple commands. This changes how it waits and
 fails: an exception is a 451; only a client's silence counts as idle time; DATA is read in
 bounded chunks; and neither a half-close nor a lost client interrupts a delivery.
+
+Only this file touches private names of aiosmtpd. The dependency is pinned to one minor version
+because of them, and a test checks each.
 """
 
 import asyncio
@@ -13,11 +16,11 @@ import ssl
 from collections.abc import Awaitable, Callable, Iterator
 from typing import cast
 
-from aiosmtpd.smtp import TLSSetupException, syntax
+from aiosmtpd.smtp import SMTP, TLSSetupException, syntax
 
 from mailfilter.errors import describe
+from mailfilter.serve.access import client_address
 from mailfilter.serve.log import log
-from mailfilter.serve.proxy.adapter import AdaptedSmtp, Command
 from mailfilter.serve.proxy.commands import Refusal, Reply
 from mailfilter.serve.proxy.framing import DataDecoder
 from mailfilter.serve.service import Service
@@ -28,13 +31,15 @@ SHUTTING_DOWN = Reply(421, "4.3.2 Shutting down; try again later")
 _MAX_COMMAND_BYTES = 4096  # DSN, AUTH and SMTPUTF8 each add to RFC 5321's 512
 _LAST_WORD_SECONDS = 1.0  # in a drain, time for a client between messages to say QUIT
 _REPLIES_A_TURN = 32
-
+_Command = Callable[[str | None], Awaitable[None]]
 
 # aiosmtpd would log clients' words unescaped, and formats several lines for each command.
 logging.getLogger("mail.log").disabled = True
 
 
-class Conversation(AdaptedSmtp):
+class Conversation(SMTP):
+    """A subclass adds the mail commands, and sets `in_transaction` while a drain should wait."""
+
     line_length_limit = CHUNK_BYTES  # sizes the read buffer; lines of a message have no limit
     command_size_limit = _MAX_COMMAND_BYTES
     command_size_limits = collections.defaultdict(lambda: _MAX_COMMAND_BYTES)  # noqa: RUF012
@@ -42,26 +47,29 @@ class Conversation(AdaptedSmtp):
     def __init__(
         self, service: Service, hostname: str, ident: str, tls: ssl.SSLContext | None
     ) -> None:
+        loop = asyncio.get_running_loop()
         super().__init__(
-            None,
-            enable_SMTPUTF8=True,
-            hostname=hostname,
-            ident=ident,
-            tls_context=tls,
-            loop=asyncio.get_running_loop(),
+            None, enable_SMTPUTF8=True, hostname=hostname, ident=ident, tls_context=tls, loop=loop
         )
         self.service = service
+        self.in_transaction = self._shielded = self._lost = self._is_in_data = False
         self._idle_timer: asyncio.TimerHandle | None = None
         self._socket: asyncio.Transport | None = None  # the plain transport, also after STARTTLS
-        self._shielded = False
-        self._lost = False
-        self._is_in_data = False
         self._replies = 0
-        self.commands.update({verb: self._guarded(run) for verb, run in self.commands.items()})
+        # By verb. Changing it changes what this connection understands.
+        self.commands = {verb: self._guarded(run) for verb, run in self._smtp_methods.items()}
+        self._smtp_methods = self.commands
 
     @property
-    def in_transaction(self) -> bool:
+    def has_begun_tls(self) -> bool:
+        return self._tls_protocol is not None
+
+    def end_transaction(self) -> None:
         raise NotImplementedError
+
+    def _set_rset_state(self) -> None:
+        """aiosmtpd calls it for RSET, and wherever else it starts afresh."""
+        self.end_transaction()
 
     async def answer(self, *replies: Reply) -> None:
         await self.push("\r\n".join(map(str, replies)))
@@ -70,8 +78,8 @@ class Conversation(AdaptedSmtp):
         """Read one DATA section into `message`."""
         decoder, self._is_in_data = DataDecoder(), True
         while decoder.rest is None:
-            self.await_client()
-            chunk = await self.reader.read(CHUNK_BYTES)
+            self._reset_timeout()
+            chunk = await self._reader.read(CHUNK_BYTES)
             if not chunk:
                 raise EOFError
             self._stop_idle_timer()
@@ -79,7 +87,7 @@ class Conversation(AdaptedSmtp):
             await on_progress()
         self._is_in_data = False
         # Pipelined commands go back to the command loop.
-        self.unread[:0] = decoder.rest
+        self._reader._buffer[:0] = decoder.rest  # type: ignore[attr-defined]
 
     @contextlib.contextmanager
     def shielded(self) -> Iterator[None]:
@@ -96,12 +104,12 @@ class Conversation(AdaptedSmtp):
         in_handshake = self.has_begun_tls and self.session and not self.session.ssl
         if reply and self._is_open() and not in_handshake:
             cast(asyncio.Transport, self.transport).write(f"{reply}\r\n".encode())
-        if self.command_loop:
-            self.command_loop.cancel()
+        if self._handler_coroutine:
+            self._handler_coroutine.cancel()
 
     def wind_down(self) -> None:
         if not self.in_transaction:
-            self.await_client()
+            self._reset_timeout()
 
     def abort(self) -> None:
         self.hang_up(SHUTTING_DOWN)
@@ -109,9 +117,9 @@ class Conversation(AdaptedSmtp):
     async def push(self, status: str | bytes) -> None:
         if not self._is_open():
             raise asyncio.CancelledError  # as aiosmtpd's connection_lost is about to do
-        self.await_client()  # a client that does not read its reply is idle too
-        self.writer.write((status.encode() if isinstance(status, str) else status) + b"\r\n")
-        await self.writer.drain()
+        self._reset_timeout()  # a client that does not read its reply is idle too
+        self._writer.write((status.encode() if isinstance(status, str) else status) + b"\r\n")
+        await self._writer.drain()
         self._replies += 1
         if self._replies % _REPLIES_A_TURN == 0:
             await asyncio.sleep(0)  # a flood of pipelined commands would never yield
@@ -140,15 +148,15 @@ class Conversation(AdaptedSmtp):
         super().connection_made(transport)  # called a second time after STARTTLS
         if self._socket is None:
             self._socket = cast(asyncio.Transport, transport)
-            assert self.command_loop
-            self.command_loop.add_done_callback(self._finished)
-            if not self.service.admit(self):
-                log("connection refused", cause="draining, or at `max_connections`")
+            assert self._handler_coroutine
+            self._handler_coroutine.add_done_callback(self._finished)
+            self.client = client_address(transport)
+            if not self.service.admit(self, self.client):
                 self.hang_up(Reply(421, "4.3.2 Too many connections; try again later"))
 
     def eof_received(self) -> bool:
         # aiosmtpd would cancel us here, but the client may be waiting for its answers.
-        self.reader.feed_eof()
+        self._reader.feed_eof()
         return not self.has_begun_tls
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -160,7 +168,7 @@ class Conversation(AdaptedSmtp):
     def _is_open(self) -> bool:
         return not (self._lost or self._socket is None or self._socket.is_closing())
 
-    def _guarded(self, method: Command) -> Command:
+    def _guarded(self, method: _Command) -> _Command:
         async def command(argument: str | None) -> None:
             self._stop_idle_timer()  # waiting for the next hop is not the client's idleness
             try:
@@ -171,7 +179,8 @@ class Conversation(AdaptedSmtp):
         command.__dict__.update(method.__dict__)  # HELP reads its text from here
         return command
 
-    def await_client(self) -> None:
+    def _reset_timeout(self, duration: float | None = None) -> None:
+        """It is the client's turn. This stands in for aiosmtpd's own idle timer."""
         seconds = self.service.config.server.idle_seconds
         if self.service.draining and not self.in_transaction:
             seconds = _LAST_WORD_SECONDS
@@ -197,4 +206,4 @@ class Conversation(AdaptedSmtp):
         self._socket.abort()  # waits neither for a client that does not read nor for TLS's goodbye
         # These refer back to us, and would keep the read buffer until the next collection.
         self.commands.clear()
-        self.unread.clear()
+        self._reader._buffer.clear()  # type: ignore[attr-defined]

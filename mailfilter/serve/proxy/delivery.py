@@ -5,7 +5,7 @@ reply is 2xx only if the next hop's was, or if the copy is safely held in quaran
 """
 
 import contextlib
-import itertools
+import functools
 import re
 import secrets
 import time
@@ -19,22 +19,21 @@ from mailfilter.envelope import Envelope, login_in_trace
 from mailfilter.errors import describe
 from mailfilter.featurize.mime.fields import header_end, header_start
 from mailfilter.featurize.sender.networks import parse_ip
-from mailfilter.serve.copies import hold
+from mailfilter.serve.copies import hold, received_line, stamp, to_only
 from mailfilter.serve.outgoing import Deferred, Outgoing
-from mailfilter.serve.proxy.commands import Path, Refusal, Reply, xforward_value
+from mailfilter.serve.proxy.commands import HopError, Path, Refusal, Reply, xforward_value
 from mailfilter.serve.proxy.conversation import LOCAL_ERROR
-from mailfilter.serve.proxy.hop import HopError, NextHop, Transaction
-from mailfilter.serve.proxy.trace import count_hops, received_line, stamp
-from mailfilter.serve.scan_log import Passage, addresses
+from mailfilter.serve.proxy.framing import with_crlf
+from mailfilter.serve.proxy.maildir import Maildir
+from mailfilter.serve.proxy.relay import Relay, Transaction
+from mailfilter.serve.scan_log import Report
 from mailfilter.serve.service import Service
-from mailfilter.serve.spool import Spool
+from mailfilter.serve.spool import NoRoomError, Spool, TooLargeError
 from mailfilter.verdict import Unscanned, Verdict, rounded_down
 
 MAX_HOPS = 50  # as in Postfix
-MAX_HEADER_BYTES = 1 << 20  # the header is rewritten in memory
 HOP_FAILED = Reply(451, "4.4.0 The next hop is unavailable; try again later")
-TOO_LARGE = Reply(552, "5.3.4 The message is too large")
-_NO_ROOM = Reply(452, "4.3.1 Out of storage; try again later")
+_RECEIVED = re.compile(rb"\nreceived[ \t]*+:")  # several times quicker than ^ and IGNORECASE
 _QUEUED_AS = re.compile(r"(?:queued as |\bid=)([\w-]++)", re.IGNORECASE)  # Postfix, Exim
 
 
@@ -53,8 +52,8 @@ class _Copy:
 class Delivery:
     service: Service
     engine: Engine
-    next_hop: NextHop
-    hop: Transaction
+    next_hop: Relay | Maildir
+    hop: Transaction | Maildir
     hostname: str
     client: str
     forwarded: dict[str, str]  # the XFORWARD attributes that the next hop was given
@@ -94,12 +93,14 @@ class Delivery:
 
     async def probe(self, message: Spool) -> Reply:
         """Scans a test message, of which the next hop gets nothing."""
-        started = time.monotonic()
-        _check(message)
-        scans = await self.service.scan_each(self.engine, message, self._envelope(message))
-        scan = scans.shared
-        passage = Passage("proxy", started, {"client": self.client}, is_probe=True)
-        self.service.scan_log.record(scan, passage, size=message.size)
+        report = Report("proxy", {"client": self.client}, self._our_envelope, is_probe=True)
+        with self._answering(whole := _Copy([0])):
+            _check(message)
+            scans = await self.service.scan_each(self.engine, message, self._envelope(message))
+        if whole.replies:
+            return whole.replies[0]
+        report.scan = scan = scans.shared
+        self.service.scan_log.record(report, size=message.size)
         if isinstance(outcome := scan.outcome, Unscanned):
             return Reply(250, "2.0.0 Not delivered: verdict=unscanned")
         said = f"verdict={outcome.verdict} score={rounded_down(outcome.score)}"
@@ -113,11 +114,15 @@ class Delivery:
             return
         except Refusal as refusal:
             fallback = refusal.reply
-            copy.problem = describe(refusal.__cause__) if refusal.__cause__ else None
+        except TooLargeError as error:
+            fallback = Reply(552, f"5.3.4 {error}")
+        except NoRoomError as error:
+            fallback = Reply(452, f"4.3.1 {error}")
+            copy.problem = describe(error.__cause__ or error)
         except Deferred as deferred:
             fallback = Reply(451, str(deferred))
         except HopError as error:
-            self.service.metrics.count_relay_failure()
+            self.service.metrics.count("relay_failures")
             fallback, copy.problem = HOP_FAILED, f"next hop: {error}"
         except Exception as error:
             fallback, copy.problem = LOCAL_ERROR, describe(error)
@@ -134,16 +139,23 @@ class Delivery:
         def stands_apart(scan: Scan) -> bool:
             """With one reply for all, only a list is worth the risk of a repeated copy."""
             is_listed = bool(scan.case and scan.case.is_ruled)
-            return self.answers_each or (is_listed and self.next_hop.has_mailboxes)
+            return self.answers_each or (is_listed and isinstance(self.next_hop, Relay))
 
         scans = scans if self.answers_each else scans.with_one_reply()
         return [_Copy(places, scan) for places, scan in scans.copies(stands_apart)]
 
+    @functools.cached_property
+    def _our_envelope(self) -> Envelope:
+        """Use it only once the recipients are all known."""
+        recipients = tuple([path.address for path in self.recipients])
+        return Envelope(self.client, self.helo, self.sender.address, recipients)
+
     def _envelope(self, message: Spool) -> Envelope:
-        sender, recipients = self.sender.address, tuple([path.address for path in self.recipients])
+        """As the server before us saw it, if XFORWARD tells."""
+        envelope, helo = self._our_envelope, xforward_value(self.forwarded, "HELO")
         if not (self.origin and parse_ip(self.origin)):
-            return Envelope(self.client, self.helo, sender, recipients)
-        envelope = Envelope(self.origin, xforward_value(self.forwarded, "HELO"), sender, recipients)
+            return envelope
+        envelope = Envelope(self.origin, helo, envelope.mail_from, envelope.recipients)
         user = login_in_trace(envelope, message.content(), self.engine.config.site)
         return msgspec.structs.replace(envelope, auth_user=user)
 
@@ -165,26 +177,15 @@ class Delivery:
             return
         signatures = await self.service.outgoing.sign(self.outgoing, scan, message)
         trace = b"".join(b"DKIM-Signature: %b\n" % value for value in signatures)
-        text, offset = stamp(message.content(), outcome, trace + self._received(places), action)
-        with Spool(len(text), self.service.config.server.spool_folder) as head:
-            head.write(text)
-            del text  # a large header, too, waits for a slow next hop on disk
-            if head.error:
-                raise Refusal(*_NO_ROOM) from head.error
-            chunks, waiting = itertools.chain(head.chunks(), message.chunks(offset)), iter(places)
-            async for reply in self.hop.deliver(chunks, is_spam):
-                copy.replies[next(waiting)] = reply
+        head, offset = stamp(message.content(), outcome, trace + self._received(places), action)
+        chunks, waiting = message.with_head(with_crlf(head), offset), iter(places)
+        del head  # the spool keeps a large one on disk while the next hop is slow
+        async for reply in self.hop.deliver(chunks, len(places), is_spam):
+            copy.replies[next(waiting)] = reply
 
     def _received(self, places: list[int]) -> bytes:
-        return received_line(
-            helo=self.helo,
-            client=self.client,
-            hostname=self.hostname,
-            protocol=self.protocol,
-            identifier=self.identifier,
-            sender=self.sender.address,
-            recipients=[self.recipients[place].address for place in places],
-        )
+        envelope = to_only(self._our_envelope, places)
+        return received_line(envelope, self.hostname, self.protocol, self.identifier)
 
     async def _begin_again(self, copy: _Copy) -> list[int]:
         """A transaction for this copy's recipients alone. Returns those whom it accepts."""
@@ -200,38 +201,25 @@ class Delivery:
     def _record(self, copy: _Copy, started: float, size: int) -> None:
         replies = [copy.replies.get(place, LOCAL_ERROR) for place in copy.places]
         said = "; ".join(map(str, dict.fromkeys(replies)))
-        recipients = tuple([self.recipients[place].address for place in copy.places])
-        envelope = Envelope(self.client, self.helo, self.sender.address, recipients)
         queued = _QUEUED_AS.search(said)
         queue_id = xforward_value(self.forwarded, "IDENT") or (queued and queued[1])
-        action, refusals = copy.action, []
-        if copy.scan and copy.scan.action.name != "reject":
-            refusals = [(to, str(r)) for to, r in zip(recipients, replies, strict=True) if not r.ok]
-            if len(refusals) == len(replies):
-                action = "defer" if replies[0].code < 500 else "bounce"
         route = {"id": self.identifier, "client": self.client, "origin": self.origin}
-        passage = Passage(
-            "proxy",
-            started,
-            route | addresses(envelope),
-            envelope,
-            queue_id or self.identifier,
-            action,
-            refusals=refusals,
-        )
-        self.service.scan_log.record(
-            copy.scan, passage, size=size, reply=said, problem=copy.problem
-        )
+        envelope = to_only(self._our_envelope, copy.places)
+        report = Report("proxy", route, envelope, queue_id or self.identifier)
+        report.started, report.scan, report.action = started, copy.scan, copy.action
+        if copy.scan and copy.scan.action.name != "reject":
+            answers = zip(envelope.recipients, replies, strict=True)
+            report.refusals = [(to, str(reply)) for to, reply in answers if not reply.ok]
+            if len(report.refusals) == len(replies):
+                report.action = "defer" if replies[0].code < 500 else "bounce"
+        self.service.scan_log.record(report, size=size, reply=said, problem=copy.problem)
+
+
+def count_hops(header: bytes) -> int:
+    return len(_RECEIVED.findall(b"\n" + header.lower()))
 
 
 def _check(message: Spool) -> None:
-    if message.too_large:
-        raise Refusal(*TOO_LARGE)
-    if message.error:
-        raise Refusal(*_NO_ROOM) from message.error
-    top = message.content()[: MAX_HEADER_BYTES + len(b"\r\n")]
-    end = header_end(top, header_start(top))
-    if end > MAX_HEADER_BYTES:
-        raise Refusal(552, "5.3.4 The message's header is too large")
-    if count_hops(top[:end]) >= MAX_HOPS:
+    top = message.top()
+    if count_hops(top[: header_end(top, header_start(top))]) >= MAX_HOPS:
         raise Refusal(554, "5.4.6 Too many hops: the message is in a loop")

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mailfilter.serve.spool import CHUNK_BYTES
+from mailfilter.serve.spool import joined
 
 _END = b"\r\n.\r\n"
 _STARTS_OF_END = (_END[:4], _END[:3], _END[:2], _END[:1])
@@ -55,14 +55,14 @@ def with_crlf(text: bytes) -> bytes:
 
 def encode_data(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Dot-stuff a message of whole CRLF lines and end it. A small one comes out in one piece."""
-    pending = b""
-    at_line_start = True
-    for chunk in filter(None, chunks):
-        if len(pending) >= CHUNK_BYTES:
-            yield pending
-            pending = b""
-        if at_line_start and chunk.startswith(b"."):
-            pending += b"."
-        pending += _LEADING_DOT.sub(b"\n..", chunk)
-        at_line_start = chunk.endswith(b"\n")
-    yield pending + b".\r\n"
+
+    def stuffed() -> Iterator[bytes]:
+        at_line_start = True
+        for chunk in filter(None, chunks):
+            if at_line_start and chunk.startswith(b"."):
+                yield b"."
+            yield _LEADING_DOT.sub(b"\n..", chunk)
+            at_line_start = chunk.endswith(b"\n")
+        yield b".\r\n"
+
+    return joined(stuffed())

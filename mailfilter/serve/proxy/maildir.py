@@ -13,8 +13,8 @@ import time
 from collections.abc import AsyncIterator, Iterable
 
 from mailfilter.errors import ConfigError, describe
-from mailfilter.serve.proxy.commands import Path, Reply
-from mailfilter.serve.proxy.hop import END_TO_END, Extensions, HopError
+from mailfilter.serve.proxy.commands import END_TO_END, Extensions, HopError, Path, Reply
+from mailfilter.state import files
 
 JUNK = ".Junk"
 # We send no notices of delivery, so without DSN the client sends them itself.
@@ -22,7 +22,9 @@ _EXTENSIONS = {name: value for name, value in END_TO_END.items() if name != "DSN
 
 
 class Maildir:
-    answers_each_recipient = has_mailboxes = False
+    """It holds nothing between commands, so it serves as both a Relay and its Transaction."""
+
+    is_lmtp, extensions = False, _EXTENSIONS
 
     def __init__(self, folder: pathlib.Path, hostname: str) -> None:
         self._folder = folder.absolute()
@@ -32,11 +34,30 @@ class Maildir:
         except OSError as error:
             raise ConfigError(f"cannot use the Maildir: {describe(error)}") from error
 
-    async def extensions(self) -> Extensions:
-        return _EXTENSIONS
+    async def offers(self) -> Extensions:
+        return self.extensions
 
-    async def begin(self, sender: Path, forwarded: dict[str, str]) -> "_Delivery":
-        return _Delivery(self)
+    async def begin(self, sender: Path, forwarded: dict[str, str]) -> "Maildir":
+        return self
+
+    async def add_recipient(self, recipient: Path) -> Reply:
+        return Reply(250, "2.1.5 OK")
+
+    async def keep_alive(self) -> None:
+        pass
+
+    async def deliver(
+        self, message: Iterable[bytes], recipients: int, is_spam: bool
+    ) -> AsyncIterator[Reply]:
+        try:
+            name = await asyncio.to_thread(self.store, message, is_spam)
+        except OSError as error:
+            raise HopError(describe(error)) from error
+        for _ in range(recipients):
+            yield Reply(250, f"2.0.0 Stored as {name}")
+
+    def close(self) -> None:
+        pass
 
     def store(self, message: Iterable[bytes], is_spam: bool) -> str:
         """Returns the file's name."""
@@ -47,7 +68,7 @@ class Maildir:
         name = f"{seconds}.M{microseconds}P{os.getpid()}R{secrets.token_hex(8)}.{self._hostname}"
         draft = folder / "tmp" / name
         try:
-            with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            with files.create(draft, shareable=False) as file:
                 file.writelines(chunk.replace(b"\r", b"") for chunk in message)
                 file.flush()
                 os.fsync(file.fileno())
@@ -56,7 +77,7 @@ class Maildir:
             with contextlib.suppress(OSError):
                 draft.unlink()
             raise
-        _sync(stored.parent)
+        files.sync_folder(stored.parent)
         return name
 
     def _create(self) -> None:
@@ -66,42 +87,8 @@ class Maildir:
         (self._folder / JUNK / "maildirfolder").touch(0o600)  # marks a Maildir++ subfolder
 
 
-class _Delivery:
-    extensions = _EXTENSIONS
-
-    def __init__(self, maildir: Maildir) -> None:
-        self._maildir = maildir
-        self._recipients = 0
-
-    async def add_recipient(self, recipient: Path) -> Reply:
-        self._recipients += 1
-        return Reply(250, "2.1.5 OK")
-
-    async def keep_alive(self) -> None:
-        """A folder does not time out."""
-
-    async def deliver(self, message: Iterable[bytes], is_spam: bool) -> AsyncIterator[Reply]:
-        try:
-            name = await asyncio.to_thread(self._maildir.store, message, is_spam)
-        except OSError as error:
-            raise HopError(describe(error)) from error
-        for _ in range(self._recipients):
-            yield Reply(250, f"2.0.0 Stored as {name}")
-
-    def close(self) -> None:
-        """Nothing is held between commands."""
-
-
 def _make_folder(folder: pathlib.Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(0o700, exist_ok=True)
-        _sync(folder.parent)
-
-
-def _sync(folder: pathlib.Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        files.sync_folder(folder.parent)

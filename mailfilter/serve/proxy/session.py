@@ -9,18 +9,20 @@ import pathlib
 import re
 import socket
 import ssl
+from typing import cast
 
 from aiosmtpd.smtp import syntax
 
 from mailfilter.config.servers import ProxySettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError
-from mailfilter.serve.access import Access, client_address
-from mailfilter.serve.listening import Address
+from mailfilter.serve.access import Access, Networks
 from mailfilter.serve.log import log
-from mailfilter.serve.proxy.client import IDENTITY, Dialer
+from mailfilter.serve.proxy.client import IDENTITY
 from mailfilter.serve.proxy.commands import (
+    END_TO_END,
     XFORWARD_NAMES,
+    HopError,
     Refusal,
     Reply,
     parse_path,
@@ -28,8 +30,7 @@ from mailfilter.serve.proxy.commands import (
     xforward_value,
 )
 from mailfilter.serve.proxy.conversation import SHUTTING_DOWN, Conversation
-from mailfilter.serve.proxy.delivery import HOP_FAILED, TOO_LARGE, Delivery
-from mailfilter.serve.proxy.hop import END_TO_END, HopError, NextHop
+from mailfilter.serve.proxy.delivery import HOP_FAILED, Delivery
 from mailfilter.serve.proxy.maildir import Maildir
 from mailfilter.serve.proxy.relay import Relay
 from mailfilter.serve.service import Service
@@ -37,22 +38,28 @@ from mailfilter.serve.service import Service
 _THIS_HOST = ("127.0.0.1", "::1")
 
 
-class Setup:
+class Proxy:
     """Everything made from the settings, so that a reload replaces all of it or none."""
 
-    def __init__(self, settings: ProxySettings, address: Address) -> None:
-        self.settings = settings
+    def __init__(self, service: Service, config: Config) -> None:
+        self.service = service
+        self.settings = settings = config.proxy
         self.hostname = settings.hostname or re.sub("[^A-Za-z0-9.]", "-", socket.gethostname())
-        self.access = Access(settings, address)
+        self.access = Access(service.address, settings.accept_clients, settings.accept_domains)
+        self.forwarders = Networks("xforward_clients", settings.xforward_clients)
         self.tls = _server_tls(settings)
-        self.hop: NextHop
+        self.hop: Relay | Maildir
         scheme, _, path = (settings.relay or "").partition(":")
         if scheme == "maildir" and path:
             if settings.relay_tls != "none" or settings.relay_user:
                 raise ConfigError("`relay_tls` and `relay_user` do not apply to a Maildir")
             self.hop = Maildir(pathlib.Path(path).expanduser(), self.hostname)
         else:
-            self.hop = Relay(Dialer(settings, self.hostname))
+            self.hop = Relay(settings, self.hostname)
+        service.outgoing.configure(config)
+
+    def __call__(self) -> "ProxySession":
+        return ProxySession(self)
 
 
 def _server_tls(settings: ProxySettings) -> ssl.SSLContext | None:
@@ -72,62 +79,36 @@ def _server_tls(settings: ProxySettings) -> ssl.SSLContext | None:
     return context
 
 
-class Proxy:
-    setup: Setup
-
-    def __init__(self, service: Service, address: Address) -> None:
-        self.service = service
-        self._address = address
-
-    def configure(self, config: Config) -> None:
-        setup = Setup(config.proxy, self._address)
-        self.service.outgoing.configure(config)
-        self.setup = setup
-
-    def connection(self) -> "ProxySession":
-        return ProxySession(self)
-
-
 class ProxySession(Conversation):
     def __init__(self, proxy: Proxy) -> None:
-        self._proxy = proxy
-        self._setup = setup = proxy.setup
-        self._is_lmtp = setup.settings.protocol == "lmtp"
+        self._is_lmtp = proxy.settings.protocol == "lmtp"
+        ident = f"{'LMTP' if self._is_lmtp else 'ESMTP'} {IDENTITY}"
+        super().__init__(proxy.service, proxy.hostname, ident, proxy.tls)
         self._offered: set[str] = set()
         self._forwarded: dict[str, str] = {}
         self._delivery: Delivery | None = None
-        ident = f"{'LMTP' if self._is_lmtp else 'ESMTP'} {IDENTITY}"
-        super().__init__(proxy.service, setup.hostname, ident, setup.tls)
-        commands = self.commands
         if self._is_lmtp:  # RFC 2033 4.1
-            commands["LHLO"] = commands.pop("EHLO")
-            del commands["HELO"]
-        del commands["AUTH"]
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._address = client_address(transport)
-        self._client = str(self._address)
-        self._rights = self._setup.access.rights(self._address)
-        super().connection_made(transport)
+            self.commands["LHLO"] = self.commands.pop("EHLO")
+            del self.commands["HELO"]
+        del self.commands["AUTH"]
 
     @property
-    def in_transaction(self) -> bool:
-        return self._delivery is not None
+    def _latest(self) -> Proxy:
+        """New settings apply from the next message, even on an old connection."""
+        return cast(Proxy, self.service.new_session)
 
     def end_transaction(self) -> None:
         if self._delivery:
             self._delivery.hop.close()
-        self._delivery = None
-        self._forwarded = {}
+        self._delivery, self._forwarded, self.in_transaction = None, {}, False
 
     @syntax("EHLO hostname")
     async def smtp_EHLO(self, hostname: str | None) -> None:
         if not hostname:
             raise Refusal(501, "5.5.4 Give your host name")
         self.end_transaction()
-        self._follow_reload()
         try:
-            theirs = await self._setup.hop.extensions()
+            theirs = await self._latest.hop.offers()
         except HopError as error:
             # Offering less would make a client re-encode or bounce mail that MAIL will defer.
             self._hop_failed(error)
@@ -139,7 +120,7 @@ class ProxySession(Conversation):
         lines = [self.hostname, "PIPELINING", f"SIZE {size}", *sorted(self._offered)]
         if self.tls_context and not self.has_begun_tls:
             lines.append("STARTTLS")
-        if self._rights.xforward:
+        if self.client in self._latest.forwarders:
             lines.append(" ".join(["XFORWARD", *XFORWARD_NAMES]))
         assert self.session
         self.session.host_name, self.session.extended_smtp = hostname, True
@@ -147,8 +128,7 @@ class ProxySession(Conversation):
 
     @syntax("XFORWARD attribute=value...")
     async def smtp_XFORWARD(self, arg: str | None) -> None:
-        self._follow_reload()
-        if not self._rights.xforward:
+        if self.client not in self._latest.forwarders:
             raise Refusal(550, "5.7.0 XFORWARD is not allowed from your address")
         if self._delivery:
             raise Refusal(503, "5.5.1 A message is in progress")
@@ -165,48 +145,48 @@ class ProxySession(Conversation):
         if self.service.draining:
             self.hang_up(SHUTTING_DOWN)
             raise asyncio.CancelledError
-        self._follow_reload()
         sender = parse_path("FROM", arg)
+        proxy = self._proxy = self._latest
         if int(sender.parameters.get("SIZE", 0)) > self.service.config.server.max_message_bytes:
-            raise Refusal(*TOO_LARGE)
-        if "AUTH" in sender.parameters and not self._rights.any_recipient:
+            raise Refusal(552, "5.3.4 The message is too large")
+        if "AUTH" in sender.parameters and not proxy.access.trusts(self.client):
             sender.parameters["AUTH"] = "<>"  # RFC 4954 5: we cannot vouch for a stranger's claim
         engine, forwarded = self.service.engine, self._forwarded or self._own_attributes()
         try:
-            hop = await self._setup.hop.begin(sender, forwarded)
+            hop = await proxy.hop.begin(sender, forwarded)
         except HopError as error:
             raise self._hop_failed(error) from error
         if (sender.extensions & self._offered) - hop.extensions.keys():
             hop.close()
             raise Refusal(451, "4.3.5 The next hop's extensions have changed; connect again")
+        self.in_transaction = True
         self._delivery = Delivery(
             self.service,
             engine,
-            self._setup.hop,
+            proxy.hop,
             hop,
-            hostname=self._setup.hostname,
-            client=self._client,
+            hostname=proxy.hostname,
+            client=str(self.client),
             forwarded=forwarded,
             origin=xforward_value(self._forwarded, "ADDR"),
             helo=self.session.host_name,
             protocol=self._protocol_name("SMTPUTF8" in sender.parameters),
             sender=sender,
-            answers_each=self._is_lmtp and self._setup.hop.has_mailboxes,
+            answers_each=self._is_lmtp and isinstance(proxy.hop, Relay),
         )
         await self.push("250 2.1.0 OK")
 
     @syntax("RCPT TO:<address> [parameter...]")
     async def smtp_RCPT(self, arg: str | None) -> None:
-        delivery = self._delivery
-        if not delivery:
+        if not (delivery := self._delivery):
             raise Refusal(503, "5.5.1 Send MAIL first")
-        recipient = parse_path("TO", arg)
-        if not (self._rights.any_recipient or self._setup.access.is_ours(recipient.address)):
-            log("relaying denied", client=self._client, to=f"<{recipient.address}>")
+        recipient, proxy = parse_path("TO", arg), self._proxy
+        if not (proxy.access.trusts(self.client) or proxy.access.is_ours(recipient.address)):
+            log("relaying denied", client=self.client, to=f"<{recipient.address}>")
             raise Refusal(550, "5.7.1 Relaying denied")
         # SMTP has one reply for all, so it could not repeat an LMTP server's split answer.
-        one_only = self._setup.hop.answers_each_recipient and not self._is_lmtp
-        if len(delivery.recipients) >= (1 if one_only else self._setup.settings.max_recipients):
+        one_only = proxy.hop.is_lmtp and not self._is_lmtp
+        if len(delivery.recipients) >= (1 if one_only else proxy.settings.max_recipients):
             raise Refusal(452, "4.5.3 Too many recipients; send the rest in another transaction")
         try:
             reply = await delivery.hop.add_recipient(recipient)
@@ -234,10 +214,9 @@ class ProxySession(Conversation):
     @syntax("XPROBE")
     async def smtp_XPROBE(self, arg: str | None) -> None:
         """As DATA, for a test message that is not delivered. No mail server sends this verb."""
-        delivery = self._delivery
-        if not (self._rights.xforward or self._rights.any_recipient):
+        if not (self.client in self._latest.forwarders or self._latest.access.trusts(self.client)):
             raise Refusal(550, "5.7.0 XPROBE is not allowed from your address")
-        if not delivery:
+        if not (delivery := self._delivery):
             raise Refusal(503, "5.5.1 Send MAIL first")
         await self.push("354 This message will not be delivered")
         try:
@@ -252,22 +231,16 @@ class ProxySession(Conversation):
     async def smtp_VRFY(self, arg: str | None) -> None:
         await self.push("252 2.0.0 Try RCPT")
 
-    def _follow_reload(self) -> None:
-        """New settings apply from the next message, even on an old connection."""
-        if self._setup is not self._proxy.setup and not self._delivery:
-            self._setup = self._proxy.setup
-            self._rights = self._setup.access.rights(self._address)
-
     def _hop_failed(self, error: HopError) -> Refusal:
-        self.service.metrics.count_relay_failure()
-        log("next hop failed", client=self._client, cause=error)
+        self.service.metrics.count("relay_failures")
+        log("next hop failed", client=self.client, cause=error)
         return Refusal(*HOP_FAILED)
 
     def _own_attributes(self) -> dict[str, str]:
         """Lets the next hop log the client's address in place of ours."""
-        if self._client in _THIS_HOST:
+        if str(self.client) in _THIS_HOST:
             return {}
-        return {"ADDR": f"{'IPV6:' if self._address.version == 6 else ''}{self._client}"}
+        return {"ADDR": f"{'IPV6:' if self.client.version == 6 else ''}{self.client}"}
 
     def _protocol_name(self, utf8: bool) -> str:
         """As registered by RFC 3848 and RFC 6531."""

@@ -1,7 +1,7 @@
 """Reads one request of the spamd protocol: a command line, fields, a blank line and a message.
 
-The result does not depend on how the bytes are cut. A malformed or oversized request raises
-Refusal as soon as that shows, and no more than the size limit is ever read or inflated.
+The result does not depend on how the bytes are cut. A malformed or oversized request raises as
+soon as that shows, and no more than the size limit is ever read or inflated.
 """
 
 import asyncio
@@ -10,17 +10,16 @@ import json
 import os
 import re
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import msgspec
 
 from mailfilter.envelope import NO_ENVELOPE, Envelope
-from mailfilter.serve.spool import CHUNK_BYTES, Spool
+from mailfilter.serve.spool import CHUNK_BYTES, NoRoomError, Spool, TooLargeError
 
 MAX_HEAD_BYTES = 8192  # the size of spamc's own buffer for it
-EX_TIMEOUT = 79  # spamd's addition to sysexits
+_EX_TIMEOUT = 79  # spamd's addition to sysexits
 _MAX_USER_LENGTH = 320
 _OVERRUN_SECONDS = 0.5
 
@@ -40,6 +39,21 @@ class Refusal(Exception):
         super().__init__(text)
         self.code = code
 
+    @classmethod
+    def of(cls, error: Exception) -> "Refusal":
+        match error:
+            case Refusal():
+                return error
+            case TooLargeError():
+                return cls(os.EX_DATAERR, str(error))
+            case NoRoomError():
+                return cls(os.EX_TEMPFAIL, str(error))
+            case TimeoutError():
+                return cls(_EX_TIMEOUT, "Timeout: the client stayed silent")
+            case ConnectionError():
+                return cls(os.EX_IOERR, "The connection broke")
+        return cls(os.EX_SOFTWARE, "Local error; the log has the cause")
+
     def reply(self) -> bytes:
         # spamc ignores the code. It notices a failure only because no blank line follows.
         return f"SPAMD/1.0 {self.code} {self}\r\n".encode()
@@ -47,10 +61,6 @@ class Refusal(Exception):
 
 def malformed(what: str) -> Refusal:
     return Refusal(os.EX_PROTOCOL, f"Bad header line: ({what})")
-
-
-class Read(Protocol):
-    async def __call__(self, seconds: float | None = None) -> bytes: ...
 
 
 @dataclass
@@ -78,7 +88,7 @@ class Request:
 
 
 class RequestReader:
-    def __init__(self, read: Read) -> None:
+    def __init__(self, read: Callable[..., Awaitable[bytes]]) -> None:
         self._read = read
         self._buffer = b""
         self._room = MAX_HEAD_BYTES
@@ -97,17 +107,11 @@ class RequestReader:
                 _add_field(request.fields, line)
         return request
 
-    async def message(self, request: Request, message: Spool, max_bytes: int) -> None:
-        """Without a Content-length, the message runs until the client closes its side."""
-        length = request.fields.get("content-length")
-        is_compressed = "compress" in request.fields
-        chunks = self._body(int(length) if length else None, max_bytes, is_text=not is_compressed)
-        async for chunk in _inflated(chunks) if is_compressed else chunks:
+    async def message(self, request: Request, message: Spool) -> None:
+        chunks = self._body(request, message.max_bytes)
+        async for chunk in _inflated(chunks) if "compress" in request.fields else chunks:
             message.write(chunk)
-            if message.too_large:
-                raise _too_large()
-            if message.error:
-                raise no_room() from message.error
+            message.require_whole()
 
     async def _line(self) -> bytes:
         while (end := self._buffer.find(b"\n", 0, self._room)) < 0:
@@ -120,36 +124,25 @@ class RequestReader:
         self._room -= end + 1
         return line.removesuffix(b"\r")
 
-    async def _body(self, length: int | None, limit: int, *, is_text: bool) -> AsyncIterator[bytes]:
-        if length is not None and length > limit:
-            raise _too_large()
-        left = limit + 1 if length is None else length
-        last = b"\n"
+    async def _body(self, request: Request, limit: int) -> AsyncIterator[bytes]:
+        """Without a Content-length, the message runs until the client closes its side."""
+        length = request.fields.get("content-length")
+        if length and int(length) > limit:
+            raise TooLargeError
+        left, last = int(length or limit + 1), b"\n"
         while left and (data := self._buffer or await self._read()):
             last, self._buffer = data[:left], data[left:]
             left -= len(last)
             yield last
-        if length is None:
-            if not left:
-                raise _too_large()
-        elif left:
-            raise malformed(f"Content-length is {length}, but {length - left} bytes came")
+        if not (length or left):
+            raise TooLargeError
+        if length and left:
+            raise malformed(f"Content-length is {length}, but {int(length) - left} bytes came")
         # A client that counts characters for bytes would get back a message cut short.
-        elif is_text and not last.endswith(b"\n") and await self._has_more():
-            raise malformed(f"Content-length is {length}, but more bytes came")
-
-    async def _has_more(self) -> bool:
-        with contextlib.suppress(TimeoutError):
-            return bool(self._buffer or await self._read(_OVERRUN_SECONDS))
-        return False
-
-
-def no_room() -> Refusal:
-    return Refusal(os.EX_TEMPFAIL, "Out of storage; try again later")
-
-
-def _too_large() -> Refusal:
-    return Refusal(os.EX_DATAERR, "The message is too large")
+        if length and not ("compress" in request.fields or last.endswith(b"\n")):
+            with contextlib.suppress(TimeoutError):
+                if self._buffer or await self._read(_OVERRUN_SECONDS):
+                    raise malformed(f"Content-length is {length}, but more bytes came")
 
 
 def _add_field(fields: dict[str, str], line: bytes) -> None:

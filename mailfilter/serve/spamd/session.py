@@ -5,63 +5,40 @@ gets an error line, on which spamc passes on its own untouched copy.
 """
 
 import asyncio
-import contextlib
-import itertools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import msgspec
 
 from mailfilter.config.settings import Config
-from mailfilter.engine import Engine, Scan
-from mailfilter.envelope import Envelope
-from mailfilter.errors import describe
-from mailfilter.policy import Action
-from mailfilter.scoring.clues.breakdown import Breakdown
-from mailfilter.serve.access import Clients
-from mailfilter.serve.listening import Address
+from mailfilter.engine import Engine
+from mailfilter.errors import DataError, TryAgainError, describe
+from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.ledger.intake import entry_of
 from mailfilter.serve.log import log
-from mailfilter.serve.scan_log import Passage
+from mailfilter.serve.scan_log import Report
 from mailfilter.serve.service import Service
 from mailfilter.serve.session import Session
 from mailfilter.serve.spamd import reply
-from mailfilter.serve.spamd.request import EX_TIMEOUT, Refusal, Request, RequestReader, no_room
-from mailfilter.serve.spamd.tell import Lesson
-from mailfilter.serve.spool import CHUNK_BYTES, Spool
-from mailfilter.verdict import Verdict
+from mailfilter.serve.spamd.request import Refusal, Request, RequestReader, malformed
+from mailfilter.serve.spool import NoRoomError, Spool, TooLargeError, in_thread, joined
+from mailfilter.training.labels import forget, teach
 
 _LINGER_SECONDS = 2.0
-_REPORT_THREADS = 2
 _TAGGING = ("PROCESS", "HEADERS", "FILTER")
+_SELF_EXPLAINING = (Refusal, TooLargeError, NoRoomError)
+_LEARNING = ThreadPoolExecutor(1)  # apart, so that no scan waits for a busy ledger
+_EXPLAINING = ThreadPoolExecutor(2)
 
 
-class Spamd:
-    clients: Clients
-
-    def __init__(self, service: Service, address: Address) -> None:
-        self.service = service
-        self._address = address
-        # Learning has its own thread, so that no scan waits for a busy ledger.
-        self.learning = ThreadPoolExecutor(1)
-        self.reporting = ThreadPoolExecutor(_REPORT_THREADS)
-
-    def configure(self, config: Config) -> None:
-        self.clients = Clients(config.spamd.accept_clients, self._address)
-
-    def connection(self) -> asyncio.BaseProtocol:
-        return SpamdSession(self).protocol()
+def spamd(service: Service, config: Config) -> Callable[[], asyncio.BaseProtocol]:
+    return SpamdSession.for_clients(service, config.spamd.accept_clients)
 
 
 class SpamdSession(Session):
-    def __init__(self, spamd: Spamd) -> None:
-        super().__init__(spamd.service, spamd.clients)
-        self._spamd = spamd
-        self._scanned: Scan | None = None
-        self._notes: dict[str, object] = {}
-        self._spools = contextlib.ExitStack()
-
     async def turn_away(self, *, for_good: bool) -> None:
         busy = Refusal(os.EX_TEMPFAIL, "Too many connections; try again later")
         refusal = Refusal(os.EX_NOPERM, "Your address is not allowed") if for_good else busy
@@ -72,111 +49,100 @@ class SpamdSession(Session):
         try:
             request = await reader.head()
         except (Refusal, TimeoutError) as error:
-            refusal = _refusal(error)
-            log("bad request", client=self.client, cause=refusal)
-            await self._answer([refusal.reply()])
+            log("bad request", client=self.client, cause=Refusal.of(error))
+            await self._answer([Refusal.of(error).reply()])
             return
         if request and request.has_message:
             self.in_message = True
-            with self._spools:
-                await self._answer(await self._handle(request, reader))
+            with self.service.spool() as message:
+                await self._answer(await self._handle(request, reader, message))
         elif request and request.verb == "PING":
             await self._answer([reply.PONG])
 
-    async def _handle(self, request: Request, reader: RequestReader) -> Iterable[bytes]:
+    async def _handle(
+        self, request: Request, reader: RequestReader, message: Spool
+    ) -> Iterable[bytes]:
         """The answer. Whatever fails, the message gets one log line."""
-        config, arrived = self.service.config, None
-        envelope = Envelope()
-        message = self._spools.enter_context(self.service.spool())
+        route = {"client": self.client, "command": request.verb, "user": request.user}
+        report = Report("spamd", route, is_probe="probe" in request.fields)
+        notes, scope = dict[str, object](), self.service.config.spamd.allow_tell
         try:
-            envelope = request.envelope()
-            lesson = Lesson.of(request, config) if request.verb == "TELL" else None
-            await reader.message(request, message, config.server.max_message_bytes)
-            arrived = time.monotonic()
-            if lesson:
-                return [await self._learn(lesson, message)]
-            return await self._scan(request, message, envelope)
+            report.envelope = request.envelope()
+            lesson = _lesson(request, scope) if request.verb == "TELL" else None
+            await reader.message(request, message)
+            report.started = time.monotonic()
+            if not lesson:
+                return await self._scan(request, message, report)
+            raw, user = message.content(), request.user if scope == "user" else None
+            learn = partial(_learn, self.service.engine, raw, lesson, user)
+            changed = lesson != "nothing" and await in_thread(_LEARNING, learn, raw)
+            notes = {"learn": lesson, "changed": "yes" if changed else "no"}
+            done = b"DidRemove: local\r\n" if lesson == "forget" else b"DidSet: local\r\n"
+            return [reply.OK + (done if changed else b"") + b"\r\n"]
         except Exception as error:
-            refusal = _refusal(error)
-            cause = error.__cause__ if error is refusal else error
-            self._notes["reply"] = f"{refusal.code} {refusal}"
-            self._notes["problem"] = describe(cause) if cause and str(cause) else None
+            refusal = Refusal.of(error)
+            cause = error.__cause__ if isinstance(error, _SELF_EXPLAINING) else error
+            notes["reply"] = f"{refusal.code} {refusal}"
+            notes["problem"] = describe(cause) if cause and str(cause) else None
             return [refusal.reply()]
         finally:
-            if request.user and not envelope.recipients:
-                envelope = msgspec.structs.replace(envelope, recipients=(request.user,))
-            passage = Passage(
-                "spamd",
-                arrived or time.monotonic(),
-                {"client": self.client, "command": request.verb, "user": request.user},
-                envelope,
-                action=self._scanned and _done(request, self._scanned.action),
-                is_probe="probe" in request.fields,
-            )
-            self.service.scan_log.record(self._scanned, passage, size=message.size, **self._notes)
+            if request.user and not report.envelope.recipients:
+                recipients = (request.user,)
+                report.envelope = msgspec.structs.replace(report.envelope, recipients=recipients)
+            self.service.scan_log.record(report, size=message.size, **notes)
 
-    async def _learn(self, lesson: Lesson, message: Spool) -> bytes:
-        changed = await asyncio.get_running_loop().run_in_executor(
-            self._spamd.learning, lesson.teach, self.service.engine, message
-        )
-        self._notes |= {"learn": lesson.action, "changed": "yes" if changed else "no"}
-        return lesson.reply(changed)
-
-    async def _scan(self, request: Request, message: Spool, envelope: Envelope) -> Iterable[bytes]:
+    async def _scan(self, request: Request, message: Spool, report: Report) -> Iterable[bytes]:
         engine, breakdown = self.service.engine, None
-        self._scanned = await self.service.scan(engine, message, envelope, request.user)
-        if request.verb == "REPORT" or (
-            request.verb == "REPORT_IFSPAM" and _is_spam(self._scanned)
-        ):
-            self._scanned, breakdown = await asyncio.get_running_loop().run_in_executor(
-                self._spamd.reporting, _explain, engine, self._scanned
-            )
-        if request.verb not in _TAGGING:
-            return [reply.summary(request, self._scanned.outcome, breakdown)]
-        text, offset = reply.tagged(
-            request, self._scanned.outcome, message.content(), self._scanned.action
-        )
-        # A large header, too, waits for a slow client on disk.
-        head = self._spools.enter_context(Spool(len(text), self.service.config.server.spool_folder))
-        head.write(text)
-        if head.error:
-            raise no_room() from head.error
-        return itertools.chain(head.chunks(), message.chunks(offset))
+        report.scan = scan = await self.service.scan(engine, message, report.envelope, request.user)
+        if request.verb in _TAGGING:
+            report.action = scan.action.without_rejecting().name  # spamd rejects nothing
+            return reply.tagged(request, scan, message)
+        report.action = "report"  # the client decides what is done
+        if scan.case and reply.wants_report(request, scan.outcome):
+            try:
+                breakdown = await in_thread(_EXPLAINING, scan.case.break_down, scan.case.raw)
+            except Exception as error:
+                report.scan = scan = engine.unscanned(describe(error))
+        return [reply.summary(request, scan.outcome, breakdown)]
 
     async def _answer(self, chunks: Iterable[bytes]) -> None:
-        pending = b""
-        for chunk in chunks:
-            if len(pending) >= CHUNK_BYTES:
-                await self.send(pending)
-                pending = b""
-            pending += chunk
-        await self.send(pending)
+        for chunk in joined(chunks):
+            await self.send(chunk)
         await self.finish(_LINGER_SECONDS)
 
 
-def _is_spam(scan: Scan) -> bool:
-    return isinstance(scan.outcome, Verdict) and scan.outcome.is_spam
+def _lesson(request: Request, scope: str) -> str:
+    """What a TELL asks for: "spam", "ham", "forget" or "nothing".
+
+    The database "remote" stands for reports to outside services. There are none, so the answer
+    leaves it out, which is how the protocol says that nothing was done.
+    """
+    if scope == "no":
+        raise Refusal(os.EX_UNAVAILABLE, "Service Unavailable: TELL needs --allow-tell")
+    if scope == "user" and not request.user:
+        raise Refusal(os.EX_NOUSER, "TELL needs a User, or --allow-tell site")
+    sets, removes = (
+        set(request.fields.get(field, "").lower().replace(",", " ").split())
+        for field in ("set", "remove")
+    )
+    if sets & removes:
+        raise malformed("Set and Remove name the same database")
+    if "local" not in sets:
+        return "forget" if "local" in removes else "nothing"
+    if (label := request.fields.get("message-class", "").lower()) not in ("spam", "ham"):
+        raise malformed("Message-class must be spam or ham")
+    return label
 
 
-def _explain(engine: Engine, scan: Scan) -> tuple[Scan, Breakdown | None]:
+def _learn(engine: Engine, raw: Bytes, lesson: str, user: str | None) -> bool:
+    """As `mailfilter learn` does. Returns whether anything changed."""
     try:
-        return scan, scan.case.break_down() if scan.case else None
-    except Exception as error:
-        return engine.unscanned(describe(error)), None
-
-
-def _done(request: Request, action: Action) -> str:
-    """spamd rejects nothing, and most verbs only tell the client, which then decides."""
-    if request.verb not in _TAGGING:
-        return "report"
-    return action.without_rejecting().name
-
-
-def _refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, TimeoutError):
-        return Refusal(EX_TIMEOUT, "Timeout: the client stayed silent")
-    if isinstance(error, ConnectionError):
-        return Refusal(os.EX_IOERR, "The connection broke")
-    return Refusal(os.EX_SOFTWARE, "Local error; the log has the cause")
+        entry = entry_of("spamd", raw[:], lesson == "spam", engine.examine)
+    except DataError as error:
+        raise Refusal(os.EX_DATAERR, "That is not a mail message") from error
+    try:
+        if lesson == "forget":
+            return not forget(engine.config, [entry.identity], user)["unknown"]
+        return not teach(engine.config, [entry], user)["known"]
+    except (TryAgainError, OSError) as error:
+        raise Refusal(os.EX_TEMPFAIL, "Cannot learn now; try again later") from error

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mailfilter.policy import DELIVER
+from mailfilter.serve.copies import stamp
 from mailfilter.serve.proxy.commands import Refusal, parse_path, parse_xforward
-from mailfilter.serve.proxy.framing import DataDecoder, encode_data
-from mailfilter.serve.proxy.trace import stamp
-from mailfilter.serve.spool import CHUNK_BYTES, MEMORY_BYTES, Spool
+from mailfilter.serve.proxy.framing import DataDecoder, encode_data, with_crlf
+from mailfilter.serve.spool import CHUNK_BYTES, MEMORY_BYTES, Spool, TooLargeError
 from mailfilter.verdict import Verdict
 from tests.peers.smtp import crlf, stuffed
 
@@ -59,9 +60,9 @@ def test_encoding_does_not_depend_on_the_cuts_and_decodes_back(message, places):
 
 @given(made_of(b" x", b"\tX-Spam-A: b", b"\n", b"From a", b"\xef\xbb\xbf", b"To: b").map(crlf))
 def test_our_lines_absorb_no_input(message):
-    head, offset = stamp(message, Verdict(1.0, 0.1), b"Received: by us\r\n")
+    head, offset = stamp(message, Verdict(1.0, 0.1), b"Received: by us\r\n", DELIVER)
     ours = rb"Received: by us\r\n(?:X-Spam-.*\r\n(?:[ \t].*\r\n)*)+"
-    assert re.sub(ours, b"", head + message[offset:], count=1) == message
+    assert re.sub(ours, b"", with_crlf(head) + message[offset:], count=1) == message
 
 
 @given(made_of(b"<", b">", b'"', b"\\", b" ", b"\r", b"a@b", b" SIZE=1", b" ENVID="))
@@ -90,7 +91,7 @@ def test_a_spool_gives_back_what_it_took(size):
             spool.write(piece)
         assert spool.content()[:] == data[:size]
         assert b"".join(spool.chunks(3)) == data[3:size]
+        assert b"".join(spool.with_head(data[size:], 3)) == data[size:] + data[3:size]
         spool.write(b"x")
-        assert spool.too_large
-        with pytest.raises(ValueError, match="no longer"):
+        with pytest.raises(TooLargeError):
             spool.content()

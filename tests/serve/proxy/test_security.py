@@ -9,7 +9,7 @@ from aiosmtpd.smtp import AuthResult
 
 from mailfilter.config.servers import ProxySettings
 from mailfilter.errors import ConfigError
-from mailfilter.serve.access import Access
+from mailfilter.serve.access import Access, Networks
 from mailfilter.serve.listening import Address
 from tests.peers.base import make_certificate, reserved_port, wait_for
 from tests.peers.smtp import Client
@@ -21,10 +21,12 @@ STRANGER = "127.0.0.2"
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1"])
 def test_listening_beyond_loopback_needs_a_list(host):
     with pytest.raises(ConfigError, match="open relay"):
-        Access(ProxySettings(), Address(host, 25))
-    access = Access(ProxySettings(accept_clients=("192.0.2.0/24",)), Address(host, 25))
-    assert access.rights(ipaddress.ip_address("192.0.2.9")) == (True, False)
-    assert access.rights(ipaddress.ip_address("2001:db8::1")) == (False, False)
+        Access(Address(host, 25), (), ())
+    access = Access(Address(host, 25), ("192.0.2.0/24",), ())
+    forwarders = Networks("xforward_clients", ProxySettings().xforward_clients)
+    for client, is_trusted in (("192.0.2.9", True), ("2001:db8::1", False)):
+        assert access.trusts(ipaddress.ip_address(client)) == is_trusted
+        assert ipaddress.ip_address(client) not in forwarders
     assert not access.is_ours("postmaster")
 
 

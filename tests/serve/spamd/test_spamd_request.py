@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mailfilter.serve.spamd.request import MAX_HEAD_BYTES, Refusal, RequestReader
-from mailfilter.serve.spool import Spool
+from mailfilter.serve.spool import Spool, TooLargeError
 from tests.serve.filters import request
 
 LIMIT = 300
@@ -43,10 +43,10 @@ def parse(stream, limit=LIMIT):
         try:
             head = await reader.head()
             with Spool(limit) as message:
-                await reader.message(head, message, limit)
+                await reader.message(head, message)
                 return head.verb, head.user, message.content()[:]
-        except Refusal as refusal:
-            return refusal.code
+        except (Refusal, TooLargeError) as error:
+            return Refusal.of(error).code
 
     return asyncio.run(whole())
 

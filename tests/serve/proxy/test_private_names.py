@@ -4,20 +4,20 @@ import asyncio
 import socket
 import ssl
 
-from mailfilter.serve.proxy.adapter import AdaptedSmtp
+from aiosmtpd.smtp import SMTP
 
 
-class Observed(AdaptedSmtp):
+class Observed(SMTP):
     turns = resets = 0
 
-    def await_client(self):
+    def _reset_timeout(self, duration=None):
         self.turns += 1
 
-    def end_transaction(self):
+    def _set_rset_state(self):
         self.resets += 1
 
     def connection_lost(self, error):
-        self.command_loop.cancel()
+        self._handler_coroutine.cancel()
 
 
 def conversing(scenario, **options):
@@ -44,9 +44,9 @@ def conversing(scenario, **options):
 
 def test_commands_decide_what_this_connection_alone_understands():
     async def scenario(server, ask):
-        server.commands["PING"] = server.commands.pop("NOOP")
+        server._smtp_methods["PING"] = server._smtp_methods.pop("NOOP")
         assert [(await ask(verb))[:3] for verb in (b"PING\r\n", b"NOOP\r\n")] == [b"250", b"500"]
-        assert "NOOP" in Observed(None, hostname="test", loop=server.loop).commands
+        assert "NOOP" in Observed(None, hostname="test", loop=server.loop)._smtp_methods
 
     conversing(scenario)
 
@@ -54,11 +54,11 @@ def test_commands_decide_what_this_connection_alone_understands():
 def test_the_reader_its_buffer_and_the_writer_are_the_connections():
     async def scenario(server, ask):
         async def take(_):
-            seen = bytes(server.unread), await server.reader.readexactly(3)
-            server.unread[:0] = b"NO"
-            server.writer.write(b"%b,%b\n" % seen)
+            seen = bytes(server._reader._buffer), await server._reader.readexactly(3)
+            server._reader._buffer[:0] = b"NO"
+            server._writer.write(b"%b,%b\n" % seen)
 
-        server.commands["TAKE"] = take
+        server._smtp_methods["TAKE"] = take
         assert await ask(b"TAKE\r\nabcOP") == b"abcOP,abc\n"
         assert (await ask(b"\r\n")).startswith(b"250")
 
@@ -76,7 +76,7 @@ def test_our_timer_and_our_reset_stand_in_for_aiosmtpds():
 
 def test_cancelling_the_command_loop_hangs_up():
     async def scenario(server, ask):
-        server.command_loop.cancel()
+        server._handler_coroutine.cancel()
         assert await ask(b"") == b""
 
     conversing(scenario)
@@ -84,8 +84,8 @@ def test_cancelling_the_command_loop_hangs_up():
 
 def test_tls_has_begun_from_starttls_on():
     async def scenario(server, ask):
-        assert not server.has_begun_tls
+        assert not server._tls_protocol
         assert (await ask(b"STARTTLS\r\n")).startswith(b"220")
-        assert server.has_begun_tls
+        assert server._tls_protocol
 
     conversing(scenario, tls_context=ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
