@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.history import cpu_seconds
 from mailfilter.config.settings import Config
 from mailfilter.history.store import HISTORY_FILE, open_history
-from mailfilter.web.password import Password
+from mailfilter.web.logins import Password
 from tests.peers.server import Server
 
 _PASSWORD = "only for a benchmark"

@@ -19,7 +19,7 @@ from mailfilter.ledger.extract import Extract, pack
 from mailfilter.ledger.messages import Entry
 from mailfilter.training.labels import teach
 from mailfilter.verdict import Finding
-from mailfilter.web.password import Password
+from mailfilter.web.logins import Password
 from tests.peers.chromium import Chromium
 from tests.peers.server import Server
 

@@ -20,7 +20,7 @@ from mailfilter.config.settings import load_config
 from mailfilter.engine import Engine
 from mailfilter.history.query import fold
 from mailfilter.quarantine.store import Quarantine, open_quarantine
-from mailfilter.web.password import Password
+from mailfilter.web.logins import Password
 from tests.peers.postgresql import Postgresql
 from tests.peers.server import Server
 from tests.support import letter

@@ -8,7 +8,7 @@ from mailfilter.serve.log import log
 from mailfilter.state.folder import owner_of
 from mailfilter.training.labels import corrections_of, forget, teach
 from mailfilter.web.console import console
-from mailfilter.web.sessions import Notice
+from mailfilter.web.logins import Notice
 
 
 def answer(entry: Entry, label: str, user: str, scan: int | None = None) -> Notice:

@@ -1,16 +1,16 @@
-"""What all requests share, and how a page reaches it."""
+"""What all requests share, and how a page reaches it and answers a form."""
 
+import re
 import secrets
 import threading
 
-from flask import current_app, g
+from flask import current_app, g, redirect, request
+from werkzeug import Response
 
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.web.jobs import Jobs
-from mailfilter.web.password import Password
-from mailfilter.web.sessions import Session, Sessions
-from mailfilter.web.throttle import Throttle
+from mailfilter.web.logins import Notice, Password, Session, Sessions, Throttle
 
 
 class Console:
@@ -35,3 +35,14 @@ def session() -> Session:
     """Only pages behind the login have one."""
     current: Session = g.session
     return current
+
+
+def our_page(path: str | None, otherwise: str) -> str:
+    """`path`, if it cannot lead off this site."""
+    return path if path and re.fullmatch(r"/(?!/)[!-\[\]-~]*", path) else otherwise
+
+
+def done(notice: Notice | str, otherwise: str) -> Response:
+    """Answers a form: back to its `next` page, which shows the notice once."""
+    session().notice = Notice(notice) if isinstance(notice, str) else notice
+    return redirect(our_page(request.form.get("next"), otherwise), 303)

@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from flask import Flask
 from markupsafe import Markup, escape
 
 from mailfilter.checks.points import describe
 from mailfilter.config.senders import is_one_address
+from mailfilter.config.settings import Config
 from mailfilter.errors import plural
 from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.history.summary import fate_of, word_for
@@ -20,7 +22,7 @@ _UNSHOWABLE = re.compile("[\0-\b\v\f\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069
 _BLANK_LINES = re.compile(r"\n(?:[^\S\n]*+\n){2,}+")
 
 
-def showable(value: object) -> object:
+def _showable(value: object) -> object:
     """Applied, like escaping, to all that a template prints."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return _UNSHOWABLE.sub("\ufffd", value)
@@ -56,14 +58,14 @@ def _share(count: int, total: int) -> str:
 
 def _with_code(text: str) -> Markup:
     """A sentence that the commands print too, with `commands` in backticks."""
-    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", str(escape(showable(text)))))
+    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", str(escape(_showable(text)))))
 
 
 def _time_as(pattern: str) -> Callable[[float], str]:
     return lambda seconds: time.strftime(pattern, time.localtime(seconds))
 
 
-FILTERS: dict[str, Callable[..., Any]] = {
+_FILTERS: dict[str, Callable[..., Any]] = {
     "brief": _brief,
     "decoded": decode_field,
     "described": describe,
@@ -83,3 +85,12 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "with_code": _with_code,
     "word": word_for,
 }
+
+
+def templated_app(config: Config) -> Flask:
+    app = Flask("mailfilter.web")
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "autoescape": True}
+    app.jinja_env.finalize = _showable
+    app.jinja_env.filters.update(_FILTERS)
+    app.jinja_env.globals["config"] = config
+    return app

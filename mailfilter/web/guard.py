@@ -56,11 +56,6 @@ def same_secret(given: str, secret: str) -> bool:
     return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
-def our_page(path: str | None, otherwise: str) -> str:
-    """`path`, if it cannot lead off this site."""
-    return path if path and re.fullmatch(r"/(?!/)[!-\[\]-~]*", path) else otherwise
-
-
 def _require_our_host() -> None:
     """Against DNS rebinding, which needs a name of the attacker's: an address is always safe."""
     found = _HOST.fullmatch(request.headers.get("Host", "").lower())
@@ -82,11 +77,8 @@ def _require_our_origin() -> None:
     if site == "same-origin":
         ours.add("null")  # what a browser says when a proxy has set Referrer-Policy: no-referrer
     if site not in (None, "same-origin", "none") or origin not in (None, *ours):
-        abort(
-            403,
-            "The form came from another site, so nothing was changed. If the console is behind "
-            "a proxy, set web.url to the address you use.",
-        )
+        advice = "If the console is behind a proxy, set web.url to the address you use."
+        abort(403, f"The form came from another site, so nothing was changed. {advice}")
 
 
 def _require_login() -> Response | None:

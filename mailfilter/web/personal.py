@@ -30,11 +30,8 @@ _NO_LINK = "This link has expired, or is not whole. Use the one in your latest s
 
 
 def personal_app(config: Config) -> Flask:
-    app = Flask("mailfilter.web")
+    app = formats.templated_app(config)
     app.config["MAX_CONTENT_LENGTH"] = 8 << 10
-    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "finalize": formats.showable}
-    app.jinja_env.filters.update(formats.FILTERS)
-    app.jinja_env.globals["config"] = config
     app.after_request(guard.add_headers)
 
     @app.route("/", methods=["GET", "POST"])

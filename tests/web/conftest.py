@@ -1,7 +1,7 @@
 import pytest
 
 from mailfilter.config.settings import load_config
-from mailfilter.web.password import Password
+from mailfilter.web.logins import Password
 from tests.peers.chromium import Chromium
 from tests.web.visitor import PASSWORD, Visitor
 

@@ -8,10 +8,8 @@ from mailfilter import Filter, Finding
 from mailfilter.config.history import HistorySettings
 from mailfilter.config.settings import load_config
 from mailfilter.history.records import Kept, Record
-from mailfilter.history.stats import Counts
-from mailfilter.history.store import open_history
+from mailfilter.history.store import open_history, start_of
 from mailfilter.ledger.opening import open_ledger
-from mailfilter.web.charts import HEIGHT, daily_chart
 from tests.history.scans import scanned
 from tests.support import GTUBE, letter
 from tests.web.visitor import Visitor, text_of
@@ -48,16 +46,32 @@ def test_the_overview_counts_what_was_scanned(admin):
     assert not admin.select("/history/5", "[name=label]")
 
 
-def test_the_chart_is_to_scale_and_keeps_quiet_days():
-    counts = {"2026-02-28": Counts(ham=30, spam=45), "2026-03-02": Counts(unsure=20)}
-    chart = daily_chart(counts, datetime.date(2026, 3, 2), 3)
-    assert [count for count, _ in chart.ticks] == [0, 20, 40, 60, 80]
-    unit = HEIGHT / 80
-    assert [column.slabs for column in chart.columns] == [
+def test_the_chart_is_to_scale_and_keeps_quiet_days(admin):
+    earlier = start_of(3) + 60
+    scans = [(earlier, "ham")] * 30 + [(earlier, "spam")] * 45 + [(time.time(), "unsure")] * 20
+    add(admin.config, *(Record(at, verdict, "deliver") for at, verdict in scans))
+    ticks = admin.select("/?days=7", ".plot [text-anchor=end]")
+    assert [tick.text() for tick in ticks] == ["0", "20", "40", "60", "80"]
+    columns = [
+        [
+            (r.attributes["class"], float(r.attributes["y"]), float(r.attributes["height"]))
+            for r in link.css("rect[y]")
+        ]
+        for link in admin.select("/?days=7", ".plot a")
+    ]
+    unit = 200 / 80
+    assert columns == [
+        *[[]] * 4,
         [("ham", 50 * unit, 30 * unit), ("spam", 5 * unit, 45 * unit)],
         [],
         [("unsure", 60 * unit, 20 * unit)],
     ]
+
+
+def test_the_menu_marks_the_page_that_is_open(admin):
+    scan = scanned(admin.config, letter())
+    for path, name in (("/", "Overview"), (f"/history/{scan}", "History"), ("/review", "Review")):
+        assert [link.text() for link in admin.select(path, "[aria-current=page]")] == [name]
 
 
 def test_each_filter_narrows_the_history(admin):

@@ -7,16 +7,22 @@ import pytest
 
 from mailfilter.cli import main
 from mailfilter.config.settings import load_config
-from mailfilter.web import password
+from mailfilter.web import logins
 from mailfilter.web.guard import SESSION_COOKIE
-from mailfilter.web.sessions import LIFETIME_SECONDS
-from mailfilter.web.throttle import FREE_TRIES, SHARED_SECONDS, SHARED_TRIES, Throttle, network_of
+from mailfilter.web.logins import (
+    FREE_TRIES,
+    LIFETIME_SECONDS,
+    SHARED_SECONDS,
+    SHARED_TRIES,
+    Throttle,
+    network_of,
+)
 from tests.web.visitor import PASSWORD, Visitor, text_of
 
 
 @pytest.fixture
 def quick_hash(monkeypatch):
-    monkeypatch.setattr(password, "matches", lambda given, _: given == PASSWORD)
+    monkeypatch.setattr(logins, "matches", lambda given, _: given == PASSWORD)
 
 
 def set_password(monkeypatch, typed):

@@ -8,9 +8,9 @@ import sys
 from mailfilter.cli.options import add_switch
 from mailfilter.cli.server_options import add_server_options, server_config
 from mailfilter.errors import UsageError
+from mailfilter.web.app import serve
 from mailfilter.web.console import Console
-from mailfilter.web.password import Password
-from mailfilter.web.server import serve
+from mailfilter.web.logins import Password
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

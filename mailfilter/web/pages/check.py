@@ -1,26 +1,83 @@
 """Judges a pasted or uploaded message, and learns from it if asked. No scan is recorded."""
 
+import codecs
+import dataclasses
 import re
 import secrets
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 
+import webencodings
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from mailfilter.checks.case import Case
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError
+from mailfilter.featurize.mime.decoding import declared_charset
+from mailfilter.featurize.mime.fields import header_start
+from mailfilter.featurize.mime.structure import Part, Walker
 from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.history.summary import clues_of_models, summary_of_case
 from mailfilter.ledger.intake import entry_of
+from mailfilter.ledger.messages import Entry
+from mailfilter.mailboxes.paths import read_one
 from mailfilter.web.answers import answer, answer_to
-from mailfilter.web.console import console, session
+from mailfilter.web.console import console, done, session
 from mailfilter.web.formats import sentence
-from mailfilter.web.samples import Sample, message_in, pasted_message
 
 pages = Blueprint("check", __name__)
 
 _KEPT_SAMPLES = 10
+_SIGNS_OF_A_HEADER = ("from", "received", "return-path", "message-id")
 _ADDRESS = re.compile(r"[^\s@]+@[^\W_][\w.-]*")
+
+
+@dataclasses.dataclass
+class Sample:
+    """A message that was checked. It is kept only in the session that sent it."""
+
+    case: Case  # as last judged
+    envelope: Envelope  # as given
+    entry: Entry  # all that learning needs; its label is set then
+    undo: dict[str, str] | None = None  # the form that takes back what was learned here
+
+    @property
+    def user(self) -> str:
+        return self.envelope.sole_recipient or ""
+
+    @property
+    def has_header(self) -> bool:
+        return any(map(self.case.message.field, _SIGNS_OF_A_HEADER))
+
+
+def _pasted_message(text: str) -> bytes:
+    """The mail program has decoded what was pasted, so each part goes back into its charset."""
+    raw = text.replace("\r\n", "\n").encode(errors="replace")
+    pieces, copied = [], 0
+    for part in _leaves(Walker().walk(raw, header_start(raw), len(raw))):
+        content = raw[part.start : part.end]
+        label = part.parameters.get("charset") or declared_charset(content)
+        if label and not content.isascii():
+            pieces += [raw[copied : part.start], _encoded(content.decode(errors="replace"), label)]
+            copied = part.end
+    return b"".join([*pieces, raw[copied:]])
+
+
+def _leaves(part: Part) -> Iterator[Part]:
+    for child in part.children:
+        yield from _leaves(child)
+    if not part.children:
+        yield part
+
+
+def _encoded(text: str, label: str) -> bytes:
+    try:
+        return bytes(webencodings.encode(text, label))
+    except (LookupError, UnicodeError):  # a byte order mark outranks any charset
+        return codecs.BOM_UTF8 + text.encode()
 
 
 @pages.get("/check")
@@ -64,18 +121,17 @@ def correct(key: str) -> ResponseReturnValue:
     sample = _sample(key)
     if not sample.has_header:
         abort(400, "Text without a mail header cannot be learned.")
-    notice = session().notice = answer(sample.entry, request.form["label"], sample.user)
+    notice = answer(sample.entry, request.form["label"], sample.user)
     if notice.undo and sample.undo:  # a change of mind still goes back to before the first answer
         notice.undo["earlier"] = sample.undo["earlier"]
     sample.undo = notice.undo
     sample.case = console().engine.assess(sample.case.raw, sample.envelope)
-    return redirect(url_for(".result", key=key), 303)
+    return done(notice, url_for(".result", key=key))
 
 
 def _sample(key: str) -> Sample:
-    return session().samples.get(key) or abort(
-        404, "A login keeps only the last few messages that it checked."
-    )
+    sample: Sample | None = session().samples.get(key)
+    return sample or abort(404, "A login keeps only the last few messages that it checked.")
 
 
 def _message() -> bytes:
@@ -84,10 +140,21 @@ def _message() -> bytes:
         raise DataError("there is both a file and pasted text; give one of them")
     if not (upload or pasted):
         raise DataError("paste a message, or choose a file")
-    content = upload.read() if upload else pasted_message(pasted)
+    content = upload.read() if upload else _pasted_message(pasted)
     if len(content) > console().settings.max_upload_bytes:
         abort(413)
-    return message_in(content, f"“{upload.filename}”" if upload else "the text")
+    return _message_in(content, f"“{upload.filename}”" if upload else "the text")
+
+
+def _message_in(content: bytes, name: str) -> bytes:
+    """Reads an upload as the commands read a file. `name` is only for errors."""
+    with tempfile.TemporaryDirectory(prefix="mailfilter-") as folder:
+        path = Path(folder) / ("upload.eml" if name.lower().endswith(".eml") else "upload")
+        path.write_bytes(content)
+        try:
+            return read_one(str(path))
+        except DataError as error:
+            raise DataError(str(error).replace(str(path), name)) from error
 
 
 def _envelope() -> Envelope:

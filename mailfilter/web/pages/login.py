@@ -6,15 +6,13 @@ import secrets
 
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from werkzeug import Response
 
 from mailfilter.errors import UsageError
 from mailfilter.serve.log import log
-from mailfilter.web import password
-from mailfilter.web.console import console, session
+from mailfilter.web import logins
+from mailfilter.web.console import console, our_page, session
 from mailfilter.web.formats import duration, sentence
-from mailfilter.web.guard import SESSION_COOKIE, our_page, same_secret, set_cookie
-from mailfilter.web.throttle import network_of
+from mailfilter.web.guard import SESSION_COOKIE, same_secret, set_cookie
 
 pages = Blueprint("login", __name__)
 
@@ -30,11 +28,11 @@ def form() -> ResponseReturnValue:
     if request.method != "POST":
         return render_template("login.html")
     browser = _known_browser(digest)
-    client = browser or network_of(request.remote_addr or "")
+    client = browser or logins.network_of(request.remote_addr or "")
     if wait := math.ceil(throttle.admit(client, is_known=bool(browser))):
         problem = f"Too many wrong passwords. Try again in {duration(wait)}."
         return render_template("login.html", problem=problem), 429, {"Retry-After": str(wait)}
-    if not password.matches(request.form.get("password", ""), digest):
+    if not logins.matches(request.form.get("password", ""), digest):
         log("login failed", client=request.remote_addr)
         return render_template("login.html", problem="That is not the password."), 403
     throttle.forgive(client, is_known=bool(browser))
@@ -65,7 +63,7 @@ def setup() -> ResponseReturnValue:
 
 
 @pages.post("/logout")
-def logout() -> Response:
+def logout() -> ResponseReturnValue:
     console().sessions.end(session().key)
     response = redirect(url_for(".form", ended="logout"), 303)
     set_cookie(response, SESSION_COOKIE, "", max_age=0)
@@ -73,10 +71,10 @@ def logout() -> Response:
 
 
 def _setup_page(problem: str | None = None, status: int = 200) -> tuple[str, int]:
-    return render_template("setup.html", problem=problem, shortest=password.MIN_LENGTH), status
+    return render_template("setup.html", problem=problem, shortest=logins.MIN_LENGTH), status
 
 
-def _let_in(digest: str) -> Response:
+def _let_in(digest: str) -> ResponseReturnValue:
     log("logged in", client=request.remote_addr)
     console().sessions.end(request.cookies.get(SESSION_COOKIE, ""))
     response = redirect(our_page(request.form.get("next"), url_for("overview.page")), 303)

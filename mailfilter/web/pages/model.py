@@ -14,10 +14,9 @@ from mailfilter.serve.log import log
 from mailfilter.training.examples import site_rows
 from mailfilter.training.status import status
 from mailfilter.web.answers import undo
-from mailfilter.web.console import console, session
+from mailfilter.web.console import console, done
 from mailfilter.web.formats import sentence
 from mailfilter.web.jobs import JOBS
-from mailfilter.web.sessions import Notice
 
 pages = Blueprint("model", __name__)
 
@@ -50,8 +49,9 @@ def change() -> ResponseReturnValue:
         abort(400)
     # A second rollback undoes the first, so a repeated or stale click must not count.
     if name == "rollback" and request.form.get("seen") != _in_use():
-        session().notice = Notice("The model had changed since that page. Nothing was rolled back.")
-    elif jobs.start(name, _in_use()):
+        said = "The model had changed since that page. Nothing was rolled back."
+        return done(said, url_for(".page"))
+    if jobs.start(name, _in_use()):
         log(f"{name} started", client=request.remote_addr)
     return redirect(url_for(".page"), 303)
 
@@ -61,8 +61,7 @@ def take_back(identity: str) -> ResponseReturnValue:
     """Undoes a correction that a refusal blames. Its scan may have expired long ago."""
     if not re.fullmatch(r"([0-9a-f]{2})+", identity):
         abort(404)
-    session().notice = undo(bytes.fromhex(identity), request.form.get("user", ""))
-    return redirect(url_for(".page"), 303)
+    return done(undo(bytes.fromhex(identity), request.form.get("user", "")), url_for(".page"))
 
 
 def _blamed(identities: list[bytes]) -> list[tuple[Row, Message]]:

@@ -1,19 +1,19 @@
-"""The searchable history, one scan in full, and corrections to it."""
+"""The searchable history, one scan in full, corrections to it, and the queue for review."""
 
 import msgspec
-from flask import Blueprint, abort, redirect, render_template, request, url_for
+from flask import Blueprint, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from mailfilter.errors import DataError, UsageError, describe
 from mailfilter.history.query import Query, time_of
+from mailfilter.history.records import Kept
 from mailfilter.history.searching import MAX_ID
 from mailfilter.history.store import Page, open_history
 from mailfilter.history.summary import clues_of, summary_of
 from mailfilter.web.answers import answer
-from mailfilter.web.console import console, session
+from mailfilter.web.console import console, done, our_page
 from mailfilter.web.formats import sentence
-from mailfilter.web.guard import our_page
-from mailfilter.web.sessions import Notice
+from mailfilter.web.logins import Notice
 
 pages = Blueprint("scans", __name__)
 
@@ -30,6 +30,8 @@ _ONLY = {
     "theirs": ("Spam to the other filter alone", Query(comparison="only_theirs")),
     "agreed": ("Both filters agree", Query(comparison="agreed")),
 }
+_REVIEWED_AT_ONCE = 25
+_OPENING_CHARACTERS = 160
 
 
 @pages.get("/history")
@@ -39,7 +41,7 @@ def page() -> ResponseReturnValue:
     with open_history(console().config) as history:
         findings = sorted(history.stats().findings)
         try:
-            found = history.search(query := _query(given), cursor())
+            found = history.search(query := _query(given), _cursor())
         except UsageError as error:
             problem = sentence(str(error))
     shown = render_template(
@@ -95,13 +97,12 @@ def correct(scan_id: int) -> ResponseReturnValue:
         else:
             abort(400, "The message was not for that user.")
     here = url_for(".one", scan_id=scan_id)
-    target = our_page(request.form.get("next"), here)
-    is_here = target.partition("?")[0] == here  # where each correction has its own Undo
-    session().notice = notice._replace(undo_url=None if is_here else here, scan_id=scan_id)
-    return redirect(target, 303)
+    # On the scan's own page, each correction has an Undo button already.
+    is_here = our_page(request.form.get("next"), here).partition("?")[0] == here
+    return done(notice._replace(undo_url=None if is_here else here, scan_id=scan_id), here)
 
 
-def cursor() -> int | None:
+def _cursor() -> int | None:
     """Where an older page starts."""
     before = request.args.get("before", type=int)
     return before if before and 0 < before < MAX_ID else None
@@ -116,3 +117,25 @@ def _query(given: dict[str, str]) -> Query:
         until=time_of(given.get("until", ""), is_end=True),
         **{name: given.get(name, "") for name in _AS_NAMED},
     )
+
+
+@pages.get("/review")
+def review() -> str:
+    """The mail that a person should judge, with one row however many copies were scanned."""
+    only = request.args.get("only")
+    only = only if only in ("unsure", "disputed") else None
+    verdict = "unsure" if only == "unsure" else ""
+    query = Query(review=True, verdict=verdict, disputed=only == "disputed")
+    with open_history(console().config) as history:
+        found, waiting = history.search(query, _cursor(), _REVIEWED_AT_ONCE), history.to_review()
+        texts = {one.id: _opening(Kept(one, history.packed(one.id))) for one in found.records}
+    return render_template("review.html", found=found, waiting=waiting, only=only, openings=texts)
+
+
+def _opening(kept: Kept) -> str:
+    """The first words are often enough to judge by."""
+    try:
+        extract = kept.extract()
+    except DataError:
+        return ""
+    return " ".join(extract.message.body.split())[:_OPENING_CHARACTERS] if extract else ""
