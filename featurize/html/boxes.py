@@ -3,14 +3,12 @@
 Nothing is laid out, so a child that is moved back into view stays hidden. Nothing here raises.
 """
 
-from mailfilter.featurize.html.declarations import FONT_PIXELS, SCREEN_PIXELS, Declared, pixels
+from mailfilter.featurize.html.declarations import FONT_PIXELS, SCREEN_PIXELS, Style, pixels
 from mailfilter.featurize.patterns import lazy_pattern
 
 _SLIT_PIXELS = 2  # a box no larger than this shows nothing
 _OFF_SCREEN_PIXELS, _FAR_PIXELS = 500, 3000  # up or left; down or right
 _PLACED_PIXELS = 200  # up or left, for a box that starts from a corner and not from the flow
-_MOVING = "clip-path content-visibility filter position scale text-indent transform translate"
-_HIDING = frozenset(("overflow", *_MOVING.split()))
 _NUMBER = lazy_pattern(r"-?[\d.]++[a-z%]*+")
 _FLATTENED = lazy_pattern(r"scale[xy]?\((?:[^,)]*+, ?)?0(?:\.0\d*+)? ?[,)]")
 _SHIFT = lazy_pattern(r"translate\w*+\(([^)]*+)")
@@ -18,18 +16,12 @@ _FADED = lazy_pattern(r"opacity\( ?0(?:\.0\d*+)?%? ?\)")
 _CLIPPED_AWAY = lazy_pattern(r"inset\( ?(?:[5-9]\d|100)%|circle\( ?0(?![.\d])")
 
 
-def may_hide(style: Declared) -> bool:
-    """A quick test that most styles fail. Only a negative margin moves a box out of view."""
-    margins = style.get("margin-left", "") + style.get("margin-top", "")
-    return "-" in margins or not _HIDING.isdisjoint(style)
-
-
-def _is_box(style: Declared, display: str) -> bool:
+def _is_box(style: Style, display: str) -> bool:
     is_placed = style.get("position") in ("absolute", "fixed")
     return display != "inline" or is_placed or style.get("float") in ("left", "right")
 
 
-def is_indented_away(style: Declared, display: str) -> bool | None:
+def is_indented_away(style: Style, display: str) -> bool | None:
     """None for an inline element, whose indent has no effect."""
     if not _is_box(style, display):
         return None
@@ -38,7 +30,7 @@ def is_indented_away(style: Declared, display: str) -> bool | None:
     return indent <= -_OFF_SCREEN_PIXELS or (is_cut and indent >= SCREEN_PIXELS)
 
 
-def is_out_of_view(style: Declared, display: str) -> bool:
+def is_out_of_view(style: Style, display: str) -> bool:
     get = style.get
     is_placed = get("position") in ("absolute", "fixed")
     is_box = _is_box(style, display)
@@ -63,7 +55,7 @@ def is_out_of_view(style: Declared, display: str) -> bool:
     )
 
 
-def _is_moved_away(style: Declared, is_placed: bool, is_box: bool) -> bool:
+def _is_moved_away(style: Style, is_placed: bool, is_box: bool) -> bool:
     """By the sum of its offsets, since centring moves a box one way and then back."""
 
     def length(name: str) -> float:
@@ -83,7 +75,7 @@ def _is_moved_away(style: Declared, is_placed: bool, is_box: bool) -> bool:
     return (is_placed and corner <= -_PLACED_PIXELS) or any(map(_is_off_screen, (across, down)))
 
 
-def _is_shut(style: Declared) -> bool:
+def _is_shut(style: Style) -> bool:
     def exceeds_slit(*names: str) -> list[bool]:
         lengths = (pixels(style[name]) for name in names if name in style)
         return [length > _SLIT_PIXELS for length in lengths if length is not None]

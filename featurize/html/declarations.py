@@ -7,17 +7,18 @@ that cannot be worked out here, such as a sum, is taken to hide nothing. Nothing
 import functools
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mailfilter.featurize.html.colours import TRANSPARENT, css_colour
 from mailfilter.featurize.patterns import lazy_pattern
 
-Declared = dict[str, Any]  # by property
-INHERITED, UNKNOWN = "inherit", "unknown"  # in place of a colour
+Style = dict[str, Any]  # by property. A colour that cannot be worked out is None
+Pairs = tuple[tuple[str, Any], ...]
+INHERITED = "inherit"
+RARE = "rare"  # marks a style that may move, cut off or outline its text, as few do
 FONT_PIXELS, SCREEN_PIXELS = 16.0, 1024.0
 
-Pairs = tuple[tuple[str, Any], ...]
 _MAX_DECLARATION = 200
 OPAQUE = lazy_pattern(  # a comment, a string, or the inside of a url() without quotes
     r"""/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?"""
@@ -39,33 +40,24 @@ _DISPLAY = lazy_pattern(
     r"|inline(?:[ -](?:block|flex|grid|table))?|flex|grid|-webkit-box"
     r"|table(?:-(?:cell|caption|row|(?:row|header|footer)-group))?"
 )
-# Kept as written, since they matter only together and seldom.
-_BOX_NAMES = (
-    "animation animation-name background-clip bottom clip clip-path content-visibility filter "
-    "float left margin-left margin-top padding padding-bottom padding-left position right scale "
-    "text-indent text-shadow top transform translate white-space"
+_RARE_NAMES = (
+    "animation animation-name background-clip clip-path content-visibility filter position scale "
+    "text-indent text-shadow transform translate"
 )
+# These matter only beside one of those, an overflow or a negative margin.
+_BOX_NAMES = "bottom clip float left padding padding-bottom padding-left right top white-space"
 _EXTENTS = ("height", "max-height", "min-height", "width", "max-width", "min-width")
 _PREFIXED = ("animation", "background-clip", "clip-path", "text-fill-color", "transform")
-_BOX = frozenset(_BOX_NAMES.split())
 
 
-def read_declarations(css: str) -> Declared:
-    """`css` is emptied."""
+def read_declarations(css: str) -> Iterator[tuple[str, Any]]:
+    """Each property and its value, the weakest first. `css` is emptied."""
     pieces = css.lower().split(";")
     if "!" in css:
         pieces.sort(key=lambda piece: "!" in piece)
     if len(css) > _MAX_DECLARATION < max(map(len, pieces)):
         pieces = [" ".join(piece.split())[:_MAX_DECLARATION] for piece in pieces]
-    return dict(itertools.chain.from_iterable(map(_declaration, pieces)))
-
-
-def without_sizes(css: str) -> str:
-    """Most of mail's CSS is sizes and spacing, which matter only to a box that is moved or cut off.
-
-    The declarations that move or cut one stay, to show that the rest is needed after all.
-    """
-    return css if "\\" in css or "--" in css else ";".join(_NOT_SIZE.findall(f";{css.lower()}"))
+    return itertools.chain.from_iterable(map(_declaration, pieces))
 
 
 def unescaped(css: str) -> str:
@@ -89,7 +81,7 @@ def emptied(css: str) -> str:
 
 
 def _blanked(found: re.Match[str]) -> str:
-    return {"(": "(", "/": " "}.get(found[0][0], " _ ")
+    return {"(": "()", "/": " "}.get(found[0][0], " _ ")
 
 
 def _escaped_character(found: re.Match[str]) -> str:
@@ -100,10 +92,7 @@ def _escaped_character(found: re.Match[str]) -> str:
 def _declaration(text: str) -> Pairs:
     # To CSS, only ASCII has white space.
     name, _, value = unescaped(text).encode("ascii", "replace").decode().partition(":")
-    if (name := name.strip()).removeprefix("-webkit-").startswith(_PREFIXED):
-        name = name.removeprefix("-webkit-")
-    read = _READERS.get(name)
-    if read is None and name not in _BOX:
+    if not (read := _READERS.get(name := name.strip())):
         return ()
     value, marked, priority = value.partition("!")
     value = " ".join(value.split())
@@ -111,7 +100,7 @@ def _declaration(text: str) -> Pairs:
         return ()
     if value.startswith("calc(") and _LENGTH.fullmatch(value[5:-1].strip()):
         value = value[5:-1].strip()
-    return read(value) if read else ((name, value),)
+    return read(name.removeprefix("-webkit-"), value)
 
 
 def _colour(name: str, value: str) -> Pairs:
@@ -119,11 +108,11 @@ def _colour(name: str, value: str) -> Pairs:
         return ((name, INHERITED if name == "color" else TRANSPARENT),)
     if value == "currentcolor":
         return ((name, INHERITED),)
-    colour = css_colour(value) or (UNKNOWN if "(" in value or value == "initial" else None)
-    return ((name, colour),) if colour else ()
+    colour = css_colour(value)
+    return ((name, colour),) if colour or "(" in value or value == "initial" else ()
 
 
-def _background(value: str) -> Pairs:
+def _background(_: str, value: str) -> Pairs:
     if "url(" in value or "gradient(" in value:
         return (("background-image", True),)
     words = [word for word in _VALUE.findall(value)[:8] if word != "none"]
@@ -132,76 +121,73 @@ def _background(value: str) -> Pairs:
     return (("background-image", False), *colour)
 
 
-def _font_size(value: str) -> Pairs:
-    """A size is pixels, and a multiple of the parent's size to add to them."""
-    size = None
+def _font_size(name: str, value: str) -> Pairs:
+    """A size is a number of pixels, or a tuple that holds a multiple of the parent's size."""
     if found := _LENGTH.fullmatch(value):
         number, unit = float(found[1]), found[2]
-        if number >= 0 and (unit in _OF_FONT or unit in _PIXELS):
-            size = number * _PIXELS.get(unit, 0), number * _OF_FONT.get(unit, 0)
-    elif value in _SIZE_FACTORS:
-        size = 0.0, _SIZE_FACTORS[value]
-    elif _SIZE_NAME.fullmatch(value):
-        size = FONT_PIXELS, 0.0
-    return (("font-size", size),) if size else ()
+        if number >= 0 and unit in _OF_FONT:
+            return ((name, (number * _OF_FONT[unit],)),)
+        return ((name, number * _PIXELS[unit]),) if number >= 0 and unit in _PIXELS else ()
+    if value in _SIZE_FACTORS:
+        return ((name, (_SIZE_FACTORS[value],)),)
+    return ((name, FONT_PIXELS),) if _SIZE_NAME.fullmatch(value) else ()
 
 
-def _font(value: str) -> Pairs:
+def _font(_: str, value: str) -> Pairs:
     if _LENGTH.fullmatch(value):  # it lacks a family
         return ()
+    # A bare number is the weight.
     words = (word for word in _VALUE.findall(value)[:8] if word == "0" or not word.isdigit())
-    return next(filter(None, map(_font_size, words)), ())  # a bare number is the weight
+    return next(filter(None, (_font_size("font-size", word) for word in words)), ())
 
 
-def _opacity(value: str) -> Pairs:
+def _opacity(name: str, value: str) -> Pairs:
     if not (found := _LENGTH.fullmatch(value)):
-        return (("opacity", 1.0),) if "(" in value or value in (*_AS_PARENT, "initial") else ()
+        return ((name, 1.0),) if "(" in value or value in (*_AS_PARENT, "initial") else ()
     if found[2] not in ("", "%"):
         return ()
-    return (("opacity", min(1.0, max(0.0, float(found[1]) / (100 if found[2] else 1)))),)
+    return ((name, min(1.0, max(0.0, float(found[1]) / (100 if found[2] else 1)))),)
 
 
-def _visibility(value: str) -> Pairs:
+def _visibility(name: str, value: str) -> Pairs:
     if value in ("hidden", "collapse", "visible", "initial"):
-        return (("visibility", value in ("visible", "initial")),)
-    return (("visibility", None),) if value in _AS_PARENT else ()
+        return ((name, value in ("visible", "initial")),)
+    return ((name, INHERITED),) if value in _AS_PARENT else ()
 
 
-def _top_and_left(prefix: str, value: str) -> Pairs:
-    sides = value.split()
-    return (f"{prefix}top", sides[0]), (f"{prefix}left", sides[3 if sides[3:] else len(sides) > 1])
+def _offsets(name: str, value: str) -> Pairs:
+    """Of all the sides, only the top and the left can move a box out of view."""
+    pairs: Pairs = ((name, value),)
+    if name in ("inset", "margin"):
+        sides, prefix = value.split(), "margin-" if name == "margin" else ""
+        left = sides[3 if sides[3:] else len(sides) > 1]
+        pairs = (f"{prefix}top", sides[0]), (f"{prefix}left", left)
+    return (*pairs, (RARE, True)) if "-" in value else pairs
 
 
 def _extent(name: str, value: str) -> Pairs:
     return () if value[0] == "-" and pixels(value) else ((name, value),)
 
 
-def _overflow(value: str) -> Pairs:
-    return (("overflow", value.split()[-1] in _CUTTING or value.startswith(_CUTTING)),)
+def _overflow(_: str, value: str) -> Pairs:
+    return ("overflow", value.split()[-1] in _CUTTING or value.startswith(_CUTTING)), (RARE, True)
 
 
-_READERS: dict[str, Callable[[str], Pairs]] = {
-    **{name: functools.partial(_extent, name) for name in _EXTENTS},
+_READERS: dict[str, Callable[[str, str], Pairs]] = {
+    **dict.fromkeys(_RARE_NAMES.split(), lambda name, value: ((name, value), (RARE, True))),
+    **dict.fromkeys(_BOX_NAMES.split(), lambda name, value: ((name, value),)),
+    **dict.fromkeys(_EXTENTS, _extent),
+    **dict.fromkeys(("inset", "margin", "margin-left", "margin-top"), _offsets),
+    **dict.fromkeys(("overflow", "overflow-x", "overflow-y"), _overflow),
     "background": _background,
-    "background-color": functools.partial(_colour, "background-color"),
-    "background-image": lambda value: (("background-image", "(" in value),),
-    "color": functools.partial(_colour, "color"),
-    "display": lambda value: (("display", value),) if _DISPLAY.fullmatch(value) else (),
+    "background-color": _colour,
+    "background-image": lambda name, value: ((name, "(" in value),),
+    "color": _colour,
+    "display": lambda name, value: ((name, value),) if _DISPLAY.fullmatch(value) else (),
     "font": _font,
     "font-size": _font_size,
-    "inset": functools.partial(_top_and_left, ""),
-    "margin": functools.partial(_top_and_left, "margin-"),
     "opacity": _opacity,
-    "overflow": _overflow,
-    "overflow-x": _overflow,
-    "overflow-y": _overflow,
-    "text-fill-color": functools.partial(_colour, "text-fill-color"),
+    "text-fill-color": lambda name, value: (*_colour(name, value), (RARE, True)),
     "visibility": _visibility,
 }
-_MARGINS = ("margin", "margin-left", "margin-top")  # only a negative one moves a box out of view
-_SIZES = "bottom clip float inset left padding padding-bottom padding-left right top white-space"
-_OTHERS = sorted({*_READERS, *_BOX} - {*_EXTENTS, *_MARGINS, *_SIZES.split()})
-_NOT_SIZE = lazy_pattern(
-    rf";\s*+((?:-webkit-)?+(?:{'|'.join(_OTHERS)})\s*+:[^;]*+|margin[^;:]*+:[^;-]*+-[^;]*+)",
-    re.ASCII,
-)
+_READERS |= {f"-webkit-{name}": _READERS[name] for name in _READERS if name.startswith(_PREFIXED)}

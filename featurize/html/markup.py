@@ -13,6 +13,7 @@ from mailfilter.featurize.budget import LONG_TEXT, Budget
 from mailfilter.featurize.html.cascade import Cascade
 from mailfilter.featurize.html.parsing import TAG_STEPS, parse
 from mailfilter.featurize.html.sheets import Rules, read_sheet
+from mailfilter.featurize.html.visibility import GONE, is_seen, takes_room
 from mailfilter.featurize.mime.decoding import visible
 
 _VML_SHAPES = "arc curve group image line oval polyline rect roundrect shape"  # Outlook draws these
@@ -55,7 +56,7 @@ def render(html: str, budget: Budget) -> Rendered:
     size, is_quirky = steps - budget.left + len(html) // 100, not _DOCTYPE.match(html)
     sheet = read_sheet(document, is_quirky, budget.half())
     styling = Budget(budget.left)
-    rules = Rules(sheet, document, size, styling)
+    rules = Rules(sheet, document, size, styling, is_quirky)
     page = _Page(document, Cascade(document, rules, styling, is_quirky))
     is_unstyled = page.read_text(styling)
     text, hidden = page.text(), " ".join(" ".join(page.hidden).split())
@@ -88,14 +89,14 @@ class _Page:
             parent: Any = node.parent
             if parent.tag in _NOT_TEXT:
                 continue
-            look, block, anchor, _, _ = self._place(parent)
+            look, block, anchor, _ = self._place(parent)
             if styling.unread and not is_unstyled:
                 if len(self.text()) >= LONG_TEXT:
                     return False
                 is_unstyled = True
-            if not look.is_seen:
+            if not is_seen(look):
                 self.hidden.append(text)
-                text = " " if look.takes_room else ""
+                text = " " if takes_room(look) else ""
             if text:
                 text = (self._gap(last, at) if block is last_block else _BREAK) + text
                 last, last_block = at, block
@@ -103,7 +104,7 @@ class _Page:
                 self.unlinked.append(" " if anchor else text)
             if anchor:
                 pieces = self.anchors.setdefault(anchor, [])
-                if not look.is_gone:
+                if look is not GONE:
                     pieces.append(text)
         return is_unstyled
 
@@ -120,7 +121,7 @@ class _Page:
                 texts = self.anchors.get(element)
                 if kind == "base":
                     base = base or target
-                elif texts != [] or not self._place(element)[0].is_gone:
+                elif texts != [] or self._place(element)[0] is not GONE:
                     links.append((target, "".join(texts) if texts else "", kind))
         if has_conditions:
             known = {link[0] for link in links}
@@ -146,5 +147,5 @@ class _Page:
                 if self._place(node)[1] is node:
                     return _BREAK
             elif type(node) is Text and not gap and node.data.isspace():
-                gap = " " if self._place(node.parent)[0].takes_room else ""
+                gap = " " if takes_room(self._place(node.parent)[0]) else ""
         return gap

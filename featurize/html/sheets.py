@@ -9,24 +9,19 @@ import contextlib
 import functools
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from turbohtml import Document, Element
 from turbohtml.convert import css_specificity
 
 from mailfilter.featurize.budget import Budget
-from mailfilter.featurize.html.declarations import (
-    OPAQUE,
-    SCREEN_PIXELS,
-    emptied,
-    pixels,
-    unescaped,
-    without_sizes,
-)
+from mailfilter.featurize.html.declarations import OPAQUE, SCREEN_PIXELS, emptied, pixels, unescaped
 from mailfilter.featurize.patterns import lazy_pattern
 
-Names = tuple[str, ...]  # an element's name, class and id
+# Under each name, its rules as written: order, selector, the whole list of selectors, declarations.
+Sheet = dict[str, list[tuple[int, str, str, str]]]
+Names = tuple[str, Any, Any]  # an element's name, and its class and id if it has any
 _Rule = tuple[tuple[int, ...], int, str]  # specificity, order and declarations: the highest wins
-_Named = tuple[list[_Rule], str, list[tuple[str, bool]]]
 
 _MAX_SELECTOR, _MAX_REMEMBERED = 500, 50_000  # characters
 _ANY = "*"
@@ -42,73 +37,8 @@ _PSEUDO_ELEMENT = lazy_pattern(r"::(?!-m)[\w-]++|:(?:before|after|first-l(?:ine|
 _LINK = lazy_pattern(r":(?:any-)?link\b")
 
 
-class Sheet:
-    """All of a page's <style> elements together."""
-
-    def __init__(self, sources: tuple[str, ...], is_quirky: bool) -> None:
-        self._is_quirky = is_quirky
-        self.written: dict[str, list[tuple[int, str, str, str]]] = {}
-        blocks = (block for css in sources for block in _blocks(css))
-        for order, (selectors, block) in enumerate(blocks):
-            is_nested = "(" in selectors or "[" in selectors
-            for selector in _SELECTOR.findall(selectors) if is_nested else selectors.split(","):
-                if len(selector := selector.strip(_SPACES)) <= _MAX_SELECTOR:
-                    rule = order, selector, selectors, block
-                    self.written.setdefault(self._key(_last_name(selector)), []).append(rule)
-        self.has_ids = any(key[0] == "#" for key in self.written)
-        self._read: dict[tuple[str, bool], tuple[list[_Rule], list[tuple[str, _Rule]]]] = {}
-        self._declared: dict[int, tuple[str, str]] = {}  # without and with sizes
-        self._named: dict[tuple[Names, bool], _Named] = {}
-        self._room = _MAX_REMEMBERED  # for that, since the sheet outlives its page
-
-    def named(self, names: Names, with_sizes: bool) -> _Named:
-        """What these names get by themselves, and the keys under which more must be tested."""
-        if known := self._named.get((names, with_sizes)):
-            return known
-        name, classes, identifier = names
-        keys = [_ANY, name.lower(), identifier and self._key(f"#{identifier}")]
-        if classes:
-            each = _CLASS.findall(classes.lower() if self._is_quirky else classes)
-            keys += dict.fromkeys(map(".".__add__, each))
-        rules, untested = [], []
-        for key in filter(self.written.__contains__, keys):
-            named, others = self.rules(key, with_sizes)
-            rules += named
-            if others:
-                untested.append((key, with_sizes))
-        known = rules, _joined(rules), untested
-        size = len(known[1]) + sum(map(len, filter(None, names))) + 100
-        if size <= self._room:
-            self._named[names, with_sizes], self._room = known, self._room - size
-        return known
-
-    def rules(self, key: str, with_sizes: bool) -> tuple[list[_Rule], list[tuple[str, _Rule]]]:
-        """Those whose selector is just this name, and the others, each after its selector."""
-        if read := self._read.get((key, with_sizes)):
-            return read
-        read = [], []
-        for order, written, selectors, block in self.written[key]:
-            if order not in self._declared:  # one invalid selector voids its whole list
-                css = emptied(block) if _specificity(_at_rest(selectors)) else ""
-                self._declared[order] = without_sizes(css), css
-            css = self._declared[order][with_sizes]
-            if css and (specificity := _specificity(selector := _at_rest(written))):
-                if self._key(written) == key:
-                    read[0].append((specificity, order, css))
-                else:
-                    read[1].append((selector, (specificity, order, css)))
-        self._read[key, with_sizes] = read
-        return read
-
-    def _key(self, name: str) -> str:
-        """Letter case counts in a class or an id, except in quirks mode."""
-        return name if name.startswith((".", "#")) and not self._is_quirky else name.lower()
-
-
-_remembered_sheet = functools.lru_cache(maxsize=128)(Sheet)  # mail is made from templates
-
-
 def read_sheet(document: Document, is_quirky: bool, budget: Budget) -> Sheet:
+    """All of a page's <style> elements together."""
     sources = []
     for style in document.iter_elements("style"):
         css, media = style.text, (style.attr("media") or "").lower()[:_MAX_SELECTOR]
@@ -117,31 +47,74 @@ def read_sheet(document: Document, is_quirky: bool, budget: Budget) -> Sheet:
         if is_css and budget.spend(steps, "style rules") and _is_for_screen(media):
             sources.append(css)
     is_short = sum(map(len, sources)) <= _MAX_REMEMBERED
-    return (_remembered_sheet if is_short else Sheet)(tuple(sources), is_quirky)
+    return (_remembered if is_short else _filed)(tuple(sources), is_quirky)
+
+
+def _filed(sources: tuple[str, ...], is_quirky: bool) -> Sheet:
+    sheet: Sheet = {}
+    blocks = (block for css in sources for block in _blocks(css))
+    for order, (selectors, block) in enumerate(blocks):
+        is_nested = "(" in selectors or "[" in selectors
+        for selector in _SELECTOR.findall(selectors) if is_nested else selectors.split(","):
+            if len(selector := selector.strip(_SPACES)) <= _MAX_SELECTOR:
+                name = _last_name(selector)
+                # Letter case counts in a class or an id, except in quirks mode.
+                name = name if name[0] in ".#" and not is_quirky else name.lower()
+                sheet.setdefault(name, []).append((order, selector, selectors, block))
+    return sheet
+
+
+_remembered = functools.lru_cache(maxsize=128)(_filed)  # mail is made from templates
 
 
 class Rules:
     """A sheet as it applies to one document, which took `size` steps to parse."""
 
-    def __init__(self, sheet: Sheet, document: Document, size: int, budget: Budget) -> None:
+    def __init__(
+        self, sheet: Sheet, document: Document, size: int, budget: Budget, is_quirky: bool
+    ) -> None:
         self.sheet, self._document, self._size, self._budget = sheet, document, size, budget
-        # What selectors that are more than a name have matched, without and with sizes.
-        self.matched: dict[Element, tuple[list[_Rule], list[_Rule]]] = {}
-        self._tested: set[tuple[str, bool]] = set()
+        self._is_quirky, kinds = is_quirky, {name[0] for name in sheet}
+        self.has_classes, self.has_ids = "." in kinds, "#" in kinds
+        self._declared: dict[int, str] = {}  # by a rule's order
+        self._named: dict[str, list[_Rule]] = {}  # the rules whose selector is just this name
+        self.matched: dict[Element, list[_Rule]] = {}  # by the other selectors
+        self._known: dict[tuple[object, ...], tuple[list[_Rule], str]] = {}
 
-    def css(self, element: Element, names: Names, with_sizes: bool) -> str:
+    def css(self, element: Element, names: Names) -> str:
         """The declarations of the rules that match, the weakest first."""
-        rules, css, untested = self.sheet.named(names, with_sizes)
-        for key in untested:
-            if key not in self._tested:
-                self._tested.add(key)
-                for selector, rule in self.sheet.rules(*key)[1]:
-                    for found in self._select(selector):
-                        self.matched.setdefault(found, ([], []))[with_sizes].append(rule)
+        if not (known := self._known.get(names)):
+            known = self._known[names] = self._joined(self._rules_named(*names))
         if more := self.matched.get(element):
-            css = _joined(rules := rules + more[with_sizes])
-        steps = len(rules) + len(untested) // 8 + len(css) // 256
-        return css if not steps or self._budget.spend(steps, "style rules") else ""
+            rules, key = known[0], (names, *more)
+            if not (known := self._known.get(key)):
+                known = self._known[key] = self._joined(rules + more)
+        return known[1]
+
+    def _rules_named(self, name: str, classes: str | None, identifier: str | None) -> list[_Rule]:
+        names = _CLASS.findall(classes) if classes else []
+        names = [*map(".".__add__, names), f"#{identifier or ''}"]
+        if self._is_quirky:
+            names = list(map(str.lower, names))
+        rules = []
+        for one in filter(self.sheet.__contains__, dict.fromkeys([_ANY, name.lower(), *names])):
+            rules += self._named[one] if one in self._named else self._read(one)
+        return rules
+
+    def _read(self, name: str) -> list[_Rule]:
+        named = self._named[name] = []
+        for order, written, selectors, block in self.sheet[name]:
+            selector, weight = _remembered_weight(written)
+            if order not in self._declared:  # one invalid selector voids its whole list
+                is_valid = "," not in selectors or _weighed(selectors)[1]
+                self._declared[order] = emptied(block) if is_valid else ""
+            if weight and (css := self._declared[order]):
+                if name in (written, written.lower()):
+                    named.append((weight, order, css))
+                else:
+                    for element in self._select(selector):
+                        self.matched.setdefault(element, []).append((weight, order, css))
+        return named
 
     def _select(self, selector: str) -> list[Element]:
         steps = max(len(_PIECE.findall(selector)), 2) * (1 + self._size // 128)
@@ -151,19 +124,27 @@ class Rules:
                 return elements if self._budget.spend(len(elements) // 4, "style rules") else []
         return []
 
+    def _joined(self, rules: list[_Rule]) -> tuple[list[_Rule], str]:
+        """A rule that matches under several names counts once, at its highest specificity."""
+        if not rules or not self._budget.spend(len(rules), "style rules"):
+            return [], ""
+        by_order = {order: css for _, order, css in sorted(rules, reverse=True)}
+        css = ";".join(reversed(by_order.values()))
+        return rules, css if self._budget.spend(len(css) // 256, "style rules") else ""
 
-def _joined(rules: list[_Rule]) -> str:
-    """A rule that matches under several names counts once, at its highest specificity."""
-    by_order = {order: css for _, order, css in sorted(rules, reverse=True)}
-    return ";".join(reversed(by_order.values()))
 
-
-def _specificity(selector: str) -> tuple[int, ...]:
-    """Empty if it is invalid."""
+def _weighed(selector: str) -> tuple[str, tuple[int, ...]]:
+    """As turbohtml takes it, and its specificity, which is empty if it is invalid."""
+    # It refuses pseudo-elements, which hold none of the text, and knows no links.
+    if ":" in selector:
+        selector = _LINK.sub("[href]", _PSEUDO_ELEMENT.sub(":hover", selector))
     try:
-        return css_specificity(selector)[0]
+        return selector, css_specificity(selector)[0]
     except (ValueError, RecursionError):
-        return ()
+        return selector, ()
+
+
+_remembered_weight = functools.lru_cache(maxsize=2048)(_weighed)
 
 
 @functools.lru_cache(maxsize=2048)
@@ -171,13 +152,6 @@ def _last_name(selector: str) -> str:
     """A name, .class or #id that an element must have to match."""
     last = _LAST_NAME.fullmatch(_BRACKETS.sub(":", selector))
     return last[1] if last and "\\" not in selector else _ANY
-
-
-def _at_rest(selector: str) -> str:
-    """turbohtml refuses pseudo-elements, which hold none of the text, and knows no links."""
-    if ":" not in selector:
-        return selector
-    return _LINK.sub("[href]", _PSEUDO_ELEMENT.sub(":hover", selector))
 
 
 def _blocks(css: str) -> Iterator[tuple[str, str]]:
