@@ -1,8 +1,11 @@
-"""What a scan can be found by: its four searched texts, and what a query must find in them.
+"""What a scan can be found by: its four searched texts, and the SQL that finds a query in them.
 
 Texts and queries are folded alike, so case and accents never matter. A folded text has no
 brackets, and no character that LIKE or FTS5 would read as anything but itself. So brackets can
 mark where an address or an identifier begins and ends.
+
+LIKE decides what matches, on both databases. PostgreSQL uses its trigram index by itself; on SQLite
+the same conditions are also put to FTS5, which names the rows worth looking at.
 """
 
 import datetime
@@ -11,7 +14,7 @@ import hashlib
 import re
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -22,10 +25,13 @@ from mailfilter.featurize.sender.domains import ascii_domain, unicode_domain
 from mailfilter.featurize.subject_tags import untagged
 from mailfilter.history.records import Record, family_of
 from mailfilter.history.stats import UNPROVEN
+from mailfilter.ledger.database import Database
 
 COLUMNS = ("senders", "recipients", "about", "tags")
+WAITING, DISMISSED = 1, 2  # the column `review`; it is 0 for a scan that was never in doubt
+MAX_ID = 2**63 - 1
 
-_MAX_WORDS, _MAX_CHARACTERS, _MAX_REMEMBERED = 32, 2_000, 20_000
+_MAX_WORDS, _MAX_CHARACTERS = 32, 2_000
 _UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _SHORTEST_PART = 3  # the index holds runs of three characters
 _MARKS = frozenset(".@+-<>[]|%")
@@ -73,21 +79,60 @@ class Part(NamedTuple):
     trigrams: tuple[str, ...]  # some that any scan with this text has
 
 
-class _Folding(dict[int, str]):
-    def __missing__(self, code: int) -> str:
-        parts = unicodedata.normalize("NFKD", chr(code)).casefold()
-        bare = unicodedata.normalize("NFC", "".join(map(_unaccented, parts)))
-        folded = "".join(map(_spaced, bare))
-        if len(self) < _MAX_REMEMBERED:
-            self[code] = folded
-        return folded
+class Search:
+    def __init__(self, database: Database, query: Query, corrected: Collection[int] = ()) -> None:
+        """`corrected` are the scans that a query for corrections takes, and a review leaves out."""
+        self._database, self._first, self._last = database, 0, MAX_ID
+        conditions = list(_conditions_of(query))
+        clauses, self._values = ["TRUE"], list[object]()
+        for parts in conditions:
+            clauses.append(f"({' OR '.join(f'{part.column} LIKE ?' for part in parts)})")
+            self._values += [f"%{part.text}%" for part in parts]
+        if query.since is not None or query.until is not None:
+            span = float(query.since or 0), float(1e18 if query.until is None else query.until)
+            sql = "SELECT MIN(id), MAX(id) FROM mailfilter_scan_index WHERE time >= ? AND time < ?"
+            self._first, self._last = (number or 0 for number in database.query(sql, *span)[0])
+            clauses.append("time + 0 >= ? AND time + 0 < ?")  # the sum keeps the order of ids
+            self._values += span
+        wants_corrected = query.corrected or query.corrected_to
+        if query.review:
+            clauses.append(f"review = {WAITING} AND id NOT {among(corrected)}")
+        if wants_corrected:
+            clauses.append(f"id {among(corrected)}")
+        self._where = " AND ".join(clauses)
+        if query.review or query.once:
+            self._where += f""" AND NOT EXISTS (SELECT 1 FROM mailfilter_scan_index later
+                WHERE later.identity = scan.identity AND later.id > scan.id AND {self._where})"""
+            self._values *= 2
+        is_narrow = wants_corrected or (query.review and not query.text)
+        match = " AND ".join(map(_either, conditions))
+        self._match = "" if database.is_shared or is_narrow else match
+
+    def ids(self, limit: int, before: int | None = None) -> list[int]:
+        source, key, values = "mailfilter_scan_index scan", "id", self._values
+        if self._match:
+            source = f"""(SELECT rowid AS hit FROM mailfilter_scan_search
+                WHERE mailfilter_scan_search MATCH ?) CROSS JOIN {source} ON id = hit"""
+            key, values = "hit", [self._match, *values]
+        sql = f"""SELECT id FROM {source} WHERE {self._where} AND {key} BETWEEN ? AND ?
+            ORDER BY {key} DESC LIMIT ?"""
+        last = min(self._last, before - 1) if before else self._last
+        return [row[0] for row in self._database.query(sql, *values, self._first, last, limit)]
 
 
-_FOLDING = _Folding()
+def _either(parts: list[Part]) -> str:
+    """In the syntax of FTS5."""
+    ways = dict.fromkeys(" ".join(f'"{one}"' for one in part.trigrams) for part in parts)
+    return f"(({') OR ('.join(ways)}))"
+
+
+def among(ids: Iterable[int]) -> str:
+    """Written out, since there may be more of them than a statement can have parameters."""
+    return f"IN ({', '.join(f'{number:d}' for number in ids) or 0})"
 
 
 def fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).translate(_FOLDING).split())
+    return " ".join("".join(map(_folded, unicodedata.normalize("NFC", text))).split())
 
 
 def time_of(text: str, *, is_end: bool = False) -> float | None:
@@ -125,7 +170,7 @@ def texts_of(record: Record) -> tuple[str, str, str, str]:
     )
 
 
-def conditions_of(query: Query) -> Iterator[list[Part]]:
+def _conditions_of(query: Query) -> Iterator[list[Part]]:
     """A scan must have one part of each."""
     for kind, value in (
         ("verdict", query.verdict),
@@ -208,6 +253,12 @@ def _addresses(addresses: Iterable[str]) -> str:
         local, at, domain = address.rpartition("@")
         forms |= {f"{local}{at}{form(domain)}": None for form in (ascii_domain, unicode_domain)}
     return "".join([f"< {fold(address) or '?'} > " for address in forms])
+
+
+@functools.lru_cache(maxsize=20_000)
+def _folded(character: str) -> str:
+    parts = unicodedata.normalize("NFKD", character).casefold()
+    return "".join(map(_spaced, unicodedata.normalize("NFC", "".join(map(_unaccented, parts)))))
 
 
 def _unaccented(character: str) -> str:

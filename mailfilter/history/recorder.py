@@ -35,7 +35,7 @@ class Recorder:
         self._waiting_bytes = self._dropped = 0
         self._has_work, self._closing = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
-        self._opened: tuple[Config, History] | None = None
+        self._history: History | None = None
         self._connection = contextlib.ExitStack()
         self._failure: str | None = None
         self._next_expiry = 0.0
@@ -56,8 +56,7 @@ class Recorder:
             self.start()
         except Exception as error:
             self._log("cannot record a scan", cause=describe(error))
-        if not self._has_work.is_set():
-            self._has_work.set()
+        self._has_work.set()
 
     def start(self) -> None:
         """The first scan does this too. Once started, it removes expired scans while idle."""
@@ -97,12 +96,11 @@ class Recorder:
     def _write(self) -> None:
         config, batch = self._current_config(), self._waiting[:]
         if batch:
-            if self._opened is None or self._opened[0] is not config:
+            if self._history is None or self._history.config is not config:
                 self._disconnect()
-                opening = open_history(config, create=True)
-                self._opened = config, self._connection.enter_context(opening)
+                self._history = self._connection.enter_context(open_history(config, create=True))
             try:
-                self._opened[1].add(batch)
+                self._history.add(batch)
             except Exception as error:
                 if not isinstance(error, TryAgainError):  # it would hold up all later scans
                     self._take(batch, dropped=len(batch))
@@ -126,7 +124,7 @@ class Recorder:
             self._dropped += dropped
 
     def _disconnect(self) -> None:
-        self._opened = None
+        self._history = None
         with contextlib.suppress(Exception):
             self._connection.close()
 

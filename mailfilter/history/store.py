@@ -16,16 +16,15 @@ import msgspec
 
 from mailfilter.config.settings import Config
 from mailfilter.errors import MissingInputError
-from mailfilter.history import writing
-from mailfilter.history.query import Query
+from mailfilter.history import tables
+from mailfilter.history.query import DISMISSED, MAX_ID, WAITING, Query, Search, among
 from mailfilter.history.records import DECODER, Kept, Record
-from mailfilter.history.searching import MAX_ID, Search
 from mailfilter.history.stats import UNPROVEN, Stats, UnprovenSender, stats_of
-from mailfilter.history.tables import prepare
-from mailfilter.history.writing import DISMISSED, META, WAITING, among, day_of
+from mailfilter.history.tables import META, day_of, prepare
 from mailfilter.ledger.database import Database
-from mailfilter.ledger.messages import Row
+from mailfilter.ledger.messages import Row, any_of
 from mailfilter.ledger.opening import database_at
+from mailfilter.mailboxes.parallel import batches
 from mailfilter.state.folder import SITE
 from mailfilter.training.labels import corrections_of
 
@@ -66,19 +65,19 @@ def start_of(days: int | None) -> float:
 
 class History:
     def __init__(self, database: Database | None, config: Config) -> None:
-        self._database, self._config = database, config
+        self._database, self.config = database, config
 
     def add(self, scans: Sequence[Kept]) -> range:
         """Returns their ids. The oldest scans make room. It must have been opened with `create`."""
         assert self._database is not None
         with self._database.writing():
-            ids = writing.append(self._database, scans)
-            writing.shrink(self._database, self._config.history.max_megabytes << 20)
+            ids = tables.append(self._database, scans)
+            tables.shrink(self._database, self.config.history.max_megabytes << 20)
         return ids
 
     def expire(self) -> None:
         """Removes scans older than the settings allow, and the counts of days that are all gone."""
-        database, before = self._database, time.time() - self._config.history.days * _DAY
+        database, before = self._database, time.time() - self.config.history.days * _DAY
         sql = "SELECT id FROM mailfilter_scan_index WHERE time < ? LIMIT ?"
         while database:
             with database.writing():
@@ -86,7 +85,7 @@ class History:
                     sql = "DELETE FROM mailfilter_scan_counts WHERE day < ?"
                     database.query(sql, day_of(before))
                     return
-                writing.remove(database, [row[0] for row in rows])
+                tables.remove(database, [row[0] for row in rows])
 
     def records(self, query: Query = EVERYTHING) -> Iterator[Record]:
         """Newest first, read as they are taken."""
@@ -153,7 +152,7 @@ class History:
         assert self._database is not None
         old, new = (DISMISSED, WAITING) if undo else (WAITING, DISMISSED)
         with self._database.writing():
-            writing.set_review(self._database, record.identity, old, new)
+            tables.set_review(self._database, record.identity, old, new)
 
     def scans_of(self, owner: str) -> Iterator[Kept]:
         """The scans of mail to or from a user, shared or not."""
@@ -168,8 +167,8 @@ class History:
         for batch in self._batches(Query(person=owner)):
             with database.writing():
                 records = [one for one in self._read(batch) if owner in one.people]
-                writing.remove(database, [record.id for record in records])
-                writing.count(database, records, -1)
+                tables.remove(database, [record.id for record in records])
+                tables.count(database, records, -1)
             erased += len(records)
         if erased and not database.is_shared:
             # The index holds deleted words until it is rewritten, and the log holds old pages.
@@ -202,16 +201,15 @@ class History:
         ]
 
     def _with_corrections(self, records: list[Record]) -> list[Record]:
-        labels = corrections_of(self._config, [one.identity for one in records]) if records else {}
+        labels = corrections_of(self.config, [one.identity for one in records]) if records else {}
         return [_corrected_by(labels, record) for record in records]
 
     def _corrected(self) -> list[Record]:
-        labels = corrections_of(self._config) if self._database else {}
-        identities, ids = list(labels), []
-        for start in range(0, len(identities), _BATCH):
-            batch = identities[start : start + _BATCH]
-            sql = "SELECT id FROM mailfilter_scan_index WHERE identity IN ({})"
-            ids += [row[0] for row in self._query(sql.format(", ".join("?" * len(batch))), *batch)]
+        labels = corrections_of(self.config) if self._database else {}
+        ids = []
+        for batch in batches(labels, count=_BATCH):
+            sql = f"SELECT id FROM mailfilter_scan_index WHERE identity {any_of(batch)}"
+            ids += [row[0] for row in self._query(sql, *batch)]
         records = (_corrected_by(labels, record) for record in self._read(ids))
         return [record for record in records if record.corrections]
 

@@ -45,10 +45,8 @@ class Sqlite:
 
     def __init__(self, path: Path) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-            raise ConfigError(
-                f"Python has SQLite {sqlite3.sqlite_version}; mailfilter needs 3.35 or later, "
-                "or a PostgreSQL ledger"
-            )
+            needs = "mailfilter needs 3.35 or later, or a PostgreSQL ledger"
+            raise ConfigError(f"Python has SQLite {sqlite3.sqlite_version}; {needs}")
         self.name = str(path)
         make_folder(path.parent)
         ensure_file(path)
@@ -104,7 +102,6 @@ class Sqlite:
 def _is_full(folder: Path) -> bool:
     with contextlib.suppress(OSError):
         disk = os.statvfs(folder)
-        return (
-            disk.f_bavail * disk.f_frsize < _FULL_BELOW_BYTES or disk.f_files > disk.f_favail == 0
-        )
+        has_no_inodes = disk.f_files > disk.f_favail == 0
+        return has_no_inodes or disk.f_bavail * disk.f_frsize < _FULL_BELOW_BYTES
     return False

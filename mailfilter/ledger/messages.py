@@ -6,7 +6,6 @@ takes the next number from one counter, so revisions rise in commit order.
 
 import collections
 import contextlib
-import itertools
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +16,7 @@ import msgspec
 from mailfilter.errors import MissingInputError
 from mailfilter.ledger.database import Database
 from mailfilter.ledger.tables import FORMAT, format_of, upgrade
+from mailfilter.mailboxes.parallel import batches
 from mailfilter.state.folder import SITE
 
 AUTOMATIC_DAYS = 90  # nobody chose to keep that mail, and spam moves on
@@ -63,11 +63,9 @@ class Row(msgspec.Struct, frozen=True, gc=False, array_like=True):
 class Ledger:
     def __init__(self, database: Database, *, create: bool = True) -> None:
         self.database = database
-        self._format = format_of(database)
+        self._format = format_of(database) or (upgrade(database) if create else 0)
         if not self._format:
-            if not create:
-                raise MissingInputError(f"{database.name} holds no ledger")
-            self._upgrade()
+            raise MissingInputError(f"{database.name} holds no ledger")
 
     def __enter__(self) -> Self:
         return self
@@ -77,19 +75,18 @@ class Ledger:
 
     def writing(self) -> contextlib.AbstractContextManager[None]:
         if self._format < FORMAT:
-            self._upgrade()
+            self._format = upgrade(self.database)
         return self.database.writing()
 
     def add(self, owner: str, entries: Iterable[Entry], kind: Kind) -> collections.Counter[Change]:
         """For `training.labels.teach`. A label replaces one of its own kind or of a weaker one."""
-        changes: collections.Counter[Change] = collections.Counter()
-        remaining = iter(entries)
-        while batch := list(itertools.islice(remaining, _BATCH)):
+        changes = collections.Counter[Change]()
+        for batch in batches(entries, count=_BATCH):
             with self.writing():
                 changes.update(self._add_batch(owner, batch, _RANKS[kind]))
             if owner != SITE:  # the filter's own label yields to any user's
                 identities = [entry.identity for entry in batch]
-                self._drop(SITE, f"explicit = -1 AND identity {_among(batch)}", *identities)
+                self._drop(SITE, f"explicit = -1 AND identity {any_of(batch)}", *identities)
         return changes
 
     def discard_automatic(self, before: float = math.inf) -> int:
@@ -148,19 +145,16 @@ class Ledger:
         if identities is None:
             found = [row for one in self.owners() for row in self.rows(one, explicit_only=True)]
         else:
-            found, remaining = [], iter(set(identities))
-            while batch := list(itertools.islice(remaining, _BATCH)):
-                found += self._rows(f"explicit = 1 AND identity {_among(batch)}", *batch)
+            found = []
+            for batch in batches(set(identities), count=_BATCH):
+                found += self._rows(f"explicit = 1 AND identity {any_of(batch)}", *batch)
         return sorted((row for row in found if row.labelled >= since), key=lambda row: row.revision)
 
     def extracts(self, rows: Sequence[Row]) -> Iterator[tuple[Row, bytes]]:
         """In order, less any row that has changed since. Short queries let writers in between."""
-        for start in range(0, len(rows), _BATCH):
-            batch = rows[start : start + _BATCH]
-            sql = (
-                f"SELECT revision, extract FROM mailfilter_messages WHERE revision {_among(batch)}"
-            )
-            found = dict(self.database.query(sql, *(row.revision for row in batch)))
+        sql = "SELECT revision, extract FROM mailfilter_messages WHERE revision "
+        for batch in batches(rows, count=_BATCH):
+            found = dict(self.database.query(sql + any_of(batch), *(row.revision for row in batch)))
             yield from ((row, found[row.revision]) for row in batch if row.revision in found)
 
     def counts(self, owner: str, *, automatic_only: bool = False) -> tuple[int, int]:
@@ -179,8 +173,8 @@ class Ledger:
 
     def next_revision(self) -> int:
         """For a change that is no owner's. The caller holds `writing`."""
-        self.database.query("UPDATE mailfilter_meta SET revision = revision + 1")
-        return self.revision()
+        sql = "UPDATE mailfilter_meta SET revision = revision + 1 RETURNING revision"
+        return int(self.database.query(sql)[0][0])
 
     def owners(self) -> dict[str, int]:
         """The revision of each owner's latest change."""
@@ -188,17 +182,10 @@ class Ledger:
 
     def _rows(self, condition: str, *values: object) -> list[Row]:
         labelled = "COALESCE(labelled, arrived)" if self._format == FORMAT else "arrived"
-        found = self.database.query(
-            f"""SELECT owner, identity, is_spam = 1, explicit = 1, arrived, revision, source,
-            explicit = -1, {labelled} FROM mailfilter_messages
-            WHERE is_spam IS NOT NULL AND {condition}""",
-            *values,
-        )
+        sql = f"""SELECT owner, identity, is_spam = 1, explicit = 1, arrived, revision, source,
+            explicit = -1, {labelled} FROM mailfilter_messages WHERE is_spam IS NOT NULL"""
+        found = self.database.query(f"{sql} AND {condition}", *values)
         return msgspec.convert(found, list[Row], strict=False)  # SQLite's truth values are numbers
-
-    def _upgrade(self) -> None:
-        upgrade(self.database)
-        self._format = FORMAT
 
     def _drop(self, owner: str, condition: str, *values: object) -> int:
         """Takes the writers' lock only if there is something to drop."""
@@ -215,11 +202,9 @@ class Ledger:
         return self._drop(owner, f"revision IN ({oldest})", owner, count)
 
     def _add_batch(self, owner: str, batch: list[Entry], rank: int) -> list[Change]:
-        found = self.database.query(
-            f"""SELECT identity, is_spam, explicit FROM mailfilter_messages
-            WHERE owner = ? AND identity {_among(batch)}""",
-            *(owner, *(entry.identity for entry in batch)),
-        )
+        sql = f"""SELECT identity, is_spam, explicit FROM mailfilter_messages
+            WHERE owner = ? AND identity {any_of(batch)}"""
+        found = self.database.query(sql, owner, *(entry.identity for entry in batch))
         known = {identity: (is_spam, known_rank) for identity, is_spam, known_rank in found}
         revision, changes, puts = self.revision(), [], []
         for entry in batch:
@@ -240,24 +225,19 @@ class Ledger:
         self, owner: str, identity: bytes, assignments: str, condition: str, *values: bytes
     ) -> int | None:
         """Changes one message if it meets `condition`, and returns the revision that added it."""
+        sql = f"""UPDATE mailfilter_messages SET {assignments}, revision = ?
+            WHERE owner = ? AND identity = ? AND {condition} RETURNING added"""
         with self.writing():
             revision = self.revision() + 1
-            found = self.database.query(
-                f"""UPDATE mailfilter_messages SET {assignments}, revision = ?
-                WHERE owner = ? AND identity = ? AND {condition} RETURNING added""",
-                *(*values, revision, owner, identity),
-            )
-            if found:
+            if found := self.database.query(sql, *values, revision, owner, identity):
                 self._advance(owner, revision)
         return int(found[0][0]) if found else None
 
     def _advance(self, owner: str, revision: int) -> None:
         self.database.query("UPDATE mailfilter_meta SET revision = ?", revision)
-        self.database.query(
-            """INSERT INTO mailfilter_owners VALUES (?, ?)
-            ON CONFLICT (owner) DO UPDATE SET revision = excluded.revision""",
-            *(owner, revision),
-        )
+        sql = """INSERT INTO mailfilter_owners VALUES (?, ?)
+            ON CONFLICT (owner) DO UPDATE SET revision = excluded.revision"""
+        self.database.query(sql, owner, revision)
 
 
 def _change(known: tuple[int | None, int] | None, is_spam: bool, rank: int) -> Change:
@@ -273,5 +253,6 @@ def _change(known: tuple[int | None, int] | None, is_spam: bool, rank: int) -> C
     return "new" if label is None else "relabelled"
 
 
-def _among(values: Sequence[object]) -> str:
+def any_of(values: Sequence[object]) -> str:
+    """A condition with a placeholder for each."""
     return f"IN ({', '.join('?' * len(values))})"

@@ -57,12 +57,13 @@ def format_of(database: Database) -> int:
     return int(found)
 
 
-def upgrade(database: Database) -> None:
+def upgrade(database: Database) -> int:
     with database.writing():
         for step in _STEPS[format_of(database) :]:  # another process may have been quicker
             for statement in step:
                 database.query(statement)
         database.query("UPDATE mailfilter_meta SET format = ?", FORMAT)
+    return FORMAT
 
 
 class Tables(NamedTuple):

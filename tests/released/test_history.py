@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from mailfilter.config.settings import load_config
-from mailfilter.history import tables, writing
+from mailfilter.history import tables
 from mailfilter.history.stats import Counts
 from mailfilter.history.store import open_history
 from tests.history.scans import found, scanned
@@ -24,7 +24,7 @@ def test_it_opens_whole_even_if_the_first_upgrade_is_cut_short(location, tmp_pat
     if location.startswith("postgresql"):
         with psycopg.connect(location) as connection:
             connection.execute((tmp_path / "postgresql.sql").read_text())
-    config, index = load_config(), writing.index
+    config, index = load_config(), tables.index
 
     def failing(database, records, lengths):
         index(database, records, lengths)
@@ -33,7 +33,7 @@ def test_it_opens_whole_even_if_the_first_upgrade_is_cut_short(location, tmp_pat
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(tables, "_UPGRADED_AT_ONCE", 2)
-        patch.setattr(writing, "index", failing)
+        patch.setattr(tables, "index", failing)
         found(config)
 
     assert found(config) == [6, 5, 4, 3, 2, 1]

@@ -5,9 +5,8 @@ from flask import Blueprint, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from mailfilter.errors import DataError, UsageError, describe
-from mailfilter.history.query import Query, time_of
+from mailfilter.history.query import MAX_ID, Query, time_of
 from mailfilter.history.records import Kept
-from mailfilter.history.searching import MAX_ID
 from mailfilter.history.store import Page, open_history
 from mailfilter.history.summary import clues_of, summary_of
 from mailfilter.web.answers import answer
