@@ -19,7 +19,7 @@ from mailfilter.config.settings import Config, config_path
 from mailfilter.engine import Engine
 from mailfilter.errors import MailfilterError, MissingInputError, describe
 from mailfilter.history.store import open_history
-from mailfilter.imap.sync.session import try_account
+from mailfilter.imap.watcher import try_account
 from mailfilter.ledger.opening import has_ledger, open_ledger
 from mailfilter.lookups.dns.lists import probe
 from mailfilter.lookups.dns.resolver import Resolver

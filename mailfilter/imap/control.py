@@ -1,16 +1,17 @@
-"""How an account's thread waits, is woken and is stopped, and how it names itself in the log.
+"""How an account's thread waits and is stopped, and how it names itself in the log.
 
 A stop unwinds from the next command or wait, which is safe because every step survives a crash.
 """
 
 import contextlib
 import contextvars
-import selectors
+import queue
+import select
 import signal
 import socket
 import threading
+import time
 from collections.abc import Iterator
-from typing import Self
 
 from mailfilter.serve import log as plain
 
@@ -26,31 +27,18 @@ class Stop(BaseException):
 
 
 class Control:
-    """`wake` and `stop` are for other threads."""
-
     def __init__(self) -> None:
         self._stopping, self._holding = threading.Event(), threading.Lock()
-        self._held = False
-        self._woken, self._waker = socket.socketpair()
-        self._waker.setblocking(False)
-
-    def close(self) -> None:
-        self._woken.close()
-        self._waker.close()
-
-    def wake(self) -> None:
-        with contextlib.suppress(OSError):  # woken already, or ended
-            self._waker.send(b"!")
+        self._is_held = False
 
     def stop(self) -> None:
-        """Returns once the thread is outside `held`, which it then never enters again."""
+        """For another thread. Returns once ours is outside `held`, which it never enters again."""
         self._stopping.set()
-        self.wake()
         with self._holding:
             pass
 
     def check(self) -> None:
-        if self._stopping.is_set() and not self._held:
+        if self._stopping.is_set() and not self._is_held:
             raise Stop
 
     @contextlib.contextmanager
@@ -58,52 +46,31 @@ class Control:
         """Puts off a stop until the block has ended or has to wait."""
         with self._holding:
             self.check()
-            self._held = True
+            self._is_held = True
             try:
                 yield
             finally:
-                self._held = False
+                self._is_held = False
 
     def sleep(self, seconds: float) -> None:
         if seconds > 0 and self._stopping.wait(seconds):
             raise Stop
 
-    def wait(self, seconds: float | None, *sockets: socket.socket) -> None:
-        """Returns early on `wake`, or if one of the sockets has something to read."""
-        self.check()
-        with selectors.DefaultSelector() as selector:
-            for source in (self._woken, *sockets):
-                selector.register(source, selectors.EVENT_READ)
-            if any(key.fileobj is self._woken for key, _ in selector.select(seconds)):
-                self._woken.recv(4096)
-        self.check()
+    def await_reply(self, server: socket.socket, seconds: float) -> None:
+        deadline, poll = time.monotonic() + seconds, select.poll()
+        poll.register(server, select.POLLIN)
+        while (left := deadline - time.monotonic()) > 0 and not poll.poll(min(left, 0.5) * 1000):
+            self.check()
 
 
-class Signals(Control):
-    """The main thread's: SIGTERM or SIGINT ends the `with` block cleanly, and SIGHUP is noted."""
-
-    reload_wanted = _is_leaving = False
-
-    def __enter__(self) -> Self:
-        self._old_waker = signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
-        numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-        self._old_handlers = {number: signal.signal(number, self._receive) for number in numbers}
-        return self
-
-    def __exit__(self, *_: object) -> bool:
-        self._is_leaving = True
-        for number, handler in self._old_handlers.items():
+@contextlib.contextmanager
+def signals() -> Iterator[queue.SimpleQueue[int]]:
+    """Meanwhile SIGTERM, SIGINT and SIGHUP only join this queue, so none cuts a move short."""
+    received = queue.SimpleQueue[int]()
+    numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    earlier = {n: signal.signal(n, lambda number, _: received.put(number)) for n in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
             signal.signal(number, handler)
-        signal.set_wakeup_fd(self._old_waker)
-        self.close()
-        if self._stopping.is_set():
-            log("stopped")
-        return self._stopping.is_set()
-
-    def _receive(self, number: int, _frame: object) -> None:
-        if number == signal.SIGHUP:
-            self.reload_wanted = True
-        elif not self._is_leaving:  # a second signal must not cut short a move
-            self._is_leaving = True
-            self._stopping.set()  # for `wait`, should Python drop the exception inside a finalizer
-            raise Stop

@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ import msgspec
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
+from mailfilter.errors import TryAgainError
 from mailfilter.featurize.sender.free_mail import is_free_mail
 from mailfilter.imap.control import Control
 from mailfilter.state import files
@@ -94,6 +95,10 @@ class FetchFailures:
         return not self.postponed().isdisjoint(map(folder.place, uids))
 
 
+class SpentError(TryAgainError):
+    """The day's allowance has no room for the next message."""
+
+
 class _Usage(Stored, frozen=True):
     bytes_by_hour: dict[int, int] = msgspec.field(default_factory=dict)
     not_before: float = 0
@@ -121,11 +126,15 @@ class Allowance:
             self._spent = self._last_day() | {hour: self._spent.get(hour, 0) + count}
             self._save()
 
-    def fitting(self, uids: Iterable[int], size: Callable[[int], int]) -> list[int]:
-        """As many of the first as there is room for."""
-        uids, room = list(uids), self.daily_bytes - sum(self._last_day().values())
-        totals = itertools.accumulate(size(uid) + REPLY_BYTES for uid in uids)
-        return [uid for uid, total in zip(uids, totals, strict=True) if total <= room]
+    def fitting(self, sizes: dict[int, int]) -> list[int]:
+        """As many of the first UIDs as there is room for. Raises SpentError if that is none."""
+        room = self.daily_bytes - sum(self._last_day().values())
+        totals = itertools.accumulate(size + REPLY_BYTES for size in sizes.values())
+        uids = [uid for uid, total in zip(sizes, totals, strict=True) if total <= room]
+        if sizes and not uids:
+            hours = self.seconds_until_more() / _HOUR
+            raise SpentError(f"import_megabytes_per_day is used up, for {hours:.0f} hours")
+        return uids
 
     def seconds_until_more(self) -> float:
         oldest = min(self._last_day(), default=time.time() // _HOUR)

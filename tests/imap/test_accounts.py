@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from mailfilter.history.query import Query
 from mailfilter.history.store import open_history
 from tests.imap.accounts import ham, sure_spam
 from tests.mail import invented
-from tests.peers.base import wait_for
+from tests.peers.base import PATIENCE, wait_for
 from tests.support import GTUBE
 
 
@@ -85,6 +86,25 @@ def test_a_reload_adds_mends_and_removes_accounts(user, sorter, second):
         join(sorter)
         sorter.once()  # its lock is free
         assert running.stop() == 0
+
+
+@pytest.mark.slow
+def test_a_reload_waits_for_a_pass_that_is_stuck(user, sorter, relay):
+    stuck, freed = threading.Event(), threading.Event()
+
+    def hang(command):
+        if command.text.startswith("LIST"):
+            stuck.set()
+            freed.wait(PATIENCE)
+
+    with sorter.watching() as running:
+        relay.rule = hang
+        assert stuck.wait(PATIENCE)
+        running.reload()
+        freed.set()
+        user.receive(sure_spam())
+        running.wait_for_log(": moved")
+        assert (running.stop(), running.log.count(": connected")) == (0, 2)
 
 
 def test_an_account_with_a_user_teaches_that_user_alone(user, unstarted, second):

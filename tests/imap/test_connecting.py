@@ -6,8 +6,7 @@ from mailfilter.cli import main
 from mailfilter.config.imap import PASSWORD_VARIABLE, ImapSettings
 from mailfilter.errors import ConfigError
 from mailfilter.imap.client.folders import sort_folders
-from mailfilter.imap.client.login import check_settings
-from mailfilter.imap.credentials import read_secret
+from mailfilter.imap.client.login import check_settings, read_secret
 from tests.imap.accounts import imap_server
 from tests.peers.base import make_certificate, reserved_port, wait_for
 from tests.peers.dovecot import PASSWORD

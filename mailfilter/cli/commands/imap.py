@@ -7,7 +7,7 @@ from mailfilter.cli.options import add_state_options, add_switch, add_value, con
 from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import UsageError
-from mailfilter.imap.control import Signals
+from mailfilter.imap.control import signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,12 +24,10 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.login:
         _log_in(arguments)
         return
-    with Signals() as signals:  # before the slow import, so that an early signal is handled too
+    with signals() as received:  # before the slow import, so that an early signal is handled too
         from mailfilter.imap.watcher import Supervisor
 
-        Supervisor(
-            lambda: _chosen(arguments), signals, once=arguments.once, dry_run=arguments.dry_run
-        ).run()
+        Supervisor(lambda: _chosen(arguments), received, arguments.once, arguments.dry_run).run()
 
 
 def _log_in(arguments: argparse.Namespace) -> None:

@@ -5,13 +5,13 @@ alter anything. A UID is used only under the UIDVALIDITY that it was read with.
 """
 
 import contextlib
-import functools
 import itertools
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from imapclient import DELETED
+from imapclient import DELETED, IMAPClient
 
 from mailfilter.errors import TryAgainError, describe
 from mailfilter.imap.client.connection import (
@@ -22,6 +22,7 @@ from mailfilter.imap.client.connection import (
     RefusedError,
 )
 from mailfilter.imap.client.fetcher import Fetcher
+from mailfilter.imap.client.folders import Folders, sort_folders
 from mailfilter.imap.client.summary import (
     MOVED_KEYWORD,
     SUMMARY_ITEMS,
@@ -32,7 +33,7 @@ from mailfilter.imap.client.summary import (
     summary_of,
 )
 from mailfilter.imap.control import log
-from mailfilter.imap.job import MAX_MESSAGE_BYTES, NO_LIMIT, Position
+from mailfilter.imap.job import MAX_MESSAGE_BYTES, NO_LIMIT, Job, Position
 from mailfilter.mailboxes.parallel import batches
 
 MAX_HEADER_BYTES = 32 << 10
@@ -49,29 +50,36 @@ class Download(NamedTuple):
     arrived: float | None
 
 
-class Account:
+class Account(Connection):
     """`count` and `modseq` are the open folder's. Without CONDSTORE (RFC 7162) `modseq` is 0."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection, self._client = connection, connection.client
+    def __init__(self, client: IMAPClient, job: Job) -> None:
+        super().__init__(client, job)
         self._opened, self.count, self.modseq = Position("", 0, 0), 0, 0
         self._takes_keyword = False
-        if connection.has("CONDSTORE"):
+        self._foreign: tuple[str, ...] = ()  # how shared folders' names, and other users', begin
+        if self.has("CONDSTORE"):
             with contextlib.suppress(RefusedError):  # asking once switches it on
-                connection.ask(lambda: self._client.folder_status("INBOX", ["HIGHESTMODSEQ"]))
+                self.ask(lambda: client.folder_status("INBOX", ["HIGHESTMODSEQ"]))
+        if self.has("NAMESPACE"):
+            with contextlib.suppress(RefusedError):
+                _, others, shared = self.ask(client.namespace)
+                self._foreign = tuple(n for n, _ in [*(others or ()), *(shared or ())] if n)
+
+    def folders(self, junk_so_far: str) -> Folders:
+        listing = self.ask(self.client.list_folders)
+        return sort_folders(listing, self.job.settings, self._foreign, junk_so_far)
 
     def position(self, folder: str) -> Position:
         items = ["UIDVALIDITY", "UIDNEXT"]
-        status = self.connection.ask(lambda: self._client.folder_status(folder, items), folder)
+        status = self.ask(lambda: self.client.folder_status(folder, items), folder)
         return Position(folder, status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 0))
 
     def open(self, folder: str, *, writable: bool = False) -> Position:
-        status = self.connection.ask(
-            lambda: self._client.select_folder(folder, not writable), folder
-        )
+        status = self.ask(lambda: self.client.select_folder(folder, not writable), folder)
         self._opened = Position(folder, status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 0))
         self.count = status.get(b"EXISTS", 0)
-        self.modseq = status.get(b"HIGHESTMODSEQ", 0) if self.connection.has("CONDSTORE") else 0
+        self.modseq = status.get(b"HIGHESTMODSEQ", 0) if self.has("CONDSTORE") else 0
         allowed = {b"\\*", MOVED_KEYWORD.encode()}
         self._takes_keyword = not allowed.isdisjoint(status.get(b"PERMANENTFLAGS", ()))
         return self._opened
@@ -92,10 +100,8 @@ class Account:
         """Those that the folder held when it was opened. \\Deleted counts as gone."""
         while True:
             with contextlib.suppress(CutShortError):
-                searches = [[criterion, "UID", window] for window in self._windows(first)]
-                answers = [
-                    self.connection.ask(functools.partial(self._search, s)) for s in searches
-                ]
+                windows = self._windows(first)
+                answers = [self.ask(partial(self._search, criterion, "UID", w)) for w in windows]
                 # N:* always takes in the last message.
                 return sorted({uid for answer in answers for uid in answer if uid >= first})
 
@@ -103,10 +109,10 @@ class Account:
         """What an answer leaves out is asked for again, in case it was cut short in silence."""
         missing = set(uids)
         while True:
-            answers = self.connection.in_batches(
+            answers = self.in_batches(
                 sorted(missing),
                 BATCH_SUMMARIES,
-                lambda batch: self._search(["UNDELETED", "UID", _set(batch)]),
+                lambda batch: self._search("UNDELETED", "UID", _set(batch)),
             )
             if not (found := missing.intersection(itertools.chain.from_iterable(answers))):
                 return set(uids) - missing
@@ -114,7 +120,7 @@ class Account:
 
     def summaries(self, uids: Sequence[int]) -> dict[int, Summary]:
         """Leaves out messages that have gone or cannot be read, as every fetch does."""
-        found, failures = {}, self.connection.job.fetch_failures
+        found, failures = {}, self.job.fetch_failures
         for batch in batches(uids, count=BATCH_SUMMARIES):
             for uid, fetched in self._fetch(batch, SUMMARY_ITEMS).items():
                 try:
@@ -140,43 +146,40 @@ class Account:
                 if (raw := section(fetched, b"BODY[]")) is not None
             ]
 
-    # Changes, to at most `connection.limit` messages of the open folder.
+    # Changes, to at most `limit` messages of the open folder.
 
     def mark_as_ours(self, uids: Sequence[int]) -> None:
         if self._takes_keyword:
             with contextlib.suppress(RefusedError, BusyError, CutShortError):
-                self.connection.ask(lambda: self._add_flag(uids, MOVED_KEYWORD), tries=3)
+                self.ask(lambda: self.client.add_flags(uids, [MOVED_KEYWORD], silent=True), tries=3)
 
     def move(self, uids: Sequence[int], target: str) -> None:
-        self._change(lambda: self._client.move(uids, target), target)
+        self._change(lambda: self.client.move(uids, target), target)
 
     def copy(self, uids: Sequence[int], target: str) -> None:
-        self._change(lambda: self._client.copy(uids, target), target)
+        self._change(lambda: self.client.copy(uids, target), target)
 
     def mark_deleted(self, uids: Sequence[int]) -> None:
-        self._change(lambda: self._add_flag(uids, DELETED))
+        self._change(lambda: self.client.add_flags(uids, [DELETED], silent=True))
 
     def expunge(self, uids: Sequence[int]) -> None:
         """Without UIDPLUS they stay, marked: a plain EXPUNGE would take the user's mail too."""
-        if self.connection.has("UIDPLUS"):
-            list(self.connection.in_batches(uids, BATCH_MESSAGES, self._client.uid_expunge))
+        if self.has("UIDPLUS"):
+            list(self.in_batches(uids, BATCH_MESSAGES, self.client.uid_expunge))
 
     def _change(self, command: Callable[[], object], subject: str = "") -> None:
         """Never repeated blindly: a struggling server may have done part of what it refuses."""
         try:
-            self.connection.ask(command, subject, tries=1)
+            self.ask(command, subject, tries=1)
         except (BusyError, CutShortError) as error:
             raise DroppedError(str(error)) from error
 
-    def _add_flag(self, uids: Sequence[int], flag: str | bytes) -> None:
-        self._client.add_flags(uids, [flag], silent=True)
-
-    def _search(self, criteria: list[str]) -> list[int]:
-        return list(self._client.search(criteria))
+    def _search(self, *criteria: str) -> list[int]:
+        return list(self.client.search(list(criteria)))
 
     def _windows(self, first: int) -> list[str]:
         """Ranges of UIDs from `first` on, each with few enough messages for one SEARCH."""
-        size, end = min(_SEARCH_WINDOW, self.connection.limit), self._opened.next_uid
+        size, end = min(_SEARCH_WINDOW, self.limit), self._opened.next_uid
         if not self.count or 0 < end <= first:
             return []
         steps = range(0) if 0 < end <= first + size else range(size + 1, self.count + 1, size)
@@ -186,13 +189,13 @@ class Account:
 
     def _uids_at(self, numbers: Sequence[int]) -> list[int]:
         """Those of the messages with these sequence numbers."""
-        if not (numbers and self.connection.is_uid_only):
-            answers = self.connection.in_batches(
-                numbers, BATCH_SUMMARIES, lambda batch: self._search([_set(batch)])
+        if not (numbers and self.is_uid_only):
+            answers = self.in_batches(
+                numbers, BATCH_SUMMARIES, lambda batch: self._search(_set(batch))
             )
             return list(itertools.chain.from_iterable(answers))
         uids: list[int] = []  # the server takes no sequence numbers, so we count for ourselves
-        while page := self.connection.highest_uids(uids[0] if uids else NO_LIMIT):
+        while page := self.highest_uids(uids[0] if uids else NO_LIMIT):
             uids = page + uids
         return [uids[number - 1] for number in numbers if number <= len(uids)]
 
@@ -200,7 +203,7 @@ class Account:
         def sample() -> list[int]:
             return self._uids_at(random.sample(range(1, self.count + 1), min(self.count, _SAMPLE)))
 
-        return Fetcher(self.connection, self._opened, items, sample).fetch(uids)
+        return Fetcher(self, self._opened, items, sample).fetch(uids)
 
 
 def capped(size: int) -> int:

@@ -18,12 +18,13 @@ from imapclient.response_parser import parse_fetch_response
 
 from mailfilter.errors import TryAgainError, describe
 from mailfilter.imap.client.summary import Fetched
-from mailfilter.imap.control import log
+from mailfilter.imap.control import Stop, log
 from mailfilter.imap.job import MAX_SUGGESTED_SECONDS, NO_LIMIT, Job
 
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 60  # for a longer wait we disconnect
+LOGOUT_SECONDS = 2
 _TRIES = 6
 FIRST_DELAY_SECONDS, _MAX_DELAY_SECONDS = 1.0, 300
 
@@ -71,7 +72,7 @@ class Connection:
     def __init__(self, client: IMAPClient, job: Job) -> None:
         self.client, self.job = client, job
         self._refusals = 0  # in a row
-        self._resume_at = 0.0
+        self._resume_at, self._has_waited = 0.0, False
         # imaplib keeps the responses that IMAPClient does not know, and has no public way to them.
         self._imaplib = client._imap
         for capability in self.ask(client.capabilities):
@@ -142,6 +143,25 @@ class Connection:
             return sorted(uid for uid in found if uid < below)
 
         return self.ask(search) if below > 1 else []
+
+    def wait_for_news(self, seconds: float) -> None:
+        """Without IDLE it just waits. Whatever the server says is news, so it need not be read."""
+        if has_idle := self.has("IDLE"):
+            self.ask(self.client.idle, tries=1)
+        if not self._has_waited:
+            log("watching", by="IDLE" if has_idle else "polling")
+        self._has_waited = True
+        if not has_idle:
+            self.job.control.sleep(seconds)
+            return
+        try:
+            self.job.control.await_reply(self.client.socket(), seconds)
+        except Stop:  # a dead server must not hold that up
+            self.client.socket().settimeout(LOGOUT_SECONDS)
+            with contextlib.suppress(OSError, IMAPClientError):
+                self.client.idle_done()
+            raise
+        self.client.idle_done()
 
     def slow_down(self) -> float:
         """Puts off the next command, and returns by how many seconds."""

@@ -1,4 +1,4 @@
-"""Opens a verified connection and logs in.
+"""Opens a verified connection and logs in, with a password from a command, file or variable.
 
 What trying again cannot cure, such as a wrong password or certificate, raises ConfigError. Any
 other failure of the network or the server, at any time inside `connected`, raises TryAgainError.
@@ -9,23 +9,26 @@ import ipaddress
 import re
 import socket
 import ssl
+import subprocess
+import time
 from collections.abc import Callable, Iterator
+from os import environ, environb
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
 
-from mailfilter.config.imap import AccountSettings
+from mailfilter.config.imap import PASSWORD_VARIABLE, AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError, TryAgainError
-from mailfilter.imap.client.connection import Connection, failure_of, is_busy, suggested_delay
+from mailfilter.imap.client.account import Account
+from mailfilter.imap.client.connection import LOGOUT_SECONDS, failure_of, is_busy, suggested_delay
 from mailfilter.imap.control import Control
-from mailfilter.imap.credentials import read_secret, require_source, tls_context, untrusted
 from mailfilter.imap.job import Job
 from mailfilter.imap.oauth.consent import ask_consent
-from mailfilter.imap.oauth.tokens import Tokens, login_advice
+from mailfilter.imap.oauth.tokens import Tokens, login_advice, tls_context, untrusted
+from mailfilter.serve.credentials import password_in, password_in_file
 
-_TIMEOUT_SECONDS = 120
-_LOGOUT_SECONDS = 2
+_TIMEOUT_SECONDS = _COMMAND_SECONDS = 120
 # Alerts that need the user. Any other, such as "Web login required", may pass.
 _LASTING_ALERT = re.compile(
     r"invalid credentials|password|not enabled|disabled|\[AUTHENTICATIONFAILED\]", re.IGNORECASE
@@ -52,8 +55,11 @@ def check_settings(settings: AccountSettings) -> None:
             )
     elif preset and preset.login == "oauth2" and settings.auth == "password":
         raise ConfigError(f"{settings.host} takes no password. {preset.advice}")
-    else:
-        require_source(settings)
+    elif not (settings.password_command or settings.password_file or PASSWORD_VARIABLE in environ):
+        raise ConfigError(
+            f"no password: set `password_command` or `password_file` for the account, "
+            f"or ${PASSWORD_VARIABLE}"
+        )
     tls_context(settings)
 
 
@@ -62,15 +68,14 @@ def authorize(config: Config, settings: AccountSettings) -> None:
     if not settings.client_id:
         raise ConfigError("--login is for OAuth2: set the account's `client_id` (docs/imap.md)")
     check_settings(settings)
-    with contextlib.closing(Control()) as control:
-        job = Job(config, settings, control, dry_run=False)
-        Tokens(job).store(ask_consent(settings))
-        with connected(job):  # the browser may have been logged in as someone else
-            print(f"Logged in as {settings.name}. If `mailfilter imap` is running, reload it.")
+    job = Job(config, settings, Control(), dry_run=False)
+    Tokens(job).store(ask_consent(settings))
+    with connected(job):  # the browser may have been logged in as someone else
+        print(f"Logged in as {settings.name}. If `mailfilter imap` is running, reload it.")
 
 
 @contextlib.contextmanager
-def connected(job: Job) -> Iterator[IMAPClient]:
+def connected(job: Job) -> Iterator[Account]:
     settings = job.settings
     port = settings.port or (993 if settings.tls == "implicit" else 143)
     server = f"{settings.host}:{port}"
@@ -90,23 +95,9 @@ def connected(job: Job) -> Iterator[IMAPClient]:
             job.allowance.stay_away(suggested_delay(str(error)))
             raise TryAgainError(f"{server}: {failure_of(error)}") from error
         try:
-            yield client
+            yield Account(client, job)
         except (OSError, IMAPClientError) as error:  # in IDLE, or from our own disk
             raise TryAgainError(f"{server}: {failure_of(error)}") from error
-
-
-@contextlib.contextmanager
-def idling(connection: Connection) -> Iterator[None]:
-    client = connection.client
-    connection.ask(client.idle, tries=1)
-    try:
-        yield
-    except BaseException:  # we are stopping, and a dead server must not hold that up
-        client.socket().settimeout(_LOGOUT_SECONDS)
-        with contextlib.suppress(OSError, IMAPClientError):
-            client.idle_done()
-        raise
-    client.idle_done()
 
 
 @contextlib.contextmanager
@@ -129,7 +120,7 @@ def _opened(settings: AccountSettings, port: int) -> Iterator[IMAPClient]:
         yield client
     finally:
         try:  # without CLOSE, which would expunge
-            client.socket().settimeout(_LOGOUT_SECONDS)
+            client.socket().settimeout(LOGOUT_SECONDS)
             client.logout()
         except (OSError, IMAPClientError):
             with contextlib.suppress(OSError):
@@ -206,3 +197,38 @@ def _require_loopback(address: str) -> None:
         if ipaddress.ip_address(address).is_loopback:
             return
     raise ConfigError(f'tls = "none" would send the password in clear to {address}')
+
+
+def read_secret(settings: AccountSettings, check: Callable[[], None] = lambda: None) -> str:
+    """`check` is called while a command runs, and may raise to end it."""
+    if settings.password_command:
+        return password_in(_output_of(settings.password_command, check), "imap.password_command")
+    if settings.password_file:
+        return password_in_file(settings.password_file)
+    return password_in(environb.get(PASSWORD_VARIABLE.encode(), b""), f"${PASSWORD_VARIABLE}")
+
+
+def _output_of(command: str, check: Callable[[], None]) -> bytes:
+    """No error holds any part of the command, or of what it printed."""
+    deadline, output = time.monotonic() + _COMMAND_SECONDS, None
+    with subprocess.Popen(
+        command,
+        shell=True,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,  # our stderr is the log, and a trace may show the secret
+    ) as process:
+        try:
+            while output is None:
+                check()
+                if time.monotonic() > deadline:
+                    raise ConfigError(f"imap.password_command took more than {_COMMAND_SECONDS} s")
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    output = process.communicate(timeout=0.1)[0]
+        finally:
+            process.kill()
+    if process.returncode:
+        raise ConfigError(
+            f"imap.password_command ended with status {process.returncode}; run it to see why"
+        )
+    return output

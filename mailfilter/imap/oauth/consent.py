@@ -49,7 +49,7 @@ def ask_consent(settings: AccountSettings) -> Grant:
                     return _by_device(settings, redirect.wait)
             except (DeclinedError, TryAgainError) as error:
                 _say(f"The code cannot be used ({error}). Use the link.")
-            except _Returned:
+            except _BrowserReturned:
                 pass
             return redirect.grant()
     except DeclinedError as error:
@@ -76,8 +76,8 @@ def _by_device(settings: AccountSettings, pause: Callable[[float], object]) -> G
     raise TryAgainError("the code ran out before it was entered; run --login again")
 
 
-class _Returned(Exception):
-    """The browser has come back, so the code is no longer needed."""
+class _BrowserReturned(Exception):
+    """The link has been followed, so the code is no longer needed."""
 
 
 class _Redirect(socketserver.ThreadingTCPServer):
@@ -124,7 +124,7 @@ class _Redirect(socketserver.ThreadingTCPServer):
 
     def wait(self, seconds: float) -> None:
         if self.answered.wait(seconds):
-            raise _Returned
+            raise _BrowserReturned
 
     def grant(self) -> Grant:
         if not self.answered.wait(self._deadline - time.monotonic()):

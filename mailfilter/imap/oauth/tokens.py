@@ -19,8 +19,8 @@ import msgspec
 
 from mailfilter.config.imap import AccountSettings
 from mailfilter.errors import ConfigError, TryAgainError, describe, one_line
-from mailfilter.imap.credentials import tls_context, untrusted
 from mailfilter.imap.job import Job
+from mailfilter.serve.credentials import client_tls
 from mailfilter.state import files
 from mailfilter.state.folder import DamagedError, Stored, read_stored
 
@@ -75,6 +75,7 @@ def login_advice(settings: AccountSettings) -> str:
 class Tokens:
     def __init__(self, job: Job) -> None:
         self._job, self._settings, self._path = job, job.settings, job.file(".token")
+        self._issuer = str(job.settings.token_url), str(job.settings.client_id)
 
     def access_token(self, rejected: str | None = None) -> str:
         self._load()  # before the lock, so that no folder is made for nothing
@@ -113,16 +114,13 @@ class Tokens:
             raise self._login_needed("is damaged") from None
         if self._path.stat().st_mode & 0o077:  # as after a careless restore
             self._path.chmod(0o600)
-        if (saved.token_url, saved.client_id) != self._issuer():
+        if (saved.token_url, saved.client_id) != self._issuer:
             raise self._login_needed("was made with another client_id or token server")
         return saved
 
-    def _issuer(self) -> tuple[str, str]:
-        return str(self._settings.token_url), str(self._settings.client_id)
-
     def _encoded(self, grant: Grant, refresh_token: str) -> bytes:
         expires_at = time.time() + (grant.expires_in or _USUAL_LIFE_SECONDS)
-        saved = _Saved(*self._issuer(), refresh_token, grant.access_token, expires_at)
+        saved = _Saved(*self._issuer, refresh_token, grant.access_token, expires_at)
         return msgspec.json.encode(saved)
 
     def _login_needed(self, state: str, detail: str = "") -> LoginNeededError:
@@ -178,3 +176,14 @@ def _exchange(settings: AccountSettings, url: str, body: str) -> tuple[int, str]
         if isinstance(cause, ssl.SSLCertVerificationError):
             raise untrusted(url, cause) from None
         raise TryAgainError(f"{url}: {describe(cause)}") from None
+
+
+def tls_context(settings: AccountSettings) -> ssl.SSLContext:
+    return client_tls("imap.ca_file", settings.ca_file)
+
+
+def untrusted(server: str, error: ssl.SSLCertVerificationError) -> ConfigError:
+    return ConfigError(
+        f"{server}: the certificate is not trusted ({error.verify_message}); "
+        "for a private CA, set imap.ca_file"
+    )

@@ -15,7 +15,7 @@ from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.folders import Folders
 from mailfilter.imap.client.summary import MAX_SUMMARY_BYTES, Summary
 from mailfilter.imap.control import log
-from mailfilter.imap.job import REPLY_BYTES, Position
+from mailfilter.imap.job import REPLY_BYTES, Position, SpentError
 from mailfilter.imap.sync.journal import BEEN_IN_JUNK, Backlog, Copy, Listing, Stage, Sync
 from mailfilter.imap.sync.lessons import learn
 from mailfilter.imap.sync.survey import may_be_unwanted
@@ -24,10 +24,6 @@ _TURN_SECONDS = 30  # then new mail is seen to
 _PROGRESS_SECONDS = 5
 _REST_SECONDS, _MAX_REFUSALS = 600, 5  # of a folder that the server will not give out
 _NOT_HAM: tuple[Stage, ...] = (*BEEN_IN_JUNK, "new", "old_ham", "rescued")
-
-
-class _SpentError(Exception):
-    """The day's allowance has no room for the next message."""
 
 
 class Importer:
@@ -61,7 +57,7 @@ class Importer:
                 return True
             try:
                 self._take_turn(backlog, backlogs)
-            except _SpentError:
+            except SpentError:
                 seconds = self._job.allowance.seconds_until_more()
                 self._paused_until = time.monotonic() + seconds
                 cause = "import_megabytes_per_day is used up"
@@ -143,7 +139,7 @@ class Importer:
             return True
         waiting = self._waiting_in(backlog)
         most = commands.BATCH_MESSAGES if backlog.role == "ham" else commands.BATCH_SUMMARIES
-        batch = self._affordable(dict.fromkeys(waiting[:most], MAX_SUMMARY_BYTES))
+        batch = self._job.allowance.fitting(dict.fromkeys(waiting[:most], MAX_SUMMARY_BYTES))
         summaries = self._account.summaries(batch)
         if self._job.fetch_failures.has_postponed(backlog.position, batch):
             return False
@@ -186,7 +182,7 @@ class Importer:
         job, sizes = self._job, {uid: commands.capped(copy.size) for uid, copy in copies.items()}
         # What would not fit into a whole day must not hold up the rest for ever.
         possible = {u: n for u, n in sizes.items() if n + REPLY_BYTES <= job.allowance.daily_bytes}
-        fitting = self._affordable(possible)
+        fitting = job.allowance.fitting(possible)
         taken = own = 0
         for batch in self._account.download(position, {uid: sizes[uid] for uid in fitting}):
             received = [d for d in batch if backlog.role != "ham" or not self._is_own(d.raw)]
@@ -200,12 +196,6 @@ class Importer:
         backlog.taken += taken
         backlog.skipped += len(handled) - taken - own
         return handled
-
-    def _affordable(self, sizes: dict[int, int]) -> list[int]:
-        fitting = self._job.allowance.fitting(sizes, sizes.__getitem__)
-        if sizes and not fitting:
-            raise _SpentError
-        return fitting
 
     def _is_own(self, raw: bytes) -> bool:
         fields, _ = read_header(raw, 0, len(raw))

@@ -5,6 +5,7 @@ in between is harmless.
 """
 
 import collections
+import contextlib
 
 import msgspec
 
@@ -15,7 +16,7 @@ from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.account import Download
 from mailfilter.imap.client.folders import INBOX, Folders
 from mailfilter.imap.control import log
-from mailfilter.imap.job import Job, Position
+from mailfilter.imap.job import Job, Position, SpentError
 from mailfilter.imap.sync.journal import Sighting, Sync
 from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.intake import entry_of
@@ -121,18 +122,18 @@ def _read_sent(sync: Sync, folder: str) -> None:
         uids = account.uids()
         waiting, end = uids[max(len(uids) - job.settings.train_messages, 0) :], now.past(uids)
     count = 0
-    while batch := job.allowance.fitting(
-        waiting[: commands.BATCH_SUMMARIES], lambda _: commands.MAX_HEADER_BYTES
-    ):
-        if not job.dry_run:
-            headers = account.headers(batch)
-            if job.fetch_failures.has_postponed(now, batch):
-                break
-            _remember(job, folder, headers)
-        del waiting[: len(batch)]
-        count += len(batch)
-        journal.sent[folder] = now.at(batch[-1] + 1)
-        sync.advance()
+    with contextlib.suppress(SpentError):  # a later pass goes on
+        while batch := waiting[: commands.BATCH_SUMMARIES]:
+            batch = job.allowance.fitting(dict.fromkeys(batch, commands.MAX_HEADER_BYTES))
+            if not job.dry_run:
+                headers = account.headers(batch)
+                if job.fetch_failures.has_postponed(now, batch):
+                    break
+                _remember(job, folder, headers)
+            del waiting[: len(batch)]
+            count += len(batch)
+            journal.sent[folder] = now.at(batch[-1] + 1)
+            sync.advance()
     if not waiting and journal.sent.get(folder) != end:
         journal.sent[folder] = end
         sync.save()

@@ -77,7 +77,7 @@ class Mover:
         journal.mark((journal.inbox.copies[uid].key for uid in uids), "moving")
         self._sync.save()
         account.mark_as_ours(uids)
-        if account.connection.has("MOVE"):
+        if account.has("MOVE"):
             account.move(uids, journal.junk.position.folder)
         else:
             account.copy(uids, journal.junk.position.folder)
@@ -120,7 +120,7 @@ class Mover:
                 # While the server withholds part of Junk, copying again could make a duplicate.
                 if not self._job.fetch_failures.has_postponed(junk.position, junk.unread):
                     journal.mark([copy.key], "new")
-            elif in_junk[copy] and not (account.connection.has("MOVE") or self._moves_nothing):
+            elif in_junk[copy] and not (account.has("MOVE") or self._moves_nothing):
                 in_junk[copy] -= 1
                 copied.append(uid)
             else:  # the copy in Junk may not be ours, so both stay
@@ -133,7 +133,7 @@ class Mover:
             self._record(batch)
 
     def _batches(self, uids: list[int]) -> Iterator[list[int]]:
-        return batches(uids, count=min(commands.BATCH_MESSAGES, self._account.connection.limit))
+        return batches(uids, count=min(commands.BATCH_MESSAGES, self._account.limit))
 
 
 def _is_spam(scan: Scan) -> bool:

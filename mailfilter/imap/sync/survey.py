@@ -8,23 +8,27 @@ not moved. Servers may leave gaps in a folder's UIDs, so a gap only ever adds to
 """
 
 import time
+from typing import NamedTuple
 
+from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.folders import INBOX, Folders
-from mailfilter.imap.client.summary import Summary
+from mailfilter.imap.client.summary import MAX_SUMMARY_BYTES, Summary
 from mailfilter.imap.control import log
 from mailfilter.imap.job import Position
 from mailfilter.imap.sync.journal import (
     BEEN_IN_JUNK,
     IN_JUNK,
     Beginning,
+    Copy,
     Listing,
+    ReadAhead,
     Sighting,
     Stage,
     Sync,
 )
-from mailfilter.imap.sync.reader import Reader, Reading
 
 MAX_SWEPT = 5_000  # of another folder's arrivals, at one look
+_SAVE_SECONDS = 5
 _REMEMBERED_SECONDS = 366 * 86_400
 # Both allow for the server's clock and for slow delivery, each on its own safe side.
 _SURELY_EARLIER_SECONDS = 15 * 60
@@ -35,10 +39,19 @@ _NOT_JUNK = {"$notjunk", "notjunk", "nonjunk"}
 _VALUED = {"\\answered", "\\flagged"}
 
 
+class Reading(NamedTuple):
+    listing: Listing
+    arrivals: dict[int, Summary]
+    renumbered: bool
+    first_new_uid: int  # an arrival below it was there before: unread, hidden or marked \Deleted
+    skipped_uids: int  # messages may have come and gone since the last look
+
+
 class Survey:
-    def __init__(self, sync: Sync, reader: Reader) -> None:
-        self._sync, self._reader = sync, reader
-        self._account, self._journal = sync.account, sync.journal
+    def __init__(self, sync: Sync) -> None:
+        self._sync, self._account, self._journal = sync, sync.account, sync.journal
+        self._opened: dict[str, tuple[Position, int]] = {}
+        self._deleted: dict[str, list[int]] = {}
         self.filed: list[Sighting] = []  # moved from the inbox to a folder of wanted mail
 
     def look(self, folders: Folders) -> bool:
@@ -48,8 +61,8 @@ class Survey:
             journal.beginning = Beginning(self._account.open(INBOX), started)
             self._sync.save()
         # Junk first: whatever is in it has left its trace in the other folders by then.
-        junk = self._reader.read(folders.junk, journal.junk)
-        inbox = self._reader.read(INBOX, journal.inbox)
+        junk = self._read(folders.junk, journal.junk)
+        inbox = self._read(INBOX, journal.inbox)
         looked_at, journal.looked_at = journal.looked_at, started
         listings, known = (junk.listing, inbox.listing), (journal.junk, journal.inbox)
         changed = not all(map(_same_mail, listings, known))
@@ -61,6 +74,73 @@ class Survey:
             journal.beginning, journal.read_ahead = None, {}
             self._sync.save()
         return changed
+
+    def has_changed(self, folder: str) -> bool:
+        """Opens it. True if mail has come or gone since the last look."""
+        return (self._account.open(folder), self._account.count) != self._opened[folder]
+
+    def _read(self, folder: str, known: Listing) -> Reading:
+        """Lists the inbox or Junk. With CONDSTORE, an unchanged folder costs one command."""
+        account, was = self._account, known.position
+        now = account.open(folder)
+        renumbered = (now.folder, now.validity) != (was.folder, was.validity)
+        if renumbered and was.folder:
+            log("renumbered", folder=folder)
+        if self._is_unchanged(now, known):
+            if not known.unread:
+                return Reading(known, {}, False, was.next_uid, 0)
+            uids = sorted([*known.copies, *known.unread])
+        else:
+            uids = account.uids()
+            if not renumbered:  # asked after by number, since a listing may have been cut short
+                uids = sorted({*uids, *account.still_there(sorted(known.copies.keys() - uids))})
+        before = {} if renumbered else known.copies
+        arrivals = self._summaries(now, [uid for uid in uids if uid not in before])
+        copies = {uid: before[uid] for uid in uids if uid in before}
+        copies |= {uid: Copy(summary.key, summary.size) for uid, summary in arrivals.items()}
+        unread = [uid for uid in uids if uid not in copies]
+        listing = Listing(now.past(uids), copies, unread, account.count, account.modseq)
+        if renumbered:
+            return Reading(listing, arrivals, True, 1, 0)
+        issued = listing.position.next_uid - was.next_uid
+        skipped = max(issued - sum(uid >= was.next_uid for uid in uids), 0)
+        return Reading(listing, arrivals, False, was.next_uid, skipped)
+
+    def _is_unchanged(self, now: Position, known: Listing) -> bool:
+        account, folder = self._account, now.folder
+        self._opened[folder] = now, account.count
+        same_mail = (now, account.count) == (known.position, known.count)
+        if account.modseq:
+            return same_mail and account.modseq == known.modseq
+        deleted, self._deleted[folder] = self._deleted.get(folder), account.uids(1, "DELETED")
+        return same_mail and deleted == self._deleted[folder]
+
+    def _summaries(self, opened: Position, uids: list[int]) -> dict[int, Summary]:
+        """A long reading is saved as it goes. Only the very first keeps to the allowance."""
+        sync, folder = self._sync, opened.folder
+        is_first = sync.journal.looked_at is None
+        if len(uids) <= commands.BATCH_SUMMARIES and not is_first:
+            return self._account.summaries(uids)
+        ahead = sync.journal.read_ahead.get(folder)
+        if ahead is None or ahead.validity != opened.validity:
+            ahead = sync.journal.read_ahead[folder] = ReadAhead(opened.validity)
+        waiting, saved_at = [uid for uid in uids if uid not in ahead.summaries], time.monotonic()
+        try:
+            while batch := waiting[: commands.BATCH_SUMMARIES]:
+                if is_first:
+                    batch = sync.job.allowance.fitting(dict.fromkeys(batch, MAX_SUMMARY_BYTES))
+                found = self._account.summaries(batch)
+                ahead.summaries |= found
+                sync.job.has_advanced |= bool(found)
+                del waiting[: len(batch)]
+                if time.monotonic() > saved_at + _SAVE_SECONDS:
+                    sync.save()
+                    log("reading", folder=folder, done=len(uids) - len(waiting), of=len(uids))
+                    saved_at = time.monotonic()
+        finally:
+            if waiting:
+                sync.save()
+        return {uid: ahead.summaries[uid] for uid in uids if uid in ahead.summaries}
 
     def _note(
         self, folders: Folders, junk: Reading, inbox: Reading, looked_at: float | None
