@@ -40,6 +40,9 @@ def server_config(arguments: argparse.Namespace, table: str) -> Config:
             except msgspec.ValidationError as error:
                 raise UsageError(f"{_flag(field.name)} {value}: {error}") from error
         config = replace(config, **{name: replace(section, **given)})
+    if table == "proxy" and (score := config.proxy.reject_score) is not None:
+        # The proxy's own outranks the one that all front ends share.
+        config = replace(config, actions=replace(config.actions, reject_score=score))
     return config
 
 

@@ -6,7 +6,6 @@ from a message is ever drawn.
 
 import base64
 import io
-from collections.abc import Iterator
 from typing import Any
 
 import jinja2
@@ -36,43 +35,16 @@ _TREE_LEVELS = 4
 
 
 def render(study: Evaluation, *, is_replay: bool) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("mailfilter.evaluate", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html").render(
-        evaluation=study,
-        is_spambase="auto" not in study.scores,
-        plots=plots(study, is_replay),
-        rounded_down=rounded_down,
-        version=VERSION,
-    )
-
-
-def plots(study: Evaluation, is_replay: bool) -> Iterator[tuple[str, str, str]]:
-    """Each one's title, caption and PNG in base64."""
-    caption = (
-        "How much spam each model catches as its threshold falls. Higher and further left is "
-        "better. A dot marks the threshold in use; at the left edge, no wanted mail is flagged."
-    )
-    yield "ROC curve", caption, _png(_roc(study))
-    caption = "Mail to the right of the dashed threshold is flagged. Counts are logarithmic."
-    yield "Scores", caption, _png(_histograms(study))
-    caption = "Error on " + ("all mail so far" if is_replay else "the same tested mail")
-    yield "Learning curve", f"{caption}, as more is learned.", _png(_learning_curve(study))
+    plots = {"roc": _roc(study), "scores": _histograms(study), "curve": _learning_curve(study)}
     if trials := study.fields.get("logistic"):
-        caption = "Error for each transform of the features, as the penalty λ grows."
-        yield "Logistic regression and its penalty", caption, _png(regularization_figure(trials))
-    nodes = study.run.classics.pruned_tree.nodes_
-    caption = (
-        f"The first {_TREE_LEVELS} levels of its {len(nodes):,} nodes; … marks a branch that goes "
-        "on. Counts are of the mail that it grew from. A word is measured as a share of all "
-        "words, and a sign as a share of all characters."
-    )
-    yield "The pruned tree", caption, _png(_tree(nodes))
+        plots["penalty"] = regularization_figure(trials)
+    plots["tree"] = _tree(study.run.classics.pruned_tree.nodes_)
+    loader = jinja2.PackageLoader("mailfilter.evaluate", ".")
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    templates.trim_blocks = templates.lstrip_blocks = True
+    templates.filters.update(png=_png, rounded_down=rounded_down)
+    facts = {"is_replay": is_replay, "tree_levels": _TREE_LEVELS, "version": VERSION}
+    return templates.get_template("page.html").render(facts, evaluation=study, plots=plots)
 
 
 def regularization_figure(trials: list[LogisticTrial]) -> Figure:

@@ -77,13 +77,8 @@ class Table(NamedTuple):
 def errors(model: str, labels: Bools, flagged: Bools) -> Errors:
     """Needs both classes."""
     false_positives, missed = metrics.mistakes(labels, flagged)
-    spam = int(labels.sum())
-    return Errors(
-        model,
-        _rate(false_positives + missed, len(labels)),
-        _rate(false_positives, len(labels) - spam),
-        _rate(missed, spam),
-    )
+    spam, error = int(labels.sum()), _rate(false_positives + missed, len(labels))
+    return Errors(model, error, _rate(false_positives, len(labels) - spam), _rate(missed, spam))
 
 
 def figures(model: str, labels: Bools, scores: Floats, cost: tuple[float, float, int]) -> Figures:
@@ -104,7 +99,7 @@ def errors_table(title: str, results: Sequence[Errors], remark: str) -> Table:
     return Table(title, ["model", "error", "false positives", "missed spam"], rows, remark)
 
 
-def ranking_table(results: Sequence[Figures]) -> Table:
+def _ranking_table(results: Sequence[Figures]) -> Table:
     header = ["model", "1-AUC", f"missed at {STRICT_RATE:.1%} FP", "training", "scoring", "size"]
     rows = [
         [row.model, str(row.one_minus_auc), str(row.missed_at_strict)]
@@ -179,15 +174,10 @@ class Evaluation:
     def __init__(self, run: Run, tested: Bools, summary: str, caution: str = "") -> None:
         self.run, self.summary, self.labels = run, summary, run.labels[tested]
         self.scores = {name: scores[tested] for name, scores in run.scores.items()}
-        self.figures = [
-            figures(name, self.labels, scores, run.cost(name))
-            for name, scores in self.scores.items()
-        ]
+        self.figures = [figures(n, self.labels, one, run.cost(n)) for n, one in self.scores.items()]
         remark = f"In brackets: 95% confidence intervals. {caution}".strip()
-        self.tables: list[Table] = [
-            errors_table("At the threshold", self.figures, remark),
-            ranking_table(self.figures),
-        ]
+        self.tables = [errors_table("At the threshold", self.figures, remark)]
+        self.tables.append(_ranking_table(self.figures))
         self.notes: list[str] = []
         self.curve: dict[int, dict[str, float]] = {}  # by messages learned, each model's error
         spam = int(self.labels.sum())

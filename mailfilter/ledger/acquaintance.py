@@ -48,11 +48,9 @@ def remember(ledger: Ledger, state: State, owner: str, digests: Iterable[int]) -
         database.query_many(_PUT, [(owner, digest, now, revision) for digest in digests])
         [(rows,)] = database.query("SELECT COUNT(*) FROM mailfilter_acquaintance")
         if rows > MAX_DIGESTS:
-            database.query(
-                """DELETE FROM mailfilter_acquaintance WHERE (owner, digest) IN (
-                SELECT owner, digest FROM mailfilter_acquaintance ORDER BY seen LIMIT ?)""",
-                rows - int(_KEPT_SHARE * MAX_DIGESTS),
-            )
+            sql = """DELETE FROM mailfilter_acquaintance WHERE (owner, digest) IN (
+                SELECT owner, digest FROM mailfilter_acquaintance ORDER BY seen LIMIT ?)"""
+            database.query(sql, rows - int(_KEPT_SHARE * MAX_DIGESTS))
     refresh_copies(ledger, state, Acquaintance)
 
 

@@ -107,8 +107,7 @@ class Tables(NamedTuple):
             for row in database.stream(f"SELECT * FROM {table} WHERE {condition}", *values):
                 yield table, row
 
-    def erase(self, database: Database, user: str) -> int:
-        """Returns the number of rows."""
+    def erase(self, database: Database, user: str) -> None:
         erased, selections = 0, self._of_user(database, user)
         with database.writing():
             for table, condition, values in selections:
@@ -116,7 +115,6 @@ class Tables(NamedTuple):
                 erased += len(database.query(sql, *values))
             for statement in self.after_erase if erased else ():
                 database.query(statement)
-        return erased
 
     def copy(self, source: Database, target: Database) -> None:
         """Replaces the target's tables. The caller holds a transaction on each side."""

@@ -1,13 +1,13 @@
 """What a mail folder or a Gmail label is for, going by its name.
 
-The lists hold what mail programs and providers call their own folders, in the commoner languages.
-Any other name has no role, and the caller decides what that means.
+names.txt lists the names. Any other has no role, and the caller decides what that means.
 """
 
 import functools
 import re
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 
 # "discarded" is Trash. "aside" is Drafts and the other folders whose mail has no known label.
@@ -15,43 +15,6 @@ from typing import Literal
 Role = Literal["inbox", "spam", "sent", "discarded", "aside", "rescued"]
 Kind = Literal["ham", "spam", "sent", "ignored", "doubtful"]
 
-_NAMES: dict[Role, str] = {
-    "inbox": """inbox, posteingang, boîte de réception, recibidos, bandeja de entrada,
-        posta in arrivo, caixa de entrada, safata d'entrada, postvak in, indbakke, innboks,
-        inkorgen, inkorg, postilaatikko, saapuneet, odebrane, doručená pošta, doručené,
-        beérkező levelek, mesaje primite, gelen kutusu, εισερχόμενα, входящие, вхідні,
-        входяща поща, דואר נכנס, البريد الوارد, इनबॉक्स, กล่องจดหมาย, hộp thư đến, kotak masuk,
-        受信トレイ, 收件箱, 收件匣, 받은편지함,
-        archived, archiviert, archivés, archivado, archivados, archiviati, gearchiveerd""",
-    "spam": """bulk, bulk mail, courrier indésirable, indésirables, pourriel, pourriels,
-        correo no deseado, no deseado, posta indesiderata, indesiderata, lixo eletrônico,
-        lixo eletrónico, correu brossa, ongewenste e-mail, ongewenst, unerwünscht, uønsket post,
-        uønsket mail, søppelpost, skräppost, roskaposti, wiadomości-śmieci, nevyžádaná pošta,
-        levélszemét, gereksiz e-posta, istenmeyen, ανεπιθύμητα, спам, нежелательная почта, ספאם,
-        דואר זבל, الرسائل غير المرغوب فيها, स्पैम, จดหมายขยะ, สแปม, thư rác, 迷惑メール, 垃圾邮件,
-        垃圾郵件, 스팸함, 스팸""",
-    "sent": """sent, sent items, sent messages, sent mail, sent-mail, gesendet, gesendete elemente,
-        gesendete objekte, envoyé, envoyés, messages envoyés, éléments envoyés, enviado, enviados,
-        enviadas, elementos enviados, itens enviados, enviats, inviati, inviata, posta inviata,
-        verzonden, verzonden items, sendt, sendt post, skickat, lähetetyt, wysłane, odesláno,
-        odeslané, odeslaná pošta, elküldött, elküldött levelek, trimise, gönderilmiş postalar,
-        gönderilenler, απεσταλμένα, отправленные, надіслані, изпратени, נשלח, דואר יוצא,
-        البريد المرسل, ส่งแล้ว, đã gửi, terkirim, 送信済み, 送信済みメール, 送信済みアイテム,
-        已发送, 已发邮件, 寄件備份, 보낸편지함""",
-    "discarded": """trash, bin, deleted, deleted items, deleted messages, papierkorb,
-        gelöschte elemente, gelöschte objekte, corbeille, éléments supprimés, papelera,
-        elementos eliminados, cestino, posta eliminata, lixeira, lixo, itens excluídos, paperera,
-        prullenbak, verwijderde items, papirkurv, papperskorgen, papperskorg, roskakori, kosz, koš,
-        kôš, kuka, coș de gunoi, çöp kutusu, κάδος απορριμμάτων, корзина, удаленные, кошик, кошче,
-        אשפה, المهملات, ट्रैश, ถังขยะ, thùng rác, sampah, ゴミ箱, ごみ箱, 已删除邮件, 垃圾桶,
-        휴지통""",
-    "aside": """outbox, unsent messages, postponed, postponed-msgs, templates, unsure,
-        quarantine, draft, drafts, entwurf, entwürfe, brouillon, brouillons, borrador, borradores,
-        bozze, rascunho, rascunhos, esborranys, concepten, kladder, utkast, luonnokset,
-        wersje robocze, koncepty, piszkozatok, mesaje nefinalizate, taslaklar, πρόχειρα, черновики,
-        чернетки, чернови, טיוטות, المسودات, ड्राफ़्ट, ร่างจดหมาย, thư nháp, draf, 下書き, 草稿,
-        임시보관함""",
-}
 _PATTERNS: dict[Role, str] = {
     "spam": r"(junk|spam)([ _-]?(e-?mail|mail|verdacht))?",
     "rescued": r"((learn|train)[ _-]?)?ham|(imap_\$?)?(not?|non|kein)[ _-]?(junk|spam)"
@@ -113,4 +76,6 @@ def _role_or_doubt(name: str) -> Role | Literal["doubtful"] | None:
 
 @functools.cache
 def _roles() -> dict[str, Role]:
-    return {folded(name): role for role, names in _NAMES.items() for name in names.split(",")}
+    text = Path(__file__).with_suffix(".txt").read_text("utf-8")
+    lists = re.findall(r"^\[(\w+)\]$([^\[]+)", text, re.MULTILINE)
+    return {folded(name): role for role, names in lists for name in names.split(",")}

@@ -10,8 +10,10 @@ import functools
 import itertools
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from mailfilter.errors import DataError, UsageError, one_line, warn
 from mailfilter.featurize.mime.decoding import decode_field
@@ -38,6 +40,7 @@ _BY_FOLDER: dict[Kind, str] = {
     "ignored": "in Trash, Drafts or the like",
     "doubtful": "in a folder whose name leaves its mail in doubt",
 }
+_DESPITE_ITS_NAME = "despite its name; `train --maildir` sorts folders by their names"
 # A Takeout's labels are in the account's language, and the whole list may be RFC 2047 encoded.
 _LABEL = re.compile(r'\s*+(?:"((?:[^"\\]|\\.|"")*+)"|([^,]++))')  # quoted if it holds a comma
 _TAKEOUT = re.compile(rb"From \d+@xxx ")
@@ -45,97 +48,90 @@ _CHAT = ("chat", "chats")
 _OWN_SPAM = re.compile(r"junk|bulk|spam.")  # mail programs' and users' names, never Gmail's
 
 
+@dataclass
+class _Source:
+    """One PATH, under however many flags and spellings it was given."""
+
+    path: str  # as first typed
+    kinds: list[Kind] = field(default_factory=list)
+    inner: list[str] = field(default_factory=list)  # other PATHs below it, which outrank it
+    folders: set[Kind] = field(default_factory=set)  # what its folders hold, by their names
+    piped: Iterator[Item] | None = None
+
+
 class Sorter:
     def __init__(self, given: list[Mailbox], labels: Iterable[tuple[str, Role]] = ()) -> None:
         """`labels` are Gmail labels whose role the user has named."""
-        self.mailboxes = given
+        self.mailboxes, self._warn_once = given, functools.cache(warn)
         self._labels = {folded(label): role for label, role in labels}
-        self._paths: dict[str, str] = {}  # as typed, by real path
-        self._kinds: dict[str, list[Kind]] = defaultdict(list)
+        self._sources: dict[str, _Source] = {}  # by real path
         for path, kind in given:
-            real = os.path.realpath(path)
-            self._paths.setdefault(real, path)
-            if kind not in self._kinds[real]:
-                self._kinds[real].append(kind)
-        self._pipes: dict[str, Iterator[Item]] = {}
-        self._accounts: set[str] = set()  # real paths that have a Sent folder in them
-        self._with_ham: set[str] = set()  # and those that have a folder of wanted mail
-        self._warn_once = functools.cache(warn)
-        for real, path in self._paths.items():
-            kinds = self._kinds[real]
-            if len(kinds) > 1 and (is_maildir(path) or _is_pipe(path)):
-                raise _given_twice(path, kinds)
-            items = find_messages(path, subfolders=len(kinds) > 1 or "sent" in kinds)
-            if _is_pipe(path):
-                sample = list(itertools.islice(items, _PIPE_SAMPLE))
-                self._pipes[path], items = itertools.chain(sample, items), iter(sample)
-            self._survey(path, kinds, items)
+            source = self._sources.setdefault(os.path.realpath(path), _Source(path))
+            if kind not in source.kinds:
+                source.kinds.append(kind)
+        for real, source in self._sources.items():
+            for parent in map(str, PurePath(real).parents):
+                if (outer := self._sources.get(parent)) and outer.kinds != source.kinds:
+                    outer.inner.append(os.path.relpath(real, parent))
+            self._survey(source)
 
     def messages(self, mailboxes: Iterable[Mailbox]) -> Jobs:
         return ((box, item) for box in mailboxes for item in self._items(*box))
 
     def _items(self, path: str, wanted: Kind) -> Iterator[Item]:
         """What nobody takes is given once, as an Item that fails with the reason."""
-        real = os.path.realpath(path)
-        kinds, inner = self._kinds[real], self._named_within(path, real)
-        is_split, is_first = len(kinds) > 1, wanted == kinds[0]
-        is_account = wanted == "sent" and real in self._accounts
-        goes_by_name = is_split or is_account or (wanted == "ham" and real in self._with_ham)
-        subfolders = is_split or is_account
-        for item in self._pipes.pop(path, None) or find_messages(path, subfolders=subfolders):
+        source = self._sources[real := os.path.realpath(path)]
+        inner = tuple(os.path.join(path, other) + end for other in source.inner for end in "/:")
+        has_sent_folder = "sent" in source.folders and _kind_of(os.path.basename(real)) != "sent"
+        is_split = len(source.kinds) > 1 or (wanted == "sent" and has_sent_folder)
+        is_first = wanted == source.kinds[0]
+        goes_by_name = is_split or (wanted == "ham" and "ham" in source.folders)
+        for item in source.piped or find_messages(path, subfolders=is_split):
             if labels := _labels(item):
                 kind, reasons = _kind_of_labels(labels, self._labels), _BY_LABEL
-            elif inner and f"{item.source}/".startswith(inner):
+            elif f"{item.source}/".startswith(inner):
                 continue
-            elif goes_by_name or (wanted == "sent" and _has_role(item.folder)):
-                kind, reasons = _kind_of(item.folder), _BY_FOLDER
             else:
-                kind, reasons = wanted, _BY_FOLDER
-                self._doubt_folder(path, item, wanted)
+                kind, reasons = _kind_of(item.folder), _BY_FOLDER
+                has_role = _has_role(item.folder)
+                if not (goes_by_name or (wanted == "sent" and has_role)):
+                    if has_role and kind != wanted and item.failure is None:
+                        folder = os.path.join(path, item.folder).rstrip("/")
+                        self._warn_once(f"{folder}: taken as {wanted}, {_DESPITE_ITS_NAME}")
+                    kind = wanted
             if item.failure is not None:
                 if is_first:
                     yield item
             elif kind == wanted:
                 yield item
-            elif is_first and kind not in kinds:
+            elif is_first and kind not in source.kinds:
                 reason = "not sent mail" if wanted == "sent" else reasons[kind]
                 if kind == "doubtful":
-                    reason += f" ({one_line(item.folder if not labels else _doubtful(labels))})"
+                    reason += f" ({one_line(_doubtful_label(labels) or item.folder)})"
                 yield item.leaving_out(SkippedError(reason))
 
-    def _named_within(self, path: str, real: str) -> tuple[str, ...]:
-        """How the sources start that lie under another PATH, which outranks this one."""
-        if not os.path.isdir(path):
-            return ()
-        inner = (
-            os.path.join(path, os.path.relpath(other, real))
-            for other in self._paths
-            if other.startswith(f"{real}/") and self._kinds[other] != self._kinds[real]
-        )
-        return tuple(other + end for other in inner for end in "/:")
-
-    def _doubt_folder(self, path: str, item: Item, wanted: Kind) -> None:
-        if item.failure is None and _has_role(item.folder) and _kind_of(item.folder) != wanted:
-            folder = os.path.join(path, item.folder).rstrip("/")
-            advice = "`train --maildir` sorts folders by their names"
-            self._warn_once(f"{folder}: taken as {wanted}, despite its name; {advice}")
-
-    def _survey(self, path: str, kinds: list[Kind], items: Iterator[Item]) -> None:
+    def _survey(self, source: _Source) -> None:
         """Reads on until it meets a label that shows the account's language to be known."""
+        path, kinds, named = source.path, source.kinds, self._labels
+        is_pipe = path == STDIN or not (os.path.isfile(path) or os.path.isdir(path))
+        if len(kinds) > 1 and (is_pipe or is_maildir(path)):
+            raise _given_twice(path, kinds)
+        items = find_messages(path, subfolders=len(kinds) > 1 or "sent" in kinds)
+        if is_pipe:
+            sample = list(itertools.islice(items, _PIPE_SAMPLE))
+            source.piped, items = itertools.chain(sample, items), iter(sample)
         needed: set[Role | None] = {"sent"} if kinds == ["sent"] else {"inbox", "spam"}
-        found = Counter[str]()
-        roles: set[Role | None] = set()
+        found, roles = Counter[str](), set[Role | None]()
         labelled = unlabelled = 0
         has_named_folder = has_unplaced = False
-        real = os.path.realpath(path)
-        is_sent_folder = _kind_of(os.path.basename(real)) == "sent"
         for item in items:
             if item.is_named and isinstance(refusal := item.loaded().failure, RefusedError):
                 raise refusal
             if labels := _labels(item):
                 labelled += 1
-                known = _gmails_roles(labels, self._labels)
-                roles |= known
+                # Only Gmail's own labels show the language. One like Junk does not.
+                own = [x for x in map(folded, labels) if x in named or not _OWN_SPAM.match(x)]
+                roles |= (known := _roles_of(own, named))
                 has_unplaced |= not any(known)
                 if roles & (needed - {"inbox"}):
                     return
@@ -143,10 +139,7 @@ class Sorter:
             elif item.failure is None:
                 unlabelled += item.in_mbox
                 has_named_folder |= _has_role(item.folder)
-                if _kind_of(item.folder) == "ham":
-                    self._with_ham.add(real)
-                if _kind_of(item.folder) == "sent" and not is_sent_folder:
-                    self._accounts.add(real)
+                source.folders.add(_kind_of(item.folder))
         # Any sender can write the field, so a few labels among other mail mean nothing.
         if labelled > unlabelled:
             if "spam" in kinds or has_unplaced or not roles & needed:
@@ -173,8 +166,8 @@ def _ask_for_labels(path: str, kinds: list[Kind], found: Counter[str], is_known:
     warn(text)
 
 
-def _doubtful(labels: list[str]) -> str:
-    return next(label for label in labels if kind_of_folder([label]) == "doubtful")
+def _doubtful_label(labels: list[str]) -> str | None:
+    return next((label for label in labels if kind_of_folder([label]) == "doubtful"), None)
 
 
 def _labels(item: Item) -> list[str]:
@@ -193,15 +186,10 @@ def _has_role(folder: str) -> bool:
     return _kind_of(folder) != "ham" or any(map(role_of, folder_names(folder)))
 
 
-def _is_pipe(path: str) -> bool:
-    return path == STDIN or not (os.path.isfile(path) or os.path.isdir(path))
-
-
 def _given_twice(path: str, kinds: list[Kind]) -> UsageError | DataError:
     if len(kinds) > 2:
-        return DataError(
-            f"{path} is not a Maildir: it has no cur or new folder, and no Inbox or Junk to go by"
-        )
+        lacks = "it has no cur or new folder, and no Inbox or Junk to go by"
+        return DataError(f"{path} is not a Maildir: {lacks}")
     return UsageError(f"{one_line(path)} is given as both --{kinds[0]} and --{kinds[1]}")
 
 
@@ -221,12 +209,6 @@ def _roles_of(labels: list[str], named: Mapping[str, Role]) -> set[Role | None]:
     return roles
 
 
-def _gmails_roles(labels: list[str], named: Mapping[str, Role]) -> set[Role | None]:
-    """The roles that show the account's language to be known. A label like Junk does not."""
-    own = [x for x in labels if folded(x) in named or not _OWN_SPAM.match(folded(x))]
-    return _roles_of(own, named)
-
-
 def _kind_of_labels(labels: list[str], named: Mapping[str, Role]) -> Kind:
     roles = _roles_of(labels, named)
     # Spam comes first: Gmail also labels it Sent when it forges the user's address.
@@ -236,4 +218,4 @@ def _kind_of_labels(labels: list[str], named: Mapping[str, Role]) -> Kind:
         return "ignored"
     if "sent" in roles:
         return "sent"
-    return "doubtful" if any(kind_of_folder([label]) == "doubtful" for label in labels) else "ham"
+    return "doubtful" if _doubtful_label(labels) else "ham"

@@ -11,8 +11,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_server_options(parser, "milter")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     settings = server_config(arguments, "milter").milter
-
     serve(settings.listen, lambda: server_config(arguments, "milter"), milter)
-    return 0

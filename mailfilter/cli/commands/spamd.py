@@ -14,8 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     allow_tell.nargs, allow_tell.const = "?", "user"
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     settings = server_config(arguments, "spamd").spamd
-
     serve(settings.listen, lambda: server_config(arguments, "spamd"), spamd)
-    return 0
