@@ -1,9 +1,11 @@
 """The Porter stems in a text, from nltk.
 
-nltk takes over a second to import, so that waits for the first word to be stemmed. Words of
-more than 40 characters are skipped: they are encoded data or unspaced phrases. Nothing raises.
+Words of more than 40 characters are skipped: they are encoded data or unspaced phrases. Nothing
+here raises.
 """
 
+import importlib.util
+import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
 
@@ -12,6 +14,7 @@ from mailfilter.featurize.words import words
 MAX_WORD_LENGTH = 40
 _CACHED_WORDS = 1 << 16
 MAX_EXTRA_LETTERS = 8
+_PORTER = "nltk.stem.porter"
 
 # Each step's rules as "suffix:replacement" (Porter 1980, with nltk's additions), in running order.
 _STEPS = (
@@ -63,7 +66,17 @@ def word_forms(target: str) -> list[str]:
 
 @cache
 def _porter() -> Callable[[str], str]:
-    from nltk.stem.porter import PorterStemmer
+    """Importing the package nltk takes 1.5 s and 100 MB, and the stemmer needs none of it.
 
-    stemmer: Callable[[str], str] = PorterStemmer().stem
+    So its module is imported from packages that are left empty, and are then forgotten.
+    """
+    empty = () if "nltk" in sys.modules else ("nltk", "nltk.stem")
+    try:
+        for name in empty:
+            if spec := importlib.util.find_spec(name):
+                sys.modules[name] = importlib.util.module_from_spec(spec)
+        stemmer: Callable[[str], str] = importlib.import_module(_PORTER).PorterStemmer().stem
+    finally:
+        for name in [name for name in sys.modules if empty and name.partition(".")[0] == "nltk"]:
+            del sys.modules[name]
     return stemmer

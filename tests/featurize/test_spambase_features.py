@@ -65,9 +65,10 @@ def test_word_forms_undo_stemming(word):
     assert {stem(form) for form in forms} == {stem(word)}
 
 
-def test_importing_leaves_nltk_alone():
+def test_stemming_leaves_the_rest_of_nltk_alone():
     script = (
-        "import sys, mailfilter.featurize.spambase, mailfilter.featurize.stems\n"
-        "assert 'nltk' not in sys.modules"
+        "import sys; from mailfilter.featurize.stems import stem\n"
+        "assert stem('running') == 'run' and not {'nltk', 'scipy'} & sys.modules.keys()\n"
+        "import nltk; assert nltk.stem.porter.PorterStemmer().stem('dying') == stem('dying')"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,7 +1,7 @@
 """The classic classifiers and their vote, fitted together: text in, log-odds out.
 
 Logistic regression and kNN see the transformed Spambase features, the trees see them raw, and
-Naive Bayes sees stems. Scoring imports nltk only for a Naive Bayes that was trained on mail.
+Naive Bayes sees stems. Scoring loads the stemmer only for a Naive Bayes that was trained on mail.
 `from_arrays` checks everything at once and raises ValueError, so that scoring cannot fail later.
 """
 
