@@ -4,7 +4,6 @@ Every text here may come from a sender. It is printable and short, and otherwise
 """
 
 import functools
-import sys
 import time
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -24,16 +23,10 @@ from mailfilter.ledger.messages import Entry
 from mailfilter.state.folder import SITE, owner_of
 from mailfilter.verdict import Finding, Unscanned
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 Result = Literal["ham", "unsure", "spam", "unscanned"]
 Side = Literal["ham", "spam"]
 
 _MAX_TEXT, _MAX_SUBJECT = 320, 998
-_COMPRESSOR = zstd.ZstdCompressor(1)  # it has a lock of its own, and each call ends its frame
 
 
 class Refused(NamedTuple):
@@ -105,19 +98,13 @@ def family_of(finding: str) -> str:
 
 
 class Kept(NamedTuple):
-    """A record and its ledger extract, which is empty for unscanned and most outgoing mail.
-
-    Every scan pays for packing it, so this uses Zstandard, in a third of the ledger's zlib's time.
-    """
+    """A record and its ledger extract, which is empty for unscanned and most outgoing mail."""
 
     record: Record
     packed: bytes = b""
 
     def extract(self) -> Extract | None:
-        try:
-            return unpack(zstd.decompress(self.packed)) if self.packed else None
-        except zstd.ZstdError as error:
-            raise DataError(f"the history holds a damaged extract: {error}") from error
+        return unpack(self.packed) if self.packed else None
 
     def entry(self, is_spam: bool) -> Entry:
         """The same entry as `learn` would make of the message itself."""
@@ -179,8 +166,7 @@ def kept_of(
     )
     if record.outgoing and record.verdict != "spam":  # what our own people write stays private
         return Kept(record)
-    extract = pack(Extract(message, case.envelope, case.facts), level=0)
-    return Kept(record, _COMPRESSOR.compress(extract, zstd.ZstdCompressor.FLUSH_FRAME))
+    return Kept(record, pack(Extract(message, case.envelope, case.facts)))
 
 
 def message_id_of(case: Case) -> str:

@@ -1,10 +1,12 @@
 """The part of a message that the ledger keeps: enough to rebuild features, and no attachment.
 
-The first byte is the version. Version 1 held the message alone, with bare links. Version 3 adds
-what was read in attached documents.
+It is a Zstandard frame, in which the first byte is the version. Versions 1 and 2 used zlib after
+that byte, and had the frame only in the history. Version 1 held the message alone, with bare links.
+Version 3 adds what was read in attached documents.
 """
 
 import functools
+import sys
 import zlib
 
 import msgspec
@@ -17,6 +19,11 @@ from mailfilter.featurize.subject_tags import untagged
 from mailfilter.featurize.tokens.groups import KNOWN_FIELDS
 from mailfilter.verdict import Finding
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 MAX_BODY_CHARACTERS = 20_000
 _MAX_HIDDEN_CHARACTERS = 2_500
 _MAX_KNOWN_FIELDS, _MAX_KNOWN_CHARACTERS = 100, 2_000
@@ -24,6 +31,7 @@ _MAX_OTHER_FIELDS, _MAX_OTHER_CHARACTERS = 40, 200
 _MAX_RECIPIENTS, _MAX_ADDRESS_CHARACTERS = 20, 320
 _MAX_DOCUMENT_CHARACTERS = 3_000  # each; the features read no more
 _VERSION_1, _VERSION_2, _VERSION_3 = b"\x01", b"\x02", b"\x03"
+_FRAME = b"\x28\xb5\x2f\xfd"
 
 
 class Extract(msgspec.Struct, frozen=True):
@@ -33,18 +41,24 @@ class Extract(msgspec.Struct, frozen=True):
 
 
 _DECODER = msgspec.msgpack.Decoder(Extract)
+_COMPRESSOR = zstd.ZstdCompressor(1)  # it has a lock of its own, and each call ends its frame
 
 
-def pack(extract: Extract, level: int = 1) -> bytes:
+def pack(extract: Extract) -> bytes:
     envelope = printable(extract.envelope, _MAX_RECIPIENTS)
     capped = Extract(_capped(extract.message), envelope, extract.findings)
-    return _VERSION_3 + zlib.compress(msgspec.msgpack.encode(capped), level)
+    content = _VERSION_3 + msgspec.msgpack.encode(capped)
+    return _COMPRESSOR.compress(content, _COMPRESSOR.FLUSH_FRAME)
 
 
 def unpack(packed: bytes) -> Extract:
-    if not packed.startswith((_VERSION_1, _VERSION_2, _VERSION_3)):
-        raise DataError("the ledger holds an extract in a format that this release cannot read")
     try:
+        is_framed = packed.startswith(_FRAME)
+        packed = zstd.decompress(packed) if is_framed else packed
+        if not packed.startswith((_VERSION_1, _VERSION_2, _VERSION_3)):
+            raise DataError("a damaged extract, or one in a format that this release cannot read")
+        if is_framed and packed.startswith(_VERSION_3):
+            return _DECODER.decode(packed[1:])
         content = zlib.decompress(packed[1:])
         if not packed.startswith(_VERSION_1):
             return _DECODER.decode(content)
@@ -53,8 +67,8 @@ def unpack(packed: bytes) -> Extract:
         message = msgspec.convert(fields, Message)
         message.links = list(map(read_link, urls))
         return Extract(message)
-    except (zlib.error, msgspec.DecodeError) as error:
-        raise DataError(f"the ledger holds a damaged extract: {error}") from error
+    except (zlib.error, zstd.ZstdError, msgspec.DecodeError) as error:
+        raise DataError(f"a damaged extract: {error}") from error
 
 
 def _capped(message: Message) -> Message:
