@@ -16,7 +16,9 @@ _LETTER = r'[^\s<>,;:()"\\]'
 _TOKEN = lazy_pattern(
     rf"(?a)(?P<word>(?:{_QUOTED}(?=@))?{_LETTER}++)|{_QUOTED}|{_COMMENT}|\\.|[<>,]"
 )
-_USUAL = lazy_pattern(r'(?a)("[^"\\]*+" *+|[^"\\()<>@]*+)<([\w.+=-]++@[\w.-]++)>\s*+')
+_USUAL = lazy_pattern(  # one plain address, bare or after a name
+    r'(?a)(?:("[^"\\]*+" *+|[^"\\()<>@]*+)<)?([\w.+=-]++@[\w.-]++)(?(1)>)\s*+'
+)
 
 
 def split_field(value: str) -> tuple[str, list[str]]:
@@ -25,7 +27,7 @@ def split_field(value: str) -> tuple[str, list[str]]:
     An address in quotes, in a comment or before a bracketed one is part of the display name.
     """
     if usual := _USUAL.fullmatch(value):
-        return usual[1], [usual[2].lower()]
+        return usual[1] or "", [usual[2].lower()]
     if len(value) > 2 * _MAX_FIELD:  # a long name must not hide the address after it
         name, first = split_field(value[:_MAX_FIELD])
         return name, first + split_field(value[-_MAX_FIELD:])[1]
@@ -55,7 +57,8 @@ def addresses_in(value: str) -> list[str]:
 
 def address_in(value: str) -> str:
     """The first address of a field, or ""."""
-    return next(map(canonical_address, split_field(value)[1]), "")
+    found = split_field(value)[1] if "@" in value else None
+    return canonical_address(found[0]) if found else ""
 
 
 def canonical_address(address: str) -> str:

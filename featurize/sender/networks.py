@@ -33,6 +33,7 @@ def parse_ip(text: str) -> IpAddress | None:
     return None
 
 
+@functools.lru_cache(maxsize=1024)
 def standard_ip(text: str) -> str | None:
     """As `parse_ip` and back, which is slow, and changes nothing in the usual case."""
     if _USUAL.fullmatch(text):
@@ -40,6 +41,7 @@ def standard_ip(text: str) -> str | None:
     return None if (address := parse_ip(text)) is None else str(address)
 
 
+@functools.lru_cache(maxsize=1024)
 def is_private(ip: str) -> bool:
     return _PRIVATE.match((standard_ip(ip) or "").partition("%")[0]) is not None
 

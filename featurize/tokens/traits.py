@@ -187,9 +187,8 @@ def _kind_of_ending(domain: str) -> str:
 
 def _shape(text: str, length: int) -> str:
     """Such as "Aa a0" for "Big win2026"."""
-    return _REPEATS.sub(b"", text[:60].encode("ascii", "replace").translate(_SHAPE))[
-        :length
-    ].decode()
+    shape = text[:60].encode("ascii", "replace").translate(_SHAPE)
+    return _REPEATS.sub(b"", shape, length)[:length].decode()
 
 
 def _next_power(count: int) -> int:

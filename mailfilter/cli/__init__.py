@@ -52,14 +52,16 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
 
-def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
-    """Lists every subcommand, but imports only `commands` for their flags."""
+def build_parser(
+    commands: Collection[str] = COMMANDS, listed: Collection[str] = COMMANDS
+) -> argparse.ArgumentParser:
+    """Only `commands` are imported for their flags."""
     parser = _Parser(prog="mailfilter", description="A spam filter that learns from your mail.")
     parser.add_argument("--version", action="version", version=f"mailfilter {VERSION}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    for name in listed:
         # An abbreviation that works today would break when a later release adds a flag.
-        subparser = subparsers.add_parser(name, help=summary, allow_abbrev=False)
+        subparser = subparsers.add_parser(name, help=COMMANDS[name], allow_abbrev=False)
         if name in commands:
             module = _module(name)
             module.add_arguments(subparser)
@@ -103,11 +105,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(words: list[str]) -> int:
     named = [word for word in words if word in COMMANDS][:1]
     try:
-        arguments = build_parser(named).parse_args(words)
+        listed = named if named and named == words[:1] else COMMANDS  # all of them take 8 ms
+        arguments = build_parser(named, listed).parse_args(words)
     except UsageError as error:
         if named != ["filter"] or sys.stdin.isatty():
             raise
         return int(_module("filter").pass_unscanned(error, words))
+    gc.freeze()  # what was imported stays, so no collection need look at it
     return int(arguments.run(arguments) or os.EX_OK)
 
 
