@@ -21,7 +21,7 @@ from mailfilter.evaluate.spambase_study import LogisticTrial, best_trial
 from mailfilter.models.metrics import roc_points
 from mailfilter.models.transforms import TRANSFORMS
 from mailfilter.models.tree import Node
-from mailfilter.scoring.clues.opinions import condition
+from mailfilter.scoring.clues.classics import condition
 from mailfilter.verdict import SPAM_SCORE, rounded_down
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -5,6 +5,7 @@ setting, to compare them; the models in the main table chose theirs from trainin
 """
 
 import functools
+import itertools
 import re
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import webencodings
 
 from mailfilter.errors import DataError, one_line
 from mailfilter.evaluate.results import Evaluation, Mistake, Run, Table, halvings
+from mailfilter.featurize.spambase import WORDS
 from mailfilter.models import DecisionTree, KNearestNeighbors, LogisticRegression, Transform
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.knn import METRICS
@@ -75,7 +77,9 @@ def best_trial(trials: list[LogisticTrial]) -> LogisticTrial:
 
 
 def _clues_of_vote(run: Run, row: int) -> Breakdown:
-    base, points = classic_points(Reading.of_row(run.classics, run.examples.features[row]), "vote")
+    features = run.examples.features[row]
+    text = " ".join(itertools.compress(WORDS, features))
+    base, points = classic_points(Reading(run.classics, features, text), "vote")
     return summarise(run.scores["vote"][row], SPAM_SCORE + base, points)
 
 

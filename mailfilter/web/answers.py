@@ -12,6 +12,7 @@ from mailfilter.web.logins import Notice
 
 
 def answer(entry: Entry, label: str, user: str, scan: int | None = None) -> Notice:
+    """What the buttons Spam, Wanted and Undo do, on every page that has them."""
     if label not in ("spam", "ham", "undo"):
         abort(400)
     if label == "undo":

@@ -34,7 +34,7 @@ from mailfilter.verdict import SPAM_SCORE, UNSURE_SCORE
 from mailfilter.web import formats, guard
 from mailfilter.web.console import Console, console, session
 from mailfilter.web.logins import Notice
-from mailfilter.web.pages import check, login, model, overview, quarantine, scans
+from mailfilter.web.pages import check, model, overview, quarantine, scans
 from mailfilter.web.personal import personal_app
 
 _THREADS = 8
@@ -111,7 +111,7 @@ def create_app(shared: Console) -> Flask:
         take_notice=_take_notice,
     )
     guard.install(app)
-    for module in (login, overview, scans, quarantine, check, model):
+    for module in (overview, scans, quarantine, check, model):
         app.register_blueprint(module.pages)
     app.register_error_handler(Exception, _failure)
     both = DispatcherMiddleware(app.wsgi_app, {LINK_PATH: personal_app(shared.config)})

@@ -1,6 +1,5 @@
 """How values are written on a page. Times are in the server's zone."""
 
-import math
 import re
 import time
 from collections.abc import Callable
@@ -34,12 +33,6 @@ def sentence(cause: str) -> str:
     return f"{cause[:1].upper()}{cause[1:].removesuffix('.')}."
 
 
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return plural(math.ceil(seconds), "second")
-    return plural(math.ceil(seconds / 60), "minute")
-
-
 def size(count: int) -> str:
     return f"{count / (1 << 20):.4g} MiB" if count >= 1 << 20 else plural(count, "byte")
 
@@ -69,7 +62,6 @@ _FILTERS: dict[str, Callable[..., Any]] = {
     "brief": _brief,
     "decoded": decode_field,
     "described": describe,
-    "duration": duration,
     "fate": fate_of,
     "full_time": _time_as("%a %-d %b %Y, %H:%M:%S %Z"),
     "is_one_address": is_one_address,

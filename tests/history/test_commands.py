@@ -1,5 +1,7 @@
+import contextlib
 import datetime
 import json
+import sqlite3
 import time
 
 import msgspec
@@ -143,3 +145,22 @@ def test_forgetting_a_scan_takes_back_its_latest_correction():
     assert main(["learn", "--forget", "--id", str(number)]) == 0
     with open_history(config) as history:
         assert history.get(number).record.corrections == {"": "ham"}
+
+
+def test_a_damaged_extract_does_not_end_an_export(capfd, state):
+    config = load_config()
+    for number in range(4):
+        scan = scanned(config, letter(subject=f"Number {number}"), "dana@example.org")
+        if number % 2:
+            correct(config, scan, "ham", "dana@example.org")
+    for file, table, which in (
+        ("history.sqlite", "mailfilter_scans", "id = 3"),
+        ("ledger.sqlite", "mailfilter_messages", "source = 'history:2'"),
+    ):
+        with contextlib.closing(sqlite3.connect(state / file, isolation_level=None)) as database:
+            database.execute(f"UPDATE {table} SET extract = x'0300' WHERE {which}")
+    assert main(["ledger", "export", "--user", "dana@example.org"]) == 0
+    lines, warnings = capfd.readouterr()
+    whole = {one["source"][-1]: "extract" in one for one in map(json.loads, lines.splitlines())}
+    assert whole == {"1": True, "2": False, "3": False, "4": True}
+    assert warnings.count("exported without its text") == 2

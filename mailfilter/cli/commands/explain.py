@@ -13,7 +13,7 @@ from mailfilter.errors import one_line
 from mailfilter.featurize.message import Message
 from mailfilter.history.summary import clues_of_models, summary_of_case, word_for
 from mailfilter.mailboxes.paths import read_one
-from mailfilter.scoring.clues.opinions import HEADINGS, Opinion, opinions
+from mailfilter.scoring.clues.classics import HEADINGS, Opinion, opinions
 from mailfilter.verdict import SPAM_SCORE, UNSURE_SCORE, Verdict, rounded_down
 
 _WIDTH, _INDENT = 79, " " * 4

@@ -5,16 +5,18 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import msgspec
 
 from mailfilter.cli.learn_queued import erase_queued
 from mailfilter.cli.options import add_state_options, add_switch, add_user_option, config_from
 from mailfilter.config.settings import Config
-from mailfilter.errors import DataError, MissingInputError, UsageError, plural
+from mailfilter.errors import DataError, MissingInputError, UsageError, plural, warn
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.sender.addresses import addresses_in
+from mailfilter.history.records import Kept
 from mailfilter.history.store import open_history
 from mailfilter.ledger.backup import copy_ledger
 from mailfilter.ledger.copies import refresh_copies
@@ -76,53 +78,58 @@ def _export(config: Config, arguments: argparse.Namespace) -> None:
     owner = owner_of(arguments.user, config.aliases)
     if not (has_ledger(config) or config.state_folder.exists()):
         raise MissingInputError(f"{config.state_folder}: there is no state folder")
-    for record in _records_of(config, owner):
-        sys.stdout.buffer.write(msgspec.json.encode({"format": 1, "user": owner} | record) + b"\n")
 
+    def write(**fields: object) -> None:
+        sys.stdout.buffer.write(msgspec.json.encode({"format": 1, "user": owner} | fields) + b"\n")
 
-def _records_of(config: Config, owner: str) -> Iterator[dict[str, object]]:
-    def about(extract: Extract) -> dict[str, object]:
-        message, envelope = extract.message, extract.envelope
-        # The other recipients may have had blind copies.
-        theirs = [one for one in envelope.recipients if owner_of(one, config.aliases) == owner]
-        links = {"links": [link.url for link in message.links]}
-        return {
-            "extract": msgspec.structs.asdict(message) | links,
-            "link_texts": [link.text for link in message.links],
-            "envelope": msgspec.structs.replace(envelope, recipients=tuple(theirs)),
-            "findings": extract.findings,
-        }
+    def write_message(read: Callable[[], Extract], identity: bytes, **fields: object) -> None:
+        try:
+            fields |= _exported(read(), owner, config.aliases)
+        except DataError as error:
+            warn(f"{fields['source']}: exported without its text, since {error}")
+        write(identity=identity.hex(), **fields)
 
     rows = []
     if has_ledger(config):
         with open_ledger(config, create=False) as ledger:
             rows = ledger.rows(owner) + _site_rows_about(ledger, owner, config.aliases)
             for row, packed in ledger.extracts(rows):
-                yield {
-                    "identity": row.identity.hex(),
-                    "label": "spam" if row.is_spam else "ham",
-                    "explicit": row.explicit,
-                    "for_site": row.owner != owner,
-                    "arrived": row.arrived,
-                    "labelled": row.labelled,
-                    "source": row.source,
-                } | about(unpack(packed))
+                write_message(
+                    partial(unpack, packed),
+                    row.identity,
+                    label="spam" if row.is_spam else "ham",
+                    explicit=row.explicit,
+                    for_site=row.owner != owner,
+                    arrived=row.arrived,
+                    labelled=row.labelled,
+                    source=row.source,
+                )
             for tables in TABLES:
                 for table, columns in tables.export(ledger.database, owner):
-                    yield {"table": table, "row": columns}
+                    write(table=table, row=columns)
     learned = {row.identity for row in rows}
     with open_history(config) as history:
         for kept in history.scans_of(owner):
             if (scan := kept.record).identity not in learned:
-                headline = Message(scan.subject, "", [("from", scan.sender)])
-                extract = kept.extract() or Extract(headline, scan.envelope)
-                yield {
-                    "identity": scan.identity.hex(),
-                    "label": None,
-                    "explicit": False,
-                    "arrived": scan.time,
-                    "source": f"history:{scan.id}",
-                } | about(extract)
+                about = {"explicit": False, "arrived": scan.time, "source": f"history:{scan.id}"}
+                write_message(partial(_extract_of, kept), scan.identity, label=None, **about)
+
+
+def _extract_of(kept: Kept) -> Extract:
+    headline = Message(kept.record.subject, "", [("from", kept.record.sender)])
+    return kept.extract() or Extract(headline, kept.record.envelope)
+
+
+def _exported(extract: Extract, owner: str, aliases: Mapping[str, str]) -> dict[str, object]:
+    message, envelope = extract.message, extract.envelope
+    # The other recipients may have had blind copies.
+    theirs = tuple(one for one in envelope.recipients if owner_of(one, aliases) == owner)
+    return {
+        "extract": msgspec.structs.asdict(message) | {"links": [one.url for one in message.links]},
+        "link_texts": [link.text for link in message.links],
+        "envelope": msgspec.structs.replace(envelope, recipients=theirs),
+        "findings": extract.findings,
+    }
 
 
 def _erase(config: Config, arguments: argparse.Namespace) -> None:
