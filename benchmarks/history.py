@@ -19,8 +19,7 @@ from benchmarks import corpora
 from benchmarks.corpora import MAILFILTER, Labelled, copies, messages
 from benchmarks.processes import free_port, measure, program, serving
 from benchmarks.servers import PROTOCOLS
-from mailfilter.config.history import HistorySettings
-from mailfilter.config.settings import Config
+from mailfilter.config.settings import Config, HistorySettings
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
 from mailfilter.history.query import Query

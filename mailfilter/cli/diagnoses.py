@@ -25,7 +25,7 @@ from mailfilter.lookups.dns.lists import probe
 from mailfilter.lookups.dns.resolver import Resolver
 from mailfilter.outgoing.limits import usage
 from mailfilter.outgoing.signing import Key
-from mailfilter.quarantine.relay import connected
+from mailfilter.quarantine.release import connected
 from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.listening import Address
 from mailfilter.serve.probing import is_caught

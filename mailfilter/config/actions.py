@@ -1,14 +1,17 @@
-"""What is done with a verdict."""
+"""What is done with a verdict, and the quarantine that `quarantine_score` switches on."""
 
 from typing import Annotated
 
 from msgspec import Meta
 
-from mailfilter.config.section import Section
+from mailfilter.config.section import Section, matching
+from mailfilter.config.servers import RelayAddress
 from mailfilter.verdict import SPAM_SCORE
 
 USUAL_PREFIX = "X-Spam"
 _MAX_TAG_BYTES = 44  # with a space, what one encoded word holds (RFC 2047 2)
+_FORMS = "smtp://HOST:PORT, lmtp://HOST:PORT, smtp+unix:/PATH or lmtp+unix:/PATH"
+_Days = Annotated[float, Meta(gt=0, le=3650)]
 
 
 class ActionSettings(Section, frozen=True):
@@ -33,3 +36,16 @@ class ActionSettings(Section, frozen=True):
     @property
     def runs_beside_another(self) -> bool:
         return self.header_prefix.lower() != USUAL_PREFIX.lower()
+
+
+class QuarantineSettings(Section, frozen=True):
+    relay: str | None = None
+    days: _Days = 30
+    max_megabytes: Annotated[float, Meta(gt=0)] = 2000
+    link_days: _Days = 14
+    digest_from: Annotated[str, matching(r"(?a:[\w.+-]+@[\w.-]+)", "an address")] | None = None
+
+    def __post_init__(self) -> None:
+        relay = RelayAddress.parse(self.relay)
+        if self.relay is not None and not (relay and (relay.port or relay.host.startswith("/"))):
+            raise ValueError(f"`relay` must be {_FORMS}")

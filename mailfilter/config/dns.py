@@ -6,20 +6,19 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from mailfilter.config.section import Points, Section
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.config.section import Points, Section, matching
 
 SYSTEM = "system"
 _DNS_PORT = 53
 _LISTS_OF_HOSTS = (".dbl.spamhaus.org", ".dbl.dq.spamhaus.net", ".surbl.org")
-_FINDING_NAME = lazy_pattern(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-_HOST_NAME = lazy_pattern(r"(?=.{1,180}\Z)(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?", re.ASCII)
+_HOST_NAME = r"(?a:(?=.{1,180}\Z)(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?)"
+_HostName = Annotated[str, matching(_HOST_NAME, "a host name such as mx.example.org")]
 
 
 class DnsList(Section, frozen=True):
     """`codes` gives points by return code; `points` is for any code that it does not cover."""
 
-    name: str
+    name: Annotated[str, matching("[A-Za-z][A-Za-z0-9_]{0,63}", "letters, digits and _")]
     zone: str
     kind: Literal["ip", "domain"] = "ip"
     points: Points | None = None
@@ -27,9 +26,7 @@ class DnsList(Section, frozen=True):
     whole_hosts: bool | None = None  # by default, for the lists that are known to hold hosts
 
     def __post_init__(self) -> None:
-        if not _FINDING_NAME.fullmatch(self.name):
-            raise ValueError(f"the list name {self.name!r} may hold only letters, digits and _")
-        if not _HOST_NAME.fullmatch(self.zone):
+        if not re.fullmatch(_HOST_NAME, self.zone):
             raise ValueError(f"the zone of {self.name} is not a domain name such as bl.example")
         if self.points is None and not self.codes:
             raise ValueError(f"the list {self.name} needs `points` or `codes`")
@@ -59,13 +56,11 @@ class DnsSettings(Section, frozen=True):
     max_lookups: Annotated[int, Meta(ge=10, le=1_000)] = 100
     cache_entries: Annotated[int, Meta(ge=0, le=10_000_000)] = 10_000
     lists: tuple[DnsList, ...] = ()
-    results_name: str | None = None  # starts the Authentication-Results field that we add
+    results_name: _HostName | None = None  # starts the Authentication-Results field that we add
 
     def __post_init__(self) -> None:
         if self.resolver not in (None, SYSTEM):
             self.address()
-        if self.results_name is not None and not _HOST_NAME.fullmatch(self.results_name):
-            raise ValueError("`results_name` must be a host name such as mx.example.org")
         if self.results_name and self.resolver is None:
             raise ValueError("`results_name` needs `resolver`, or there is nothing to report")
 

@@ -7,15 +7,16 @@ import msgspec
 from msgspec import Meta
 
 from mailfilter.config.providers import IMPORT_MEGABYTES_PER_DAY, PRESETS, Preset, ProviderName
-from mailfilter.config.section import Section
+from mailfilter.config.section import Section, matching
 
 PASSWORD_VARIABLE = "MAILFILTER_IMAP_PASSWORD"
 
 _HOST = r"([\w-]{1,63}(\.|\Z))+|([0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f.]{0,15}"
-_URL = r"^(https://[\w.-]+|http://(127\.0\.0\.1|localhost|\[::1\]))(:\d{1,5})?(/[!-~]*)?\Z"
+_URL = r"(https://[\w.-]+|http://(127\.0\.0\.1|localhost|\[::1\]))(:\d{1,5})?(/[!-~]*)?"
 
-Text = Annotated[str, Meta(pattern=r"^[^\x00-\x1f\x7f]+\Z")]
-Url = Annotated[str, Meta(pattern=_URL)]
+Text = Annotated[str, matching(r"[^\x00-\x1f\x7f]+", "one line of text")]
+Url = Annotated[str, matching(_URL, "an https:// address, or an http:// one on loopback")]
+_UserName = Annotated[str, matching(r"\s*\S.*\s*", "a user's name"), Meta(max_length=320)]
 
 
 class AccountSettings(Section, frozen=True):
@@ -37,14 +38,14 @@ class AccountSettings(Section, frozen=True):
     train_messages: Annotated[int, Meta(ge=0)] = 5000
     retrain_after: Annotated[int, Meta(ge=1)] = 50
     provider: ProviderName | None = None
-    user: Annotated[str, Meta(pattern=r"\S", max_length=320)] | None = None
+    user: _UserName | None = None
     sent: Text | None = None
     ham_folders: tuple[Text, ...] | None = None
     import_megabytes_per_day: Annotated[float, Meta(gt=0)] | None = None
     trusted_servers: tuple[Text, ...] | None = None
     client_id: Text | None = None
     client_secret: Text | None = None  # Google issues one to desktop programs, which all can read
-    tenant: Annotated[str, Meta(pattern=r"^[\w.-]+\Z")] = "common"
+    tenant: Annotated[str, matching(r"[\w.-]+", "a directory ID or a domain")] = "common"
     scope: Text | None = None
     token_url: Url | None = None
     device_url: Url | None = None

@@ -6,9 +6,9 @@ Patterns are RE2's, which match in linear time. RE2 is imported only when there 
 import functools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
-from mailfilter.config.section import MAX_POINTS, Section
+from mailfilter.config.section import Points, Section, matching
 
 _PLACES = ("header", "body", "link", "attachment")
 
@@ -16,24 +16,18 @@ _PLACES = ("header", "body", "link", "attachment")
 class Rule(Section, frozen=True):
     """`body`, `link` and `attachment` are true, or else hold the pattern themselves."""
 
-    name: str
-    points: float
+    name: Annotated[str, matching("[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, - and _")]
+    points: Points
     pattern: str = ""
-    header: str = ""
+    header: Annotated[str, matching("[!-9;-~]*", 'the name of a field, such as "Subject"')] = ""
     body: bool | str = False
     link: bool | str = False
     attachment: bool | str = False
     description: str = ""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
-            raise ValueError("a name is up to 64 letters, digits, hyphens and underscores")
-        if not abs(self.points) <= MAX_POINTS:
-            raise ValueError(f"`points` must lie between -{MAX_POINTS} and {MAX_POINTS}")
         if sum(bool(getattr(self, place)) for place in _PLACES) != 1:
             raise ValueError("it needs exactly one of `header`, `body`, `link` and `attachment`")
-        if not re.fullmatch(r"[!-9;-~]*", self.header):
-            raise ValueError('`header` is the name of a field, such as "Subject"')
         if len(self._patterns) != 1:
             raise ValueError("it needs exactly one `pattern`")
         _searcher(self._patterns[0])
@@ -55,7 +49,7 @@ class Rule(Section, frozen=True):
 
 def naming_the_rule(cause: str, document: dict[str, Any]) -> str:
     """A validation error gives only a rule's position in the file."""
-    position = re.search(r" - at `\$\.rules\[(\d+)\][^`]*`$", cause)
+    position = re.search(r" - at `rules\[(\d+)\][^`]*`$", cause)
     rule = document["rules"][int(position[1])] if position else None
     return f"rule {rule['name']!r}: {cause}" if isinstance(rule, dict) and "name" in rule else cause
 

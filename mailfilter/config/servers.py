@@ -8,13 +8,13 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
-from mailfilter.config.section import Section
+from mailfilter.config.section import Section, matching
 from mailfilter.verdict import SPAM_SCORE
 
 _DAY = 86_400
-_URL = r"^https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[A-Za-z0-9._~-]+)*/?\Z"
+_URL = r"https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[A-Za-z0-9._~-]+)*/?"
 RELAY_FORMS = "smtp://HOST:PORT, lmtp://HOST:PORT, smtp+unix:PATH, lmtp+unix:PATH"
-_RELAY = r"([sl]mtp)(?:\+unix:(.+)|://(?:([\w.-]+)|\[([0-9A-Fa-f:.]+)\])(?::([0-9]{1,5}))?/?)"
+_RELAY = r"([sl]mtp)(?:\+unix:(.+)|://(?:([\w.-]+)|\[([\w:.%-]+)\])(?::([0-9]{1,5}))?/?)"
 
 
 class RelayAddress(NamedTuple):
@@ -68,7 +68,7 @@ class ProxySettings(Section, frozen=True):
         None
     )
     hostname: Annotated[
-        Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,255}\Z")] | None,
+        Annotated[str, matching("[A-Za-z0-9_.-]{1,255}", "a host name")] | None,
         about("NAME", "our name in greetings and Received lines (default: this host's)"),
     ] = None
     accept_domains: Annotated[
@@ -132,7 +132,7 @@ class MilterSettings(Section, frozen=True):
 class WebSettings(Section, frozen=True):
     listen: _Address = "127.0.0.1:10028"
     url: Annotated[
-        Annotated[str, Meta(pattern=_URL)] | None,
+        Annotated[str, matching(_URL, "an address such as https://mail.example.org/filter")] | None,
         about("URL", "the address in the browser, if it has a host name or a proxy is in front"),
     ] = None
     trusted_proxy: Annotated[

@@ -5,22 +5,19 @@ An unknown key, a wrong type or broken TOML raises ConfigError, naming the key o
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+import platformdirs
+from msgspec import Meta
 
-from mailfilter.config.actions import ActionSettings
-from mailfilter.config.aliases import normalised
+from mailfilter.config.actions import ActionSettings, QuarantineSettings
 from mailfilter.config.dns import DnsSettings
-from mailfilter.config.history import HistorySettings
 from mailfilter.config.imap import ImapSettings
-from mailfilter.config.learning import LearningSettings
 from mailfilter.config.model_names import MODEL_NAMES, ModelName
 from mailfilter.config.outgoing import OutgoingSettings, SigningSettings
-from mailfilter.config.places import default_config_path, default_state_folder
-from mailfilter.config.quarantine import QuarantineSettings
 from mailfilter.config.rules import Rule, naming_the_rule
-from mailfilter.config.section import Points, Section
+from mailfilter.config.section import Points, Section, in_plain_words, matching
 from mailfilter.config.senders import SenderSettings
 from mailfilter.config.servers import (
     MilterSettings,
@@ -34,6 +31,20 @@ from mailfilter.errors import ConfigError, describe
 
 POSTGRESQL_SCHEMES = ("postgresql://", "postgres://")
 MAX_FILE_BYTES = 1 << 20
+
+
+class LearningSettings(Section, frozen=True):
+    false_positive_percent: Annotated[float, Meta(gt=0, le=50)] = 0.1
+    max_messages: Annotated[int, Meta(ge=1)] = 100_000
+    automatic: bool = False
+    automatic_per_day: Annotated[int, Meta(ge=1)] = 10_000
+    spam_traps: tuple[Annotated[str, matching(r"[^@\s]+@[^@\s]+", "an address")], ...] = ()
+
+
+class HistorySettings(Section, frozen=True):
+    enabled: bool = True
+    days: Annotated[float, Meta(gt=0, le=3660)] = 14
+    max_megabytes: Annotated[int, Meta(ge=1)] = 1024
 
 
 class Config(Section, frozen=True):
@@ -72,7 +83,7 @@ class Config(Section, frozen=True):
 
     @property
     def state_folder(self) -> Path:
-        return Path(self.state).expanduser() if self.state else default_state_folder()
+        return Path(self.state or platformdirs.user_data_path("mailfilter")).expanduser()
 
     @property
     def has_shared_ledger(self) -> bool:
@@ -100,6 +111,10 @@ def load_config(
     )
 
 
+def default_config_path() -> Path:
+    return platformdirs.user_config_path("mailfilter") / "config.toml"
+
+
 def config_path(named: str | os.PathLike[str] | None) -> Path | None:
     """The file in use, if any."""
     if named := named or os.environ.get("MAILFILTER_CONFIG"):
@@ -119,9 +134,8 @@ def parse_config(content: bytes, source: object) -> Config:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{source}: line {line} is not UTF-8; save the file as UTF-8") from error
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        cause = str(error).replace("Object contains unknown field", "unknown key")
-        cause = naming_the_rule(cause, document)
-        raise ConfigError(f"{source}: {cause.replace('`$.', '`')}") from error
+        cause = naming_the_rule(in_plain_words(error), document)
+        raise ConfigError(f"{source}: {cause}") from error
 
 
 def _read(path: Path) -> Config:
@@ -143,4 +157,5 @@ def _read(path: Path) -> Config:
     keys = [
         replace(k, key_file=str(folder / Path(k.key_file).expanduser())) for k in config.signing
     ]
-    return replace(config, aliases=normalised(config.aliases), signing=tuple(keys), **paths)
+    aliases = {name.strip().lower(): user.strip().lower() for name, user in config.aliases.items()}
+    return replace(config, aliases=aliases, signing=tuple(keys), **paths)

@@ -1,8 +1,9 @@
-"""What is the site's own: its domains, its relays, its people, and the brands that it relies on."""
+"""What is the site's own: its domains, its relays, its people and their aliases, and its brands."""
 
 import functools
 import ipaddress
 import re
+from collections.abc import Mapping
 
 import msgspec
 
@@ -11,6 +12,7 @@ from mailfilter.featurize.sender.domains import ascii_domain
 
 _DOMAIN = r"[^\s@*/:,<>.][^\s@*/:,<>]*"
 _ADDRESS = rf"[^\s@,<>]+@{_DOMAIN}"
+_MAX_ALIAS_STEPS = 10  # an alias may name another, and the table may hold a loop
 
 
 class SiteSettings(Section, frozen=True):
@@ -40,6 +42,22 @@ class SiteSettings(Section, frozen=True):
     def owns(self, domain: str) -> bool:
         """Whether this is one of the site's domains, or lies below one."""
         return bool(self.domains) and f".{ascii_domain(domain)}".endswith(_dotted(self.domains))
+
+
+def user_behind(name: str | None, aliases: Mapping[str, str]) -> str | None:
+    """`aliases` is in lower case. "@old.example" = "@example.org" maps a whole domain."""
+    if not (name and aliases):
+        return name
+    for _ in range(_MAX_ALIAS_STEPS):
+        address = name.strip().lower()
+        local, at, domain = address.partition("@")
+        plain = local.partition("+")[0] or local
+        keys = (address, f"{plain}{at}{domain}", f"{at}{domain}")
+        target = next((aliases[key] for key in keys if key in aliases), None)
+        if not target:
+            break
+        name = plain + target if target.startswith("@") else target
+    return name
 
 
 def _require(pattern: str, kind: str, setting: str, values: tuple[str, ...]) -> None:

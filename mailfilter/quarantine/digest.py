@@ -18,7 +18,7 @@ from mailfilter.config.settings import Config
 from mailfilter.history.query import Query
 from mailfilter.history.records import Record
 from mailfilter.history.store import open_history
-from mailfilter.quarantine.relay import RefusedError, send
+from mailfilter.quarantine.release import RefusedError, send
 from mailfilter.quarantine.store import Held, Quarantine, is_local
 from mailfilter.state.folder import SITE
 

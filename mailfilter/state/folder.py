@@ -16,8 +16,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from mailfilter.config.aliases import user_behind
 from mailfilter.config.settings import Config
+from mailfilter.config.site import user_behind
 from mailfilter.errors import DataError
 from mailfilter.featurize.tokens.hashing import FEATURE_VERSION
 

@@ -7,8 +7,7 @@ import os
 
 import msgspec
 
-from mailfilter.config.learning import LearningSettings
-from mailfilter.config.settings import Config
+from mailfilter.config.settings import Config, LearningSettings
 from mailfilter.errors import describe
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.scoring.text.model import is_outdated

@@ -6,8 +6,7 @@ import msgspec
 import pytest
 
 from mailfilter.config.actions import ActionSettings
-from mailfilter.config.history import HistorySettings
-from mailfilter.config.settings import load_config
+from mailfilter.config.settings import HistorySettings, load_config
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError, MissingInputError

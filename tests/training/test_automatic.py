@@ -8,8 +8,7 @@ import pytest
 
 from mailfilter import Envelope, Finding
 from mailfilter.cli import main
-from mailfilter.config.learning import LearningSettings
-from mailfilter.config.settings import Config
+from mailfilter.config.settings import Config, LearningSettings
 from mailfilter.config.site import SiteSettings
 from mailfilter.engine import Engine
 from mailfilter.history.records import kept_of

@@ -5,8 +5,7 @@ from urllib.parse import quote
 import msgspec
 
 from mailfilter import Filter, Finding
-from mailfilter.config.history import HistorySettings
-from mailfilter.config.settings import load_config
+from mailfilter.config.settings import HistorySettings, load_config
 from mailfilter.history.records import Kept, Record
 from mailfilter.history.store import open_history, start_of
 from mailfilter.ledger.opening import open_ledger

@@ -10,7 +10,7 @@ from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in, domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import parse_ip
-from mailfilter.lookups.auth.reported import MICROSOFT
+from mailfilter.lookups.auth.authentication import MICROSOFT
 
 # Mail servers turn an unquoted "Reeve, Dana <...>" into "Reeve@their.domain, Dana <...>".
 _COMPLETED_NAME = lazy_pattern(r"[^\s<>@]++@[^\s<>,]++,\s*+[^\s<][^<]*+<")

@@ -12,10 +12,9 @@ from pathlib import Path
 import jinja2
 
 from mailfilter.cli.options import add_switch, add_value
-from mailfilter.config.places import default_config_path
 from mailfilter.config.providers import preset_for
 from mailfilter.config.servers import MilterSettings
-from mailfilter.config.settings import parse_config
+from mailfilter.config.settings import default_config_path, parse_config
 from mailfilter.errors import UsageError
 
 KINDS = ("maildir", "imap", "postfix")

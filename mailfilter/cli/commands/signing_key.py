@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from mailfilter.config.outgoing import SigningSettings
-from mailfilter.config.places import default_config_path
-from mailfilter.config.settings import config_path
+from mailfilter.config.settings import config_path, default_config_path
 from mailfilter.errors import UsageError
 from mailfilter.outgoing.signing import Key, new_key_file
 

@@ -22,8 +22,8 @@ from mailfilter.serve.log import log
 from mailfilter.serve.scan_log import Report
 from mailfilter.serve.service import Service
 from mailfilter.serve.session import Session
-from mailfilter.serve.spamd import reply
-from mailfilter.serve.spamd.request import Refusal, Request, RequestReader, malformed
+from mailfilter.serve.spamd import protocol
+from mailfilter.serve.spamd.protocol import Refusal, Request, RequestReader, malformed
 from mailfilter.serve.spool import NoRoomError, Spool, TooLargeError, in_thread, joined
 from mailfilter.training.labels import forget, teach
 
@@ -57,7 +57,7 @@ class SpamdSession(Session):
             with self.service.spool() as message:
                 await self._answer(await self._handle(request, reader, message))
         elif request and request.verb == "PING":
-            await self._answer([reply.PONG])
+            await self._answer([protocol.PONG])
 
     async def _handle(
         self, request: Request, reader: RequestReader, message: Spool
@@ -78,7 +78,7 @@ class SpamdSession(Session):
             changed = lesson != "nothing" and await in_thread(_LEARNING, learn, raw)
             notes = {"learn": lesson, "changed": "yes" if changed else "no"}
             done = b"DidRemove: local\r\n" if lesson == "forget" else b"DidSet: local\r\n"
-            return [reply.OK + (done if changed else b"") + b"\r\n"]
+            return [protocol.OK + (done if changed else b"") + b"\r\n"]
         except Exception as error:
             refusal = Refusal.of(error)
             cause = error.__cause__ if isinstance(error, _SELF_EXPLAINING) else error
@@ -96,14 +96,14 @@ class SpamdSession(Session):
         report.scan = scan = await self.service.scan(engine, message, report.envelope, request.user)
         if request.verb in _TAGGING:
             report.action = scan.action.without_rejecting().name  # spamd rejects nothing
-            return reply.tagged(request, scan, message)
+            return protocol.tagged(request, scan, message)
         report.action = "report"  # the client decides what is done
-        if scan.case and reply.wants_report(request, scan.outcome):
+        if scan.case and protocol.wants_report(request, scan.outcome):
             try:
                 breakdown = await in_thread(_EXPLAINING, scan.case.break_down, scan.case.raw)
             except Exception as error:
                 report.scan = scan = engine.unscanned(describe(error))
-        return [reply.summary(request, scan.outcome, breakdown)]
+        return [protocol.summary(request, scan.outcome, breakdown)]
 
     async def _answer(self, chunks: Iterable[bytes]) -> None:
         for chunk in joined(chunks):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from mailfilter.scoring.clues.breakdown import Breakdown
-from mailfilter.serve.spamd.reply import report
+from mailfilter.serve.spamd.protocol import report
 from mailfilter.state.folder import State
 from mailfilter.verdict import Clue, Verdict
 from tests.mail import scored, without_spam_fields

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailfilter.serve.spamd.request import MAX_HEAD_BYTES, Refusal, RequestReader
+from mailfilter.serve.spamd.protocol import MAX_HEAD_BYTES, Refusal, RequestReader
 from mailfilter.serve.spool import Spool, TooLargeError
 from tests.serve.filters import request
 
