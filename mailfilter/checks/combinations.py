@@ -32,12 +32,8 @@ class Offset(NamedTuple):
 
 
 _WORDING = {"model", "MIXED_SCRIPTS", "PARTLY_READ"}
-_BESIDE_SIGN_IN = {
-    "moderate",
-    "link shows another site",
-    "link to a bare address",
-    "own domain, from a program",
-}
+_ODD_LINKS = {"link shows another site", "link to a bare address"}
+_BESIDE_SIGN_IN = {"moderate", "own domain, from a program", *_ODD_LINKS}
 _DISCOUNTS = {"KNOWN_CORRESPONDENT", "REPLY_TO_SENT", "PROVEN_SENDER", "LEARNED_SENDER"}
 _IN_FULL = {"plain", "strong", "blocklist", "BACKSCATTER", "FAKE_DIGEST"}
 

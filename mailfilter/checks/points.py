@@ -66,11 +66,11 @@ GRADES = {
     "moderate": 1.0,  # some genuine mail shows it
     "weak": 0.0,  # much genuine mail shows it, so it counts only in a combination
     # A lure's signs include its request, so a request does not support them again.
-    "likely lure": 4.0,
+    "likely lure": 4.5,
     "possible lure": 2.5,
-    "faint lure": 1.0,
     "excused": 0.0,  # listed, and never counts
 }
+_LURES = ("LINK_IN_FILE", "ACCOUNT_LURE", "CALLBACK_LURE", "PAYMENT_LURE", "COLD_PITCH")
 _MARKS = {"three marks": "possible lure", "four marks or more": "likely lure"}
 SIGNS = {
     "DMARC_FAIL": {"the domain asks to refuse it": "plain", "a list broke it": "excused"},
@@ -129,8 +129,7 @@ SIGNS = {
         "script or macros": "weak",
         "encrypted archive": "weak",
     },
-    "LINK_IN_FILE": {"two marks": "faint lure", **_MARKS},
-    **dict.fromkeys(("ACCOUNT_LURE", "CALLBACK_LURE", "PAYMENT_LURE", "COLD_PITCH"), _MARKS),
+    **dict.fromkeys(_LURES, _MARKS),
 }
 
 # A model's finding bears its percentage.

@@ -1,7 +1,6 @@
 """What the lures that strangers send to an office have in common.
 
-Genuine mail shows each mark of a lure, so a finding takes several at once, and even then it does
-not reach the threshold alone.
+Genuine mail shows each mark of a lure, so a finding takes several at once.
 """
 
 from collections.abc import Iterator
@@ -10,44 +9,51 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation.sender import Sender
 from mailfilter.checks.lures.kinds import KINDS
 from mailfilter.checks.lures.marks import marks_of
-from mailfilter.checks.points import SIGNS, found, grade_of
+from mailfilter.checks.points import found, grade_of
+from mailfilter.envelope import is_outside
 from mailfilter.verdict import Finding
 
-_SIGN_OF_WEIGHT = {2: "two marks", 3: "three marks", 4: "four marks or more"}
+_NEEDS = [[set(need.split("|")) for need in needs] for _, needs, _ in KINDS]
 _SUPPORTED = ("plain", "strong", "moderate", "weak")
 _KNOWN = ("GOOD_RECORD", "PROVEN_SENDER", "KNOWN_CORRESPONDENT", "REPLY_TO_SENT")
 _MAX_LINKS = 6  # a lure leads to one place; this spares newsletters the search for phrases
 
 
 def check(case: Case) -> Iterator[Finding]:
-    sender = Sender(case)
-    links = [link for link in case.message.links if link.host and link.kind != "image"]
-    may_be_lure = (len(links) <= _MAX_LINKS or any(link.source for link in links)) and not (
-        case.is_outgoing or case.has(*_KNOWN) or sender.is_list_post
-    )
     has_sign = any(grade_of(finding) in _SUPPORTED for finding in case.findings)
-    marks = marks_of(sender, links) if may_be_lure or has_sign else {}
-    if has_sign:
-        yield from _requests(sender, marks)
-    if may_be_lure and marks:
-        yield from _lures(marks)
+    links = [link for link in case.message.links if link.host and link.kind != "image"]
+    is_simple = len(links) <= _MAX_LINKS or any(link.source for link in links)
+    if has_sign or is_simple:
+        sender = Sender(case)
+        may_be_lure = is_simple and _is_stranger(sender)
+        marks = marks_of(sender) if may_be_lure or has_sign else {}
+        yield from _requests(sender, marks) if has_sign else ()
+        yield from _lures(marks) if may_be_lure else ()
+
+
+def _is_stranger(sender: Sender) -> bool:
+    case, site = sender.case, sender.case.config.site
+    is_own = site.owns(sender.host) and case.message.route and not sender.failed
+    is_inside = case.is_outgoing or (is_own and not is_outside(case.envelope.ip, site))
+    return not (is_inside or case.has(*_KNOWN) or sender.is_list_post)
 
 
 def _among(marks: dict[str, str], choices: str) -> str:
-    return next((name for name in choices.split("|") if name in marks), "")
+    return next(filter(marks.__contains__, choices.split("|")), "")
 
 
 def _lures(marks: dict[str, str]) -> Iterator[Finding]:
     heaviest: dict[str, tuple[int, str]] = {}
-    for finding, needs, weights in KINDS:
-        if all(_among(marks, need) for need in needs):
+    for needs, (finding, _, weights) in zip(_NEEDS, KINDS, strict=True):
+        if not any(map(marks.keys().isdisjoint, needs)):
             seen = {mark: weights[one] for one in weights if (mark := _among(marks, one))}
             detail = ", ".join(dict.fromkeys(marks[mark] for mark in seen if seen[mark] > 0))
             heaviest[finding] = max(heaviest.get(finding, (0, "")), (sum(seen.values()), detail))
     for finding, (weight, detail) in heaviest.items():
         # A bank's own statement says "log in here" too.
-        most = 3 if finding == "LINK_IN_FILE" and "leads home" in marks else 4
-        if (sign := _SIGN_OF_WEIGHT.get(min(weight, most), "")) in SIGNS[finding]:
+        is_statement = finding == "LINK_IN_FILE" and "leads home" in marks and "code" not in marks
+        sign = "three marks" if weight == 3 or is_statement else "four marks or more"
+        if weight >= 3:
             yield found(finding, detail, sign)
 
 

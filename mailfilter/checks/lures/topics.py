@@ -14,7 +14,7 @@ _GAP = 50  # characters between the two halves of a phrase
 _KEY = 4
 _ACCENTS = lazy_pattern("[\u0300-\u036f]")
 _PUNCTUATION = lazy_pattern("[\xa0-\xbf\u2000-\u206f\u3000-\u3003]")
-_SENTENCE_END, _STOP = lazy_pattern(r"[.!?]\s|。|://"), "\x01"
+_SENTENCE_END, _STOP = lazy_pattern(r"[.!?]\s"), "\x01"
 _UNSPACED = lazy_pattern("[\u1100-\u11ff\u3040-\u9fff]")  # Korean, Japanese and Chinese
 _SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 
@@ -23,7 +23,7 @@ _Phrase = tuple[str, str, str, list[str]]  # topic, longest word, how it starts,
 
 def topics_in(text: str) -> dict[str, str]:
     """Each topic, with words of the text that show it."""
-    text = _SENTENCE_END.sub(f" {_STOP} ", text)
+    text = _SENTENCE_END.sub(f" {_STOP} ", text.replace("。", ". ").replace("://", ". "))
     words = _folded(text).encode(errors="replace").translate(_SPACES).decode().split()
     text, phrases = f" {' '.join(words)} ", _phrases()
     by_key = {"": text} if not text.isascii() and _UNSPACED.search(text) else {}
@@ -43,8 +43,8 @@ def _match(text: str, start: str, endings: list[str]) -> str:
     while (at := text.find(start, at + 1)) >= 0:
         rest = at + len(start.rstrip())
         near = text[rest : rest + 2 * _GAP].partition(_STOP)[0]
-        for ending in endings:
-            if 0 <= (gap := near.find(ending)) <= _GAP:
+        for ending in filter(near.__contains__, endings):
+            if (gap := near.find(ending)) <= _GAP:
                 end = rest + gap + len(ending.rstrip())
                 return text[at : text.find(" ", end) if start[0] == " " else end]
     return ""

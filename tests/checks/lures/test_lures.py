@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks import office_mail
 from mailfilter.checks.lures import topics
 from mailfilter.checks.lures.kinds import KINDS
 from mailfilter.checks.lures.topics import topics_in
 from mailfilter.checks.points import GRADES, SIGNS
 from mailfilter.envelope import Envelope
 from mailfilter.verdict import SPAM_SCORE
-from tests.checks.impersonation.mail import engine_for
+from tests.checks.impersonation.mail import engine_for, mail
 from tests.checks.lures.office import SITE, messages
 from tests.featurize.documents.files import attached, carrying, pdf, qr
 
@@ -60,12 +61,95 @@ def test_a_code_that_hides_the_readers_address_needs_no_known_words(engine, read
 
 
 @pytest.mark.parametrize(
-    ("host", "grade"),
-    [("a.pages.dev", "possible lure"), ("a.co.uk", "faint lure"), ("b.a.net", "faint lure")],
+    ("address", "is_lure"),
+    [
+        ("a.pages.dev/", True),
+        ("a.net/login", True),
+        ("a.co.uk/", False),
+        ("b.a.net/", False),
+        ("example.portals.net/login", False),  # under the sender's name
+        ("example.pages.dev/", True),  # where anyone can take that name
+    ],
 )
-def test_a_free_host_is_one_mark(engine, host, grade):
-    raw = carrying(attached("a.pdf", pdf("Avaa", f"https://{host}/")))
-    assert points(engine, raw)["LINK_IN_FILE"] == GRADES[grade]
+def test_a_files_only_link_needs_a_telling_address(engine, address, is_lure):
+    raw = carrying(attached("a.pdf", pdf("Avaa", f"https://{address}")))
+    assert points(engine, raw) == ({"LINK_IN_FILE": GRADES["likely lure"]} if is_lure else {})
+
+
+def test_a_link_in_the_signature_does_not_excuse_a_file(engine):
+    file = attached("a.pdf", pdf("Avaa", "https://a.net/login"))
+    raw = carrying(file, text="Ada, https://www.example.com/")
+    assert points(engine, raw) == {"LINK_IN_FILE": GRADES["likely lure"]}
+
+
+def test_a_long_report_may_link_to_a_sign_in_page(engine):
+    report = pdf("The gutters on the north side need clearing.\n" * 60, "https://a.net/login")
+    assert not points(engine, carrying(attached("a.pdf", report)))
+
+
+@pytest.fixture(scope="module")
+def office(tmp_path_factory):
+    """The points of the benchmark's message with this subject, after some replacements."""
+    engine = engine_for(tmp_path_factory.mktemp("office"), office_mail.SITE)
+    letters = {(x.subject, x.is_spam): x for x in office_mail.letters() if not x.is_held_out}
+
+    def judged(subject, is_spam, old="", new=""):
+        letter = letters[subject, is_spam]
+        assert old in letter.entry
+        return points(engine, letter._replace(entry=letter.entry.replace(old, new)).raw)
+
+    return judged
+
+
+@pytest.mark.parametrize(
+    ("subject", "finding", "mark", "harmless"),
+    [
+        ("Zeiterfassung ab April", "LINK_IN_FILE", "Alderbrook Personalabteilung", "Uta Kern"),
+        ("Organisation chart from April", "ACCOUNT_LURE", "Human Resources <", "Ann Lee <"),
+        ("Ett dokument har delats med dig", "ACCOUNT_LURE", "{b64}", "81"),
+        ("Votre note de frais a été renvoyée", "ACCOUNT_LURE", "//alderbrook.", "//app."),
+        ("Debtors list", "PAYMENT_LURE", "Helen Varga", "Ann Lee"),
+        ("Debtors list", "PAYMENT_LURE", "\nHelen Varga", "\n> Helen Varga"),
+        ("Debtors list", "PAYMENT_LURE", "@Reply-To h.varga@postbox", "@To helen@alderbrook"),
+        ("Re: factuur 2026-114", "PAYMENT_LURE", "@Reply-To", "@Cc"),
+        ("About your company's files", "PAYMENT_LURE", "bc1q", "bc1 q"),
+    ],
+)
+def test_a_mildly_worded_lure_is_known_by_its_make_up(office, subject, finding, mark, harmless):
+    assert finding in office(subject, True)
+    assert finding not in office(subject, True, mark, harmless)
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "Je reservering",
+        "Lead times",
+        "Authenticator guide",
+        "Drawings for Unit 9",
+        "Signed contract",
+    ],
+)
+def test_ordinary_codes_and_links_in_files_get_no_points(office, subject):
+    assert not office(subject, False)
+
+
+def test_asking_about_an_attached_lure_is_no_lure(office):
+    assert not office("Did you send this?", False)
+    assert office("Betalingsadvis", True, "Du har modtaget", "Undgå phishing. Du har modtaget")
+
+
+@pytest.mark.parametrize(("ip", "is_lure"), [("10.0.0.9", False), ("203.0.113.9", True)])
+def test_the_sites_address_is_no_stranger_only_from_inside(engine, ip, is_lure):
+    files = [("a.png", qr("https://id.vendor.example/login"))]
+    raw = mail("it@fernhill.example", "Scan this to enrol.", auth=None, ip=ip, files=files)
+    assert ("LINK_IN_FILE" in points(engine, raw)) == is_lure
+
+
+def test_a_calendar_may_encode_the_readers_address(engine):
+    link = "https://calendar.google.com/event?eid=dG9tQGZlcm5oaWxsLmV4YW1wbGU"
+    raw = mail("ann@gmail.com", link, fields={"To": "tom@fernhill.example"})
+    assert not points(engine, raw)
 
 
 def test_a_statement_that_leads_to_its_senders_site_is_no_likely_lure(engine):
