@@ -13,10 +13,9 @@ import msgspec
 from mailfilter.featurize.budget import Budget
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import ascii_domain, is_top_level_domain
-from mailfilter.featurize.wrappers import carried_targets, may_wrap, wrapped_target
+from mailfilter.featurize.wrappers import MAX_READ, carried_targets, wrapped_target
 
 MAX_URL = 200  # characters that are kept of a link or its text
-_MAX_READ = 8_000
 _MAX_WRAPPERS = 5
 _PUNYCODE_STEPS = 8  # for each character of a host
 
@@ -73,33 +72,32 @@ def read_links(
     url: str, text: str, kind: str, base: str, source: str, budget: Budget
 ) -> list[Link]:
     """The link, and then those that its query carries: it may lead to any of them."""
-    link, carried = read_link(url, text, kind, base, budget), list[Link]()
-    for target in carried_targets(url[:_MAX_READ]) if link.host and "?" in url else ():
-        inner = read_link(target, "", kind if kind == "image" else "carried", "", budget)
-        if inner.host not in ("", link.host):
-            carried.append(inner)
-    if carried:
-        link = msgspec.structs.replace(link, carries=carried[0].host)
-    links = [link, *carried]
-    return [msgspec.structs.replace(one, source=source) for one in links] if source else links
+    link = read_link(url, text, kind, base, source, budget)
+    if not (link.host and "?" in url and (targets := carried_targets(url))):
+        return [link]
+    kind = kind if kind == "image" else "carried"
+    inner = (read_link(target, "", kind, "", source, budget) for target in targets)
+    carried = [one for one in inner if one.host not in ("", link.host)]
+    return [msgspec.structs.replace(link, carries=carried[0].host), *carried] if carried else [link]
 
 
 def read_link(
-    url: str, text: str = "", kind: str = "anchor", base: str = "", budget: Budget | None = None
+    url: str,
+    text: str = "",
+    kind: str = "anchor",
+    base: str = "",
+    source: str = "",
+    budget: Budget | None = None,
 ) -> Link:
     """`base` is the host that a relative link leads to."""
-    target = url = url.strip(_BLANKS)
+    url, unwrapped = url.strip(_BLANKS), ""
     host = _host(url, base, budget)
-    if not may_wrap(host):
-        return Link(url[:MAX_URL], host, text[:MAX_URL], kind)
     for _ in range(_MAX_WRAPPERS):
-        inner = wrapped_target(host, target[:_MAX_READ])
+        inner = wrapped_target(host, unwrapped or url)
         if not inner or not (inner_host := _host(inner, "", budget)):
             break
-        target, host = inner, inner_host
-    return Link(
-        url[:MAX_URL], host, text[:MAX_URL], kind, "" if target is url else target[:MAX_URL]
-    )
+        unwrapped, host = inner, inner_host
+    return Link(url[:MAX_URL], host, text[:MAX_URL], kind, unwrapped[:MAX_URL], source)
 
 
 def written_links(text: str, budget: Budget) -> Iterator[str]:
@@ -140,7 +138,7 @@ def _host(url: str, base: str, budget: Budget | None) -> str:
         return _ipv6(place[1])
     if is_bare and "." not in authority.strip("."):
         return ""
-    host = ascii_domain(name := unquote(place[2][-_MAX_READ:]))
+    host = ascii_domain(name := unquote(place[2][-MAX_READ:]))
     if budget and ("xn--" in host or not name.isascii()):
         budget.charge(_PUNYCODE_STEPS * len(host), "links")
     if not _NAME.fullmatch(host):
@@ -170,9 +168,8 @@ def _ipv4(host: str) -> str:
     for label in host.split(".", 4):
         if not (found := _NUMBER.fullmatch(label)):
             return ""
-        numbers.append(
-            int(found[found.lastindex or 0] or "0", (16, 8, 10)[(found.lastindex or 1) - 1])
-        )
+        form = found.lastindex or 1
+        numbers.append(int(found[form] or "0", (16, 8, 10)[form - 1]))
     *leading, last = numbers
     if len(leading) > 3 or max(leading, default=0) > 255 or last >> 8 * (4 - len(leading)):
         return ""

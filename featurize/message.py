@@ -15,7 +15,7 @@ from mailfilter.featurize.mime.decoding import visible
 from mailfilter.featurize.mime.fields import Bytes, header_start
 from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES, recode_header
 from mailfilter.featurize.sender.origin import Origin, read_origin
-from mailfilter.featurize.sender.route import Hop, read_route
+from mailfilter.featurize.sender.route import Hop, read_route, up_to_client
 
 _MAX_NAME = 200
 _MAX_ATTACHMENTS = 50
@@ -65,11 +65,7 @@ class Message(msgspec.Struct, dict=True):
 
     @property
     def text(self) -> str:
-        return (
-            f"{self.subject}\n{self.body}"
-            if self.subject and self.body
-            else (self.subject or self.body)
-        )
+        return "\n".join(filter(None, (self.subject, self.body)))
 
     @lazy
     def origin(self) -> Origin:
@@ -77,7 +73,12 @@ class Message(msgspec.Struct, dict=True):
 
     @lazy
     def route(self) -> list[Hop]:
-        return read_route(self.fields)
+        return self.arrival and [*self.arrival, *read_route(self.fields, self.arrival[-1].place)]
+
+    @lazy
+    def arrival(self) -> list[Hop]:
+        """The start of the route, which is all that most mail needs."""
+        return list(up_to_client(read_route(self.fields)))
 
     def field(self, name: str) -> str:
         """The undecoded value of the first field with this lower-case name, or ""."""
@@ -97,9 +98,10 @@ def read_message(raw: Bytes) -> Message:
     recode_header(root)
     subject, mixed = plain_letters(subject_of(root), budget)
     own, more_mixed = plain_letters(contents.read(root)[:MAX_BODY_CHARACTERS], budget)
+    kept = varied(contents.documents, _MAX_DOCUMENTS, lambda d: (d.format, bool(d.text), d.note))
     documents = [
-        msgspec.structs.replace(document, text=plain_letters(document.text, Budget(budget.left))[0])
-        for document in varied(contents.documents, _MAX_DOCUMENTS, _kind_of_document)
+        msgspec.structs.replace(one, text=plain_letters(one.text, Budget(budget.left))[0])
+        for one in kept
     ]
     body = "\n".join(filter(None, [own, *[document.text for document in documents]]))
     return Message(
@@ -107,7 +109,7 @@ def read_message(raw: Bytes) -> Message:
         body[:MAX_BODY_CHARACTERS],
         root.fields,
         visible(" ".join(contents.hidden)[:MAX_BODY_CHARACTERS]) if contents.hidden else "",
-        varied(contents.links, MAX_LISTED, _kind_of_link),
+        varied(contents.links, MAX_LISTED, lambda link: (link.host, link.kind, bool(link.text))),
         [tag[:_MAX_NAME] for tag in sorted(contents.tags)[:MAX_LISTED]] if contents.tags else [],
         contents.parts,
         varied(contents.attachments, _MAX_ATTACHMENTS, _kind_of_attachment),
@@ -116,14 +118,6 @@ def read_message(raw: Bytes) -> Message:
         documents,
         len(own) if documents else None,
     )
-
-
-def _kind_of_link(link: Link) -> tuple[object, ...]:
-    return link.host, link.kind, bool(link.text)
-
-
-def _kind_of_document(document: Document) -> tuple[object, ...]:
-    return document.format, bool(document.text), document.note
 
 
 def _kind_of_attachment(attachment: Attachment) -> tuple[object, ...]:

@@ -31,11 +31,12 @@ _CARRIED = lazy_pattern(
     r"=(?:((?i:https?(?::|%3a|%253a))?(?i:/|%2f|%252f){2}[^&]++)|(?:a1)?(aHR0c[\w%+/-]++))"
 )
 _MAX_CARRIED = 4
+MAX_READ = 8_000  # characters of a link
 
 
 def carried_targets(url: str) -> list[str]:
     """The addresses in its query, plain, escaped or in base64, and in theirs in turn."""
-    targets = [url]
+    targets = [url[:MAX_READ]]
     for outer in targets:  # which grows
         for found in _CARRIED.finditer("=" + outer.partition("?")[2]):
             if len(targets) > _MAX_CARRIED:
@@ -45,13 +46,11 @@ def carried_targets(url: str) -> list[str]:
     return targets[1:]
 
 
-def may_wrap(host: str) -> bool:
-    """A quick test that most hosts fail."""
-    return "google." in host or "safelinks." in host or "urldefense." in host
-
-
 def wrapped_target(host: str, url: str) -> str:
     """Empty if this is no wrapper."""
+    if not ("google." in host or "safelinks." in host or "urldefense." in host):
+        return ""
+    url = url[:MAX_READ]
     service = _HOSTS.match(host)
     parted = _PATH.match(url if "//" in url[:8] else f"//{url}")
     if not service or not parted:
@@ -61,10 +60,8 @@ def wrapped_target(host: str, url: str) -> str:
         return unquote(found[1]) if (found := _SAFE_LINK.match(path)) else ""
     if service["proofpoint"]:
         if found := _PROOFPOINT.match(path):
-            is_version_2 = found[1] == "2"
-            return unquote(
-                found[2].replace("-", "%").replace("_", "/") if is_version_2 else found[2]
-            )
+            version, target = found.groups()
+            return unquote(target.replace("-", "%").replace("_", "/") if version == "2" else target)
         return _restored(found[1], found[2] or "") if (found := _PROOFPOINT_3.match(path)) else ""
     if found := _GOOGLE.match(path):
         return unquote(found[1] or found[2])
@@ -81,8 +78,7 @@ def _restored(url: str, encoded: str) -> str:
     characters = iter(_from_base64(encoded))
 
     def restore(mark: re.Match[str]) -> str:
-        return "".join(
-            itertools.islice(characters, _RUN_LENGTHS.index(mark[1]) + 2 if mark[1] else 1)
-        )
+        length = _RUN_LENGTHS.index(mark[1]) + 2 if mark[1] else 1
+        return "".join(itertools.islice(characters, length))
 
     return _REPLACED.sub(restore, url)

@@ -91,7 +91,7 @@ class Engine:
             return await run(lambda: self.scan(raw, envelope, user))
 
         def begin() -> tuple[Case, "DnsCheck | None"]:
-            case = self._read(raw, envelope, user)
+            [case] = self._read([raw], envelope, user)
             return case, self._prepare(case)
 
         def finish() -> Scan:
@@ -132,18 +132,13 @@ class Engine:
         return msgspec.structs.replace(case.verdict, clues=clues)
 
     def assess(self, raw: Bytes, envelope: Envelope = NO_ENVELOPE, user: str | None = None) -> Case:
-        case = self._read(raw, envelope, user)
-        self._look_up([case])
-        self._judge([case])
-        return case
+        return self.assess_all([raw], envelope, user)[0]
 
     def assess_all(
         self, raws: Sequence[Bytes], envelope: Envelope = NO_ENVELOPE, user: str | None = None
     ) -> list[Case]:
         """Taking many messages through one stage at a time keeps its code in the CPU's caches."""
-        raws = list(map(self._untagged, raws))
-        read = zip(raws, list(map(read_message, raws)), strict=True)
-        cases = [self._open(raw, message, envelope, user) for raw, message in read]
+        cases = self._read(raws, envelope, user)
         self._look_up(cases)
         self._judge(cases)
         return cases
@@ -168,7 +163,7 @@ class Engine:
 
     def load(self) -> None:
         """Reads the models now, so that a broken one raises here and not on the first message."""
-        self._judge([self._read(b"", NO_ENVELOPE, None)])
+        self._judge(self._read([b""], NO_ENVELOPE, None))
 
     def trained_at(self) -> float:
         models = self.models()
@@ -177,13 +172,11 @@ class Engine:
         folder = self.state.classics_folder(models.selection)
         return float(load_model(folder, ClassicsManifest, lambda manifest, _: manifest.trained_at))
 
-    def _read(self, raw: Bytes, given: Envelope, user: str | None) -> Case:
-        raw = self._untagged(raw)
-        return self._open(raw, read_message(raw), given, user)
-
-    def _untagged(self, raw: Bytes) -> Bytes:
-        tag = self.config.actions.subject_tag
-        return without_subject_tag(raw, tag) if tag else raw
+    def _read(self, raws: Sequence[Bytes], given: Envelope, user: str | None) -> list[Case]:
+        if tag := self.config.actions.subject_tag:
+            raws = [without_subject_tag(raw, tag) for raw in raws]
+        read = zip(raws, list(map(read_message, raws)), strict=True)
+        return [self._open(raw, message, given, user) for raw, message in read]
 
     def _open(self, raw: Bytes, message: Message, given: Envelope, user: str | None) -> Case:
         envelope = completed(given, message, self.config.site)

@@ -61,7 +61,8 @@ def completed(given: Envelope, message: Message, site: SiteSettings) -> Envelope
     is_vouched = ip is None or is_among(ip, LOOPBACK + site.networks)
     ours = {registered_domain(domain_of(one)) for one in (*site.domains, *given.recipients)}
     above = ""  # the server that wrote the line before; empty for the one that calls us
-    for hop in [hop for hop in message.route if hop.receiver]:
+    route = message.route if site.networks else message.arrival
+    for hop in [hop for hop in route if hop.receiver]:
         if not is_vouched and _is_strangers(hop.receiver, above, ours):
             break
         if is_outside(hop.ip, site):
@@ -89,7 +90,7 @@ def login_in_trace(envelope: Envelope, raw: Bytes, site: SiteSettings) -> str | 
     if not site.domains:
         return None
     message = header_of(raw, _TOP_BYTES)
-    top = next(iter(message.route), None)
+    top = next(iter(message.arrival), None)
     if top and top.logged_in and parse_ip(top.ip) == parse_ip(envelope.ip or ""):
         named = _NAMED_LOGIN.search(message.fields[top.place][1])
         return named[1] if named else _site_sender(envelope.mail_from, message, site)
@@ -127,7 +128,7 @@ def as_delivered(message: Message, given: Envelope) -> Message:
     if given.mail_from is not None and not message.field("return-path"):
         added.append(("return-path", f"<{_as_field(given.mail_from)}>"))
     if given.ip and (ip := standard_ip(str(given.ip))) and not is_private(ip):
-        top = next(iter(message.route), None)
+        top = next(iter(message.arrival), None)
         if top is None or top.ip != ip:
             helo = _as_field("_".join((given.helo or "unknown").split()))
             added.append(("received", f"from {helo} ([{ip}])"))

@@ -10,6 +10,7 @@ there. So it can be taken off again exactly, whatever the settings are by then.
 import binascii
 import functools
 import re
+import textwrap
 from typing import NamedTuple, TypeVar
 
 from mailfilter.config.version import VERSION
@@ -18,6 +19,7 @@ from mailfilter.featurize.mime.decoding import decode_field
 from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
 from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
 from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.lookups.auth.field import claims
 from mailfilter.policy import DELIVER, Action
 from mailfilter.verdict import SPAM_SCORE, Outcome, Unscanned, Verdict, rounded_down
 
@@ -53,13 +55,6 @@ class Note(NamedTuple):
 def is_ours(name: bytes, prefix: str) -> bool:
     """Whether an incoming field of this name would pass for our verdict."""
     return _our_field(prefix).fullmatch(name.strip() + b":") is not None
-
-
-def claims_our_results(value: bytes, results_name: str) -> bool:
-    """Whether an incoming Authentication-Results field would pass for ours (RFC 8601 5)."""
-    from mailfilter.lookups.auth.field import claims
-
-    return claims(value, results_name)
 
 
 def fields(outcome: Outcome, action: Action = DELIVER, note: Note | None = None) -> list[Field]:
@@ -111,7 +106,7 @@ def splice(message: Bytes, outcome: Outcome, action: Action = DELIVER) -> tuple[
     if ours and rest.startswith((b" ", b"\t")):  # such a line has no end: a blank line parts us
         ours += newline
     if name := action.results_name:
-        rest = _RESULTS_FIELD.sub(lambda f: b"" if claims_our_results(f[1], name) else f[0], rest)
+        rest = _RESULTS_FIELD.sub(lambda f: b"" if claims(f[1], name) else f[0], rest)
     if _may_be_ours(rest, action.prefix):
         rest = _our_field(action.prefix).sub(b"", rest)
     return message[:place] + ours + rest, end
@@ -226,8 +221,6 @@ def _fold(name: str, value: str) -> str:
     indent = len(name) + len(": ")
     if indent + len(value) <= _FOLD_WIDTH:
         return value
-    import textwrap
-
     lines = textwrap.wrap(
         value,
         _FOLD_WIDTH,

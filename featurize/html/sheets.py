@@ -15,7 +15,14 @@ from turbohtml import Document, Element
 from turbohtml.convert import css_specificity
 
 from mailfilter.featurize.budget import Budget
-from mailfilter.featurize.html.declarations import OPAQUE, SCREEN_PIXELS, emptied, pixels, unescaped
+from mailfilter.featurize.html.declarations import (
+    OPAQUE,
+    SCREEN_PIXELS,
+    emptied,
+    pixels,
+    read_declarations,
+    unescaped,
+)
 from mailfilter.featurize.patterns import lazy_pattern
 
 # Under each name, its rules as written: order, selector, the whole list of selectors, declarations.
@@ -107,7 +114,7 @@ class Rules:
             selector, weight = _remembered_weight(written)
             if order not in self._declared:  # one invalid selector voids its whole list
                 is_valid = "," not in selectors or _weighed(selectors)[1]
-                self._declared[order] = emptied(block) if is_valid else ""
+                self._declared[order] = _relevant(block) if is_valid else ""
             if weight and (css := self._declared[order]):
                 if name in (written, written.lower()):
                     named.append((weight, order, css))
@@ -131,6 +138,12 @@ class Rules:
         by_order = {order: css for _, order, css in sorted(rules, reverse=True)}
         css = ";".join(reversed(by_order.values()))
         return rules, css if self._budget.spend(len(css) // 256, "style rules") else ""
+
+
+def _relevant(block: str) -> str:
+    """Empty for the many rules that only set fonts, borders and spacing of lines."""
+    css = emptied(block)
+    return css if "--" in css or any(read_declarations(css)) else ""
 
 
 def _weighed(selector: str) -> tuple[str, tuple[int, ...]]:

@@ -32,6 +32,7 @@ _COUNTRY_SUFFIXES = """
 _FREE_MAIL, _COUNTRIES = frozenset(_PROVIDERS.split()), frozenset(_COUNTRY_SUFFIXES.split())
 
 
+@functools.lru_cache(maxsize=4096)
 def is_free_mail(host: str) -> bool:
     return not _FREE_MAIL.isdisjoint(listed_forms(registered_domain(host)))
 
@@ -40,7 +41,6 @@ def is_country(suffix: str) -> bool:
     return suffix in _COUNTRIES or suffix[:-2] in ("co.", "com.")
 
 
-@functools.lru_cache(maxsize=4096)
 def listed_forms(domain: str) -> tuple[str, str]:
     """The two ways in which a table may list a registered domain."""
     label, _, suffix = domain.partition(".")

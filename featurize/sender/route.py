@@ -6,12 +6,12 @@ client's own. Nothing here raises.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in
-from mailfilter.featurize.sender.networks import standard_ip
+from mailfilter.featurize.sender.networks import is_private, standard_ip
 
 _MAX_HOPS = 20
 _MAX_FIELD, _MAX_SHORTENED = 16_384, 1_000
@@ -35,10 +35,12 @@ class Hop(NamedTuple):
     place: int  # of the field in the header
 
 
-def read_route(fields: Sequence[tuple[str, str]]) -> list[Hop]:
-    route = []
+def read_route(fields: Sequence[tuple[str, str]], below: int = -1) -> Iterator[Hop]:
+    """`below` is the place of a field that has been read already."""
     traces = [(place, value) for place, (name, value) in enumerate(fields) if name == "received"]
     for place, trace in traces[:_MAX_HOPS]:
+        if place <= below:
+            continue
         if len(trace) > _MAX_SHORTENED:  # a long HELO must not hide the address
             trace = " ".join(word[:255] for word in trace[:_MAX_FIELD].split())
         parts = _TRACE.match(trace, 0, _MAX_SHORTENED)
@@ -46,7 +48,7 @@ def read_route(fields: Sequence[tuple[str, str]]) -> list[Hop]:
             break
         if not parts:
             if (given := _STAND_IN.fullmatch(trace)) and (ip := standard_ip(given[2])):
-                route.append(Hop(ip, given[1], "", False, place))
+                yield Hop(ip, given[1], "", False, place)
             continue
         name, remarks, rest = parts.groups("")
         if "ident=" in remarks:
@@ -64,13 +66,17 @@ def read_route(fields: Sequence[tuple[str, str]]) -> list[Hop]:
         if not literal and not is_plain:
             break
         if literal and (ip := standard_ip(literal[1])) and not protocol.startswith(_FETCHED):
-            helo, receiver = (
-                stated[1] if stated else name,
-                rest.lstrip().partition(" ")[0].rstrip(";") or "?",
-            )
+            receiver = rest.lstrip().partition(" ")[0].rstrip(";").lower() or "?"
             logged_in = _LOGGED_IN.fullmatch(protocol) is not None
-            route.append(Hop(ip, helo, receiver.lower(), logged_in, place))
-    return route
+            yield Hop(ip, stated[1] if stated else name, receiver, logged_in, place)
+
+
+def up_to_client(route: Iterator[Hop]) -> Iterator[Hop]:
+    """Stops after the first server that took the mail from a public address."""
+    for hop in route:
+        yield hop
+        if hop.receiver and not is_private(hop.ip):
+            return
 
 
 def bounce_address(fields: Sequence[tuple[str, str]]) -> str | None:

@@ -16,7 +16,7 @@ _FILTER = lazy_pattern(
 
 
 def route_lines(message: Message) -> list[str]:
-    client = next((hop for hop in message.route if not is_private(hop.ip)), None)
+    client = next((hop for hop in message.arrival if not is_private(hop.ip)), None)
     if client is None:
         return []
     below = [value for name, value in message.fields[client.place + 1 :] if name == "received"]

@@ -35,6 +35,7 @@ class Identity(NamedTuple):
         return self.has(domain) or (is_country(suffix) and self.domains[0].startswith(f"{label}."))
 
 
+@functools.lru_cache(maxsize=4096)
 def _entries_for(host: str) -> tuple[str, ...]:
     """How a table may list this host. An entry may be a public suffix, such as service.gov.uk."""
     domain = registered_domain(host)

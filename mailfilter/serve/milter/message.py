@@ -9,6 +9,7 @@ import contextlib
 
 from mailfilter import headers
 from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.lookups.auth.field import claims
 from mailfilter.policy import Action
 from mailfilter.serve.milter import wire
 from mailfilter.serve.spool import Spool
@@ -68,7 +69,7 @@ class Incoming:
             self._note = self._note or headers.note_in(line)
             self._count(key, is_forged=True)
         elif self._results_name and key.strip() == _RESULTS:
-            self._count(_RESULTS, is_forged=headers.claims_our_results(value, self._results_name))
+            self._count(_RESULTS, is_forged=claims(value, self._results_name))
         elif self._subject is None and key.strip() == b"subject":
             self._subject = name.strip(), value
         elif key.strip() == b"from":
