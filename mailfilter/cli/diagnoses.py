@@ -32,7 +32,6 @@ from mailfilter.serve.probing import is_caught
 from mailfilter.state.folder import SITE
 from mailfilter.state.upgrade import rebuild_status
 from mailfilter.training.status import model_status
-from mailfilter.training.store import last_refusal
 
 LEVELS = ("ok", "warning", "failed")  # in the order of a monitoring plug-in's exit codes
 
@@ -163,21 +162,19 @@ def _ledger(config: Config) -> Iterator[Diagnosis]:
 
 
 def _model(engine: Engine) -> Iterator[Diagnosis]:
-    engine.load()
-    models, waiting = engine.models(), 0
-    manifest = models.text.manifest
+    now, models, waiting = model_status(engine.config), engine.models(), 0
     # The ledger's own check reports a fault in it.
     with suppress(MailfilterError, OSError), open_ledger(engine.config, create=False) as ledger:
-        waiting = ledger.count_since(SITE, manifest.revision)
-    days = (time.time() - manifest.trained_at) / _DAY
+        waiting = ledger.count_since(SITE, models.text.manifest.revision)
+    days = (time.time() - now.trained_at) / _DAY
     detail = f"trained {days:.0f} days ago" if models.selection.text else "the starter"
     detail += f", with {waiting:,} changes to the ledger since" if waiting else ""
     if models.is_outdated():
         detail = f"an earlier release wrote it, and {rebuild_status(engine.state)}"
         advice = "The starter judges meanwhile. Run `mailfilter train` as the servers' user."
         yield _warning(detail, advice)
-    elif engine.state.active().is_held or last_refusal(engine.state):
-        yield _warning("training is held up", model_status(engine.config).advice)
+    elif now.is_rolled_back or now.refusal:
+        yield _warning("training is held up", now.advice)
     elif waiting >= _STALE_CHANGES and days > _STALE_DAYS:
         yield _warning(detail, "Run `mailfilter train`, best each night.")
     else:

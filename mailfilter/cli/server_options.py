@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from mailfilter.cli.options import add_scoring_options, config_from
+from mailfilter.config.section import in_plain_words
 from mailfilter.config.settings import Config
 from mailfilter.errors import UsageError
 
@@ -38,7 +39,7 @@ def server_config(arguments: argparse.Namespace, table: str) -> Config:
                 if (value := getattr(arguments, field.name)) is not None:
                     given[field.name] = msgspec.convert(value, field.type, strict=False)
             except msgspec.ValidationError as error:
-                raise UsageError(f"{_flag(field.name)} {value}: {error}") from error
+                raise UsageError(f"{_flag(field.name)} {value}: {in_plain_words(error)}") from None
         config = replace(config, **{name: replace(section, **given)})
     if table == "proxy" and (score := config.proxy.reject_score) is not None:
         # The proxy's own outranks the one that all front ends share.

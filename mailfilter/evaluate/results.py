@@ -15,7 +15,6 @@ import numpy as np
 
 from mailfilter.models import metrics
 from mailfilter.models.base import Bools, Floats
-from mailfilter.models.metrics import error_rate
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, VOTERS, Classics
 from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.training.classics.fit import Examples, fit
@@ -154,7 +153,7 @@ class Run:
 
     def error_rates(self, chosen: Bools) -> dict[str, float]:
         flagged = {name: scores[chosen] >= SPAM_SCORE for name, scores in self.scores.items()}
-        return {name: error_rate(self.labels[chosen], flags) for name, flags in flagged.items()}
+        return {name: metrics.error_rate(self.labels[chosen], one) for name, one in flagged.items()}
 
     def cost(self, name: str) -> tuple[float, float, int]:
         """The size is that of the model's arrays in the state folder."""

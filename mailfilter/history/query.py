@@ -23,8 +23,7 @@ from mailfilter.errors import UsageError
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.featurize.sender.domains import ascii_domain, unicode_domain
 from mailfilter.featurize.subject_tags import untagged
-from mailfilter.history.records import Record, family_of
-from mailfilter.history.stats import UNPROVEN
+from mailfilter.history.records import UNPROVEN, Record, family_of
 from mailfilter.ledger.database import Database
 
 COLUMNS = ("senders", "recipients", "about", "tags")

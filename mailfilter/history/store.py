@@ -18,8 +18,15 @@ from mailfilter.config.settings import Config
 from mailfilter.errors import MissingInputError
 from mailfilter.history import tables
 from mailfilter.history.query import DISMISSED, MAX_ID, WAITING, Query, Search, among
-from mailfilter.history.records import DECODER, Kept, Record
-from mailfilter.history.stats import UNPROVEN, Stats, UnprovenSender, stats_of
+from mailfilter.history.records import (
+    DECODER,
+    UNPROVEN,
+    Kept,
+    Record,
+    Stats,
+    UnprovenSender,
+    stats_of,
+)
 from mailfilter.history.tables import META, day_of, prepare
 from mailfilter.ledger.database import Database
 from mailfilter.ledger.messages import Row, any_of

@@ -15,8 +15,7 @@ import msgspec
 
 from mailfilter.errors import DataError
 from mailfilter.history.query import COLUMNS, DISMISSED, WAITING, among, texts_of
-from mailfilter.history.records import DECODER, Kept, Record
-from mailfilter.history.stats import counters_of
+from mailfilter.history.records import DECODER, Kept, Record, counters_of
 from mailfilter.ledger.database import Database
 
 FORMAT = 2

@@ -12,7 +12,7 @@ import pytest
 
 from mailfilter.config.settings import load_config
 from mailfilter.history import tables
-from mailfilter.history.stats import Counts
+from mailfilter.history.records import Counts
 from mailfilter.history.store import open_history
 from tests.history.scans import found, scanned
 from tests.support import letter

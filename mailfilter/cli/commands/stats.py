@@ -9,7 +9,7 @@ from mailfilter.checks.points import describe
 from mailfilter.cli import options
 from mailfilter.cli.commands.history import nothing_recorded
 from mailfilter.cli.output import aligned, print_json
-from mailfilter.history.stats import UNPROVEN_ADVICE, Counts, Stats
+from mailfilter.history.records import UNPROVEN_ADVICE, Counts, Stats
 from mailfilter.history.store import open_history
 from mailfilter.history.summary import word_for
 

@@ -5,8 +5,7 @@ import argparse
 from pathlib import Path
 
 from mailfilter.cli import options
-from mailfilter.cli.given_mail import add_mail_options, given_mail
-from mailfilter.cli.importing import import_mail
+from mailfilter.cli.given_mail import add_mail_options, given_mail, import_mail
 from mailfilter.cli.output import stage
 from mailfilter.errors import DataError, UsageError, one_line
 from mailfilter.ledger.copies import refresh_copies

@@ -8,7 +8,7 @@ from flask import Blueprint, render_template, request, url_for
 from werkzeug import Response
 
 from mailfilter.errors import MailfilterError, describe
-from mailfilter.history.stats import UNPROVEN_ADVICE, Counts
+from mailfilter.history.records import UNPROVEN_ADVICE, Counts
 from mailfilter.history.store import open_history, start_of
 from mailfilter.outgoing import limits
 from mailfilter.serve.log import log
