@@ -35,7 +35,7 @@ class DnsChecker:
     """`cut_at` is the most bytes of a message that the front end reads, if it has such a limit."""
 
     def __init__(self, config: Config, cut_at: int | None) -> None:
-        # We replace methods of both. A change in them must not pass for a sender's broken record.
+        # We override methods of both. If an upgrade broke that, senders would get the blame.
         for name, works in (("pyspf", spf.library_works), ("dkimpy", signatures.library_works)):
             with contextlib.suppress(Exception):
                 if works():
@@ -54,7 +54,8 @@ class DnsChecker:
             self._resolvers[loop] = Resolver(self._config.dns), asyncio.Lock()
         resolver, turn = self._resolvers[loop]
         await check.ask(Questions(resolver))
-        # One message goes on at a time, so that the others' look-ups overlap with its scan.
+        # Release one message for each turn of the loop. If all were scanned in one turn, no
+        # query of a later message could be sent meanwhile.
         async with turn:
             await asyncio.sleep(0)
 

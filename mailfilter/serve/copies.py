@@ -53,7 +53,10 @@ class Scans(NamedTuple):
         return Scans(shared, each)
 
     def together(self, places: Sequence[int]) -> Scan:
-        """For one copy: the site's verdict, unless these recipients all differ from it."""
+        """The verdict of one copy for these recipients: their mildest.
+
+        If they disagree, and any of them sides with the site, it is the site's.
+        """
         own = [self.each[place] for place in places] or [self.shared]
         if len({scan.outcome for scan in own}) > 1 and _side(self.shared) in map(_side, own):
             return self.shared

@@ -83,10 +83,8 @@ class Service:
         try:
             tempfile.TemporaryFile(dir=config.server.spool_folder).close()
         except OSError as error:
-            where = config.server.spool_folder or "the temporary folder"
-            raise ConfigError(
-                f"`spool_folder`: cannot write in {where}: {error.strerror}"
-            ) from None
+            cause = f"{config.server.spool_folder or 'the temporary folder'}: {error.strerror}"
+            raise ConfigError(f"`spool_folder`: cannot write in {cause}") from error
         engine = Engine(config)
         engine.load()
         read_message(b"Content-Type: text/html\n\n<p>")  # or each worker stalls for its imports

@@ -35,7 +35,7 @@ class Importer:
         self._listed: dict[str, list[int]] = {}
         self._resting_until: dict[str, float] = {}
         self._paused_until = self._shown_at = 0.0
-        # All Mail and labels show new mail too, which only a later survey can tell from old.
+        # All Mail and labels also show unsorted new mail. Until a survey, it would pass for wanted.
         self._needs_survey = False
         self.is_held_up = False
 
@@ -65,7 +65,7 @@ class Importer:
         return False
 
     def _next(self, backlogs: list[Backlog]) -> Backlog | None:
-        """What is not to be learned is read first, since All Mail and labels show it too."""
+        """Trash and the like come before folders of wanted mail, which may show their mail too."""
         excluding = any(backlog.role == "excluded" for backlog in backlogs)
         for backlog in backlogs:
             is_resting = self._resting_until.get(backlog.position.folder, 0) > time.monotonic()

@@ -32,7 +32,7 @@ def learn_from_user(sync: Sync, folders: Folders, filed: list[Sighting]) -> None
     for position, rescued in _rescues(sync, folders).items():
         sizes = {seen.uid: seen.size for seen in rescued}
         _correct(sync, position, sizes, {seen.uid: key for seen, key in rescued.items()}, "ham")
-    # As the first import would have. Any that an interruption loses are not missed.
+    # Filed mail is imported as wanted. It is not journalled, since losing a few does no harm.
     if job.config.learning.automatic and not job.dry_run:
         for position in {seen.position for seen in filed}:
             sizes = {seen.uid: seen.size for seen in filed if seen.position == position}

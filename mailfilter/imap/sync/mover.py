@@ -94,7 +94,7 @@ class Mover:
         inbox = self._journal.inbox
         self._journal.mark([inbox.copies[uid].key for uid in uids], "junk")
         self._job.has_advanced = True
-        # One that the server has left in place must not later look as if it had come back.
+        # Keep listing any that the server left in the inbox, or it would later look like a rescue.
         for uid in set(uids) - self._account.still_there(uids):
             del inbox.copies[uid]
         self._sync.save()

@@ -30,7 +30,7 @@ from mailfilter.imap.sync.journal import (
 MAX_SWEPT = 5_000  # of another folder's arrivals, at one look
 _SAVE_SECONDS = 5
 _REMEMBERED_SECONDS = 366 * 86_400
-# Both allow for the server's clock and for slow delivery, each on its own safe side.
+# How long before our last look a message must have arrived. Both allow for the server's clock.
 _SURELY_EARLIER_SECONDS = 15 * 60
 _NO_LONGER_NEW_SECONDS = 86_400
 
@@ -156,7 +156,7 @@ class Survey:
         if looked_at is None:
             self._note_first(junk, inbox)
         else:
-            # What has come to both at once did not come from Junk, and is no rescue.
+            # A message that is new in both the inbox and Junk was delivered twice, not rescued.
             twins = (in_junk & in_inbox) - journal.notes.keys()
             alone = {uid: one for uid, one in inbox.arrivals.items() if one.key not in twins}
             self._note_junk(junk, looked_at)

@@ -43,7 +43,7 @@ async def check(questions: Questions, ip: str, helo: str, mail_from: str) -> Res
             outcome = _Query(in_hand, ip, sender, ascii_domain(helo) or "unknown").check()[0]
         if not missing:
             return Result("spf", outcome, domain)
-        # Those after the first may turn out not to matter, so they must not hold us up.
+        # Wait only for the first: its answer may make the other questions needless.
         await questions.answers(missing[0])
         if not questions.start(missing[0]).done():
             return Result("spf", "temperror", domain)

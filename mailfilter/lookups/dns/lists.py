@@ -52,7 +52,7 @@ def subjects(
 
 
 def _from_both_ends(names: list[str], count: int) -> list[str]:
-    """So that padding on one side of a link does not hide it."""
+    """The first and the last names, so that filler links on one side cannot hide a bad one."""
     if len(names) <= count:
         return names
     return names[: count - count // 3] + names[len(names) - count // 3 :]
@@ -79,7 +79,7 @@ async def consult(questions: Questions, source: DnsList, subjects: Sequence[str]
         return Consulted(source.name, [], True)
     control = _question_about(_NEVER_LISTED[source.kind], source)
     asked = [_question_about(subject, source) for subject in subjects]
-    # The control goes along with the rest, so that a listing need not wait for it afterwards.
+    # The entry that no list may hold is asked for now, so that a listing need not wait for it.
     questions.start(control)
     answers = await questions.answers(*asked)
     if any(_is_refusal(code, source) for codes in answers for code in codes or ()):

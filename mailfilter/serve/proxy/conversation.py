@@ -10,10 +10,9 @@ because of them, and a test checks each.
 
 import asyncio
 import collections
-import contextlib
 import logging
 import ssl
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import cast
 
 from aiosmtpd.smtp import SMTP, TLSSetupException, syntax
@@ -52,7 +51,7 @@ class Conversation(SMTP):
             None, enable_SMTPUTF8=True, hostname=hostname, ident=ident, tls_context=tls, loop=loop
         )
         self.service = service
-        self.in_transaction = self._shielded = self._lost = self._is_in_data = False
+        self.in_transaction = self._is_in_data = False
         self._idle_timer: asyncio.TimerHandle | None = None
         self._socket: asyncio.Transport | None = None  # the plain transport, also after STARTTLS
         self._replies = 0
@@ -80,7 +79,7 @@ class Conversation(SMTP):
         while decoder.rest is None:
             self._reset_timeout()
             chunk = await self._reader.read(CHUNK_BYTES)
-            if not chunk:
+            if not (chunk and self._is_open()):
                 raise EOFError
             self._stop_idle_timer()
             message.write(decoder.feed(chunk))
@@ -88,17 +87,6 @@ class Conversation(SMTP):
         self._is_in_data = False
         # Pipelined commands go back to the command loop.
         self._reader._buffer[:0] = decoder.rest  # type: ignore[attr-defined]
-
-    @contextlib.contextmanager
-    def shielded(self) -> Iterator[None]:
-        """Carry on if the client goes, so that a delivery ends in a known, logged state."""
-        self._shielded = True
-        try:
-            yield
-        finally:
-            self._shielded = False
-            if self._lost:
-                self.connection_lost(None)
 
     def hang_up(self, reply: Reply | None = None) -> None:
         in_handshake = self.has_begun_tls and self.session and not self.session.ssl
@@ -116,7 +104,7 @@ class Conversation(SMTP):
 
     async def push(self, status: str | bytes) -> None:
         if not self._is_open():
-            raise asyncio.CancelledError  # as aiosmtpd's connection_lost is about to do
+            raise asyncio.CancelledError  # which is how aiosmtpd's command loop ends
         self._reset_timeout()  # a client that does not read its reply is idle too
         self._writer.write((status.encode() if isinstance(status, str) else status) + b"\r\n")
         await self._writer.drain()
@@ -160,13 +148,11 @@ class Conversation(SMTP):
         return not self.has_begun_tls
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._lost = True
-        if not self._shielded:
-            asyncio.StreamReaderProtocol.connection_lost(self, None)
-            self.hang_up()
+        # Nor here, so that a delivery ends in a known, logged state. Our next reply ends the loop.
+        asyncio.StreamReaderProtocol.connection_lost(self, None)
 
     def _is_open(self) -> bool:
-        return not (self._lost or self._socket is None or self._socket.is_closing())
+        return not (self._socket is None or self._socket.is_closing())
 
     def _guarded(self, method: _Command) -> _Command:
         async def command(argument: str | None) -> None:

@@ -137,7 +137,7 @@ class Delivery:
         )
 
         def stands_apart(scan: Scan) -> bool:
-            """With one reply for all, only a list is worth the risk of a repeated copy."""
+            """With one reply, a retry may repeat a copy, so only an allow or block list splits."""
             is_listed = bool(scan.case and scan.case.is_ruled)
             return self.answers_each or (is_listed and isinstance(self.next_hop, Relay))
 

@@ -151,7 +151,9 @@ class ProxySession(Conversation):
             raise Refusal(552, "5.3.4 The message is too large")
         if "AUTH" in sender.parameters and not proxy.access.trusts(self.client):
             sender.parameters["AUTH"] = "<>"  # RFC 4954 5: we cannot vouch for a stranger's claim
-        engine, forwarded = self.service.engine, self._forwarded or self._own_attributes()
+        engine, forwarded, client = self.service.engine, self._forwarded, str(self.client)
+        if not forwarded and client not in _THIS_HOST:  # for the next hop's log, in place of ours
+            forwarded = {"ADDR": f"IPV6:{client}" if ":" in client else client}
         try:
             hop = await proxy.hop.begin(sender, forwarded)
         except HopError as error:
@@ -166,7 +168,7 @@ class ProxySession(Conversation):
             proxy.hop,
             hop,
             hostname=proxy.hostname,
-            client=str(self.client),
+            client=client,
             forwarded=forwarded,
             origin=xforward_value(self._forwarded, "ADDR"),
             helo=self.session.host_name,
@@ -206,8 +208,7 @@ class ProxySession(Conversation):
         await self.push("354 End the message with <CR><LF>.<CR><LF>")
         with self.service.spool() as message:
             await self.receive(message, delivery.hop.keep_alive)
-            with self.shielded():
-                replies = await delivery.complete(message)
+            replies = await delivery.complete(message)
         self.end_transaction()
         await self.answer(*(replies if self._is_lmtp else replies[:1]))
 
@@ -219,12 +220,10 @@ class ProxySession(Conversation):
         if not (delivery := self._delivery):
             raise Refusal(503, "5.5.1 Send MAIL first")
         await self.push("354 This message will not be delivered")
-        try:
-            with self.service.spool() as message:
-                await self.receive(message, delivery.hop.keep_alive)
-                reply = await delivery.probe(message)
-        finally:
-            self.end_transaction()
+        with self.service.spool() as message:
+            await self.receive(message, delivery.hop.keep_alive)
+            reply = await delivery.probe(message)
+        self.end_transaction()
         await self.answer(reply)
 
     @syntax("VRFY address")
@@ -235,12 +234,6 @@ class ProxySession(Conversation):
         self.service.metrics.count("relay_failures")
         log("next hop failed", client=self.client, cause=error)
         return Refusal(*HOP_FAILED)
-
-    def _own_attributes(self) -> dict[str, str]:
-        """Lets the next hop log the client's address in place of ours."""
-        if str(self.client) in _THIS_HOST:
-            return {}
-        return {"ADDR": f"{'IPV6:' if self.client.version == 6 else ''}{self.client}"}
 
     def _protocol_name(self, utf8: bool) -> str:
         """As registered by RFC 3848 and RFC 6531."""

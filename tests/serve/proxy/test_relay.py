@@ -250,11 +250,16 @@ def test_pipelined_messages_survive_a_half_close(client, hop):
     assert len(hop.mail) == 2
 
 
-def test_half_a_message_is_never_delivered(client, hop):
+@pytest.mark.parametrize("is_reset", [False, True])
+def test_half_a_message_is_never_delivered(client, hop, is_reset):
     client.begin()
     client.socket.sendall(crlf(letter()))
-    client.socket.shutdown(socket.SHUT_WR)
-    assert client.reply() == ""
+    if is_reset:
+        client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\1\0\0\0\0\0\0\0")
+        client.close()
+    else:
+        client.socket.shutdown(socket.SHUT_WR)
+        assert client.reply() == ""
     wait_for(lambda: b"QUIT" in hop.commands)
     assert b"DATA" not in hop.commands
 
