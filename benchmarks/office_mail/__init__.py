@@ -34,7 +34,7 @@ class Letter(NamedTuple):
     kind: str
     subject: str
     is_spam: bool
-    is_held_out: bool  # no check was designed on this half
+    is_held_out: bool  # no check was designed on this half's spam
     entry: str
 
     @property

@@ -16,6 +16,7 @@ from mailfilter.verdict import Finding
 _NEEDS = [[set(need.split("|")) for need in needs] for _, needs, _ in KINDS]
 _SUPPORTED = ("plain", "strong", "moderate", "weak")
 _KNOWN = ("GOOD_RECORD", "PROVEN_SENDER", "KNOWN_CORRESPONDENT", "REPLY_TO_SENT")
+_OF_LINKS = ("LINK_IN_FILE", "ACCOUNT_LURE")
 _MAX_LINKS = 6  # a lure leads to one place; this spares newsletters the search for phrases
 
 
@@ -50,9 +51,9 @@ def _lures(marks: dict[str, str]) -> Iterator[Finding]:
             detail = ", ".join(dict.fromkeys(marks[mark] for mark in seen if seen[mark] > 0))
             heaviest[finding] = max(heaviest.get(finding, (0, "")), (sum(seen.values()), detail))
     for finding, (weight, detail) in heaviest.items():
-        # A bank's own statement says "log in here" too.
-        is_statement = finding == "LINK_IN_FILE" and "leads home" in marks and "code" not in marks
-        sign = "three marks" if weight == 3 or is_statement else "four marks or more"
+        # A firm's own statements and notices say "log in here" too.
+        is_notice = finding in _OF_LINKS and "leads home" in marks and "code" not in marks
+        sign = "three marks" if weight == 3 or is_notice else "four marks or more"
         if weight >= 3:
             yield found(finding, detail, sign)
 

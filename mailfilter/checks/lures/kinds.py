@@ -8,7 +8,6 @@ _MASKED = "free mail|false name|replies elsewhere"  # no firm stands behind the 
 _ASKS = "sign in|mailbox|secrets"
 _OFFERS = "open a document|parcel fee|prize"
 _NEW = "new bank details"  # said outright, or else shown by a bill in a forged reply
-_BULK = "false reply|no recipient"
 
 # The finding, the marks that it needs, and the weights.
 KINDS = (
@@ -23,23 +22,23 @@ KINDS = (
     (
         "ACCOUNT_LURE",
         ("link", f"{_ASKS}|{_OFFERS}|threat|reader hidden|sign-in page|department"),
-        {"mailbox": 2, "secrets": 2, "sign in|sign-in page": 1, _OFFERS: 1, _BULK: 1}
+        {"mailbox": 2, "secrets": 2, "sign in|sign-in page": 1, _OFFERS: 1}
         | {"threat": 1, "pressure": 1, "link elsewhere": 1, "made out to the reader": 1}
         | {"reader hidden": 2, "free host": 1, f"{_MASKED}|site's name": 1, "department": 1}
-        | {"site in the link": 1, "small fee": 2, "reply|caution": -2},
+        | {"site in the link": 1, "small fee": 2, "known site": -1, "reply|caution": -2},
     ),
     (
         "CALLBACK_LURE",
         ("charge|renewal", "telephone", "price", "no link", "as a seller|not you"),
-        {"telephone": 1, "cancel": 1, "not you": 1, "pressure": 1, "bait": 1, _MASKED: 2}
-        | {"no recipient": 1, "account number": -2, "reply|caution": -1},
+        {"telephone": 1, "cancel": 1, "not you": 1, "pressure": 1, "bait": 1, _MASKED: 1}
+        | {"account number": -2, "reply|caution": -1},
     ),
     (
         "PAYMENT_LURE",
         (f"{_NEW}|replies elsewhere", f"{_NEW}|false reply", f"{_NEW}|account number|price"),
         {"new bank details": 1, "secrecy": 2, "old account": 1, "unpaid bills": 1, "pressure": 1}
-        | {"salary": 1, "free mail|false name": 1, "replies elsewhere": 2, "false reply": 1}
-        | {"account number": 1, "caution": -2},
+        | {"salary|account number": 1, "free mail|false name": 1, "replies elsewhere": 2}
+        | {"false reply": 1, "caution": -2},
     ),
     (
         "PAYMENT_LURE",
@@ -53,7 +52,7 @@ KINDS = (
         {"salary": 2, "new bank details|account number": 1, "pressure": 1, "price|caution": -2},
     ),
     ("PAYMENT_LURE", ("signed as a colleague",), {"signed as a colleague": 4, "reply": -2}),
-    ("PAYMENT_LURE", ("odd order",), {"odd order": 2, "pressure": 1, _MASKED: 1, _BULK: 1}),
+    ("PAYMENT_LURE", ("odd order",), {"odd order": 2, "pressure": 1, _MASKED: 1}),
     ("PAYMENT_LURE", ("blackmail", "wallet"), {"wallet": 2, "no link": 2, "pressure|threat": 1}),
     ("PAYMENT_LURE", ("windfall",), {"windfall": 2, _MASKED: 2, "found you|secrecy": 1}),
     ("PAYMENT_LURE", ("false bill",), {"false bill": 2, "price": 1, "pressure|threat": 1}),

@@ -25,7 +25,7 @@ _MUTE = 80  # and a message with less has nothing but its code
 _MAX_DOCUMENTS = 5
 _SIGNATURE = 50  # characters in each of its lines
 _MIN_NAME = 5  # letters of a domain's name, to be known again inside another
-_NOBODY = "nobody@nowhere.invalid"
+_NOBODY = "nobody@nowhere.invalid"  # the reader of mail without a To address
 _PRICE = r"[$€£¥₽₺₩] ?\d+|\d[.,]\d\d\b|\d ?(?i:[€円元원]|usd|eur|zł|руб|tl\b)"
 _TELEPHONE = r"(?<![\w.-])(?!(?:\d+\.){3}\d+\b[^.]|\d{12})[+(]?\d(?:[ ().–-]{0,3}\d){8,13}(?!\w)"
 _ACCOUNT = r"\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3}|\d-\d\d-\d\d\D{1,20}\d{8}"
@@ -51,7 +51,7 @@ def marks_of(sender: Sender) -> dict[str, str]:
     has_mail = any(one.format == "mail" for one in message.documents)
     if has_mail and "warning" in topics_in(message.own_text[:_BARE]):
         return {}  # someone asks about a lure that they were sent
-    marks.update(_of_sender(sender, reader))
+    marks.update(_of_sender(sender))
     marks.update(_of_links(sender, reader, "scan" in marks or len(text) < _MUTE))
     if "link elsewhere" in marks or "link in a file" in marks:
         marks.update(_of_name(sender))
@@ -63,7 +63,7 @@ def marks_of(sender: Sender) -> dict[str, str]:
     return marks
 
 
-def _of_sender(sender: Sender, reader: str) -> _Marks:
+def _of_sender(sender: Sender) -> _Marks:
     if sender.is_free:
         yield "free mail", "free mail"
     if sender.case.has("NAME_SPOOF"):
@@ -74,8 +74,6 @@ def _of_sender(sender: Sender, reader: str) -> _Marks:
         yield "reply", ""
     elif _ANSWER.match(sender.message.subject) and not sender.field("references"):
         yield "false reply", "a reply to nothing"
-    if sender.field("to") and reader in (_NOBODY, sender.address):
-        yield "no recipient", "hidden recipients"
 
 
 def _of_name(sender: Sender) -> _Marks:

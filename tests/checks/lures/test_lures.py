@@ -157,6 +157,12 @@ def test_a_statement_that_leads_to_its_senders_site_is_no_likely_lure(engine):
     assert points(engine, carrying(attached("a.pdf", file))) == {"LINK_IN_FILE": 2.5}
 
 
+@pytest.mark.parametrize(("host", "grade"), [("a", "possible lure"), ("b", "likely lure")])
+def test_nor_is_a_notice_that_leads_there(engine, host, grade):
+    text = f"Your password expires today. Sign in to keep it: https://my.{host}.example/"
+    assert points(engine, mail("it@a.example", text)) == {"ACCOUNT_LURE": GRADES[grade]}
+
+
 def test_a_document_adds_to_the_text_models_points_and_never_takes_any_away(engine):
     def wording(body, attached_text):
         raw = carrying(attached("a.pdf", pdf(attached_text)), text=body)
