@@ -30,9 +30,15 @@ from mailfilter.featurize.mime.decoding import (
     decode_transfer,
     visible,
 )
-from mailfilter.featurize.mime.fields import header_start
+from mailfilter.featurize.mime.fields import Bytes, header_start
 from mailfilter.featurize.mime.smime import signed_content
-from mailfilter.featurize.mime.structure import MAX_DEPTH, Part, Walker, recode_header
+from mailfilter.featurize.mime.structure import (
+    MAX_DEPTH,
+    MAX_SCANNED_BYTES,
+    Part,
+    Walker,
+    recode_header,
+)
 from mailfilter.featurize.patterns import lazy_pattern
 
 MAX_SUBJECT_CHARACTERS = 2_000
@@ -60,7 +66,7 @@ _CODE_LINK = lazy_pattern(r"(?i)(?:https?://|[\w.-]+\.[a-z]{2,}(?![^/?]))\S*+")
 _FLOWED_BREAK = " \n"  # RFC 3676 4.2
 
 
-def subject_of(part: Part) -> str:
+def _subject_of(part: Part) -> str:
     # Encoded words take up to twelve bytes a character.
     subject = visible(decode_field(part.subject[: 12 * MAX_SUBJECT_CHARACTERS]))
     return " ".join(subject.split())[:MAX_SUBJECT_CHARACTERS]
@@ -83,15 +89,21 @@ def _is_shown_in_body(part: Part) -> bool:
 
 
 class Contents:
-    def __init__(self, budget: Budget) -> None:
-        self.walker = Walker(budget.half())
+    """Call each of STAGES in turn. The attributes are complete after the last."""
+
+    def __init__(self, raw: Bytes) -> None:
+        self.budget = Budget()
+        self._walker, end = Walker(self.budget.half()), min(len(raw), MAX_SCANNED_BYTES)
+        self.root = self._walker.walk(raw, min(header_start(raw), end), end)
+        recode_header(self.root)
+        self.subject, self.mixed_words = plain_letters(_subject_of(self.root), self.budget)
+        self.body = ""  # its own text, without that of its documents
         self.hidden: list[str] = []
         self.links: list[Link] = []
         self.tags: set[str] = set()
         self.parts: list[tuple[str, str, str, str]] = []
         self.attachments: list[Attachment] = []
         self.documents: list[Document] = []
-        self._budget = budget
         self._source = ""  # the document that is being read
         self._seconds_left = MAX_DECODING_SECONDS
         self._characters_left = MAX_BODY_CHARACTERS
@@ -99,27 +111,42 @@ class Contents:
         self._targets: dict[tuple[str, str, str, str, str], None] = {}  # for `read_links`
         self._files: list[tuple[Part, str]] = []
 
-    def read(self, root: Part) -> str:
-        """The body's own text. The other attributes are complete after this."""
-        self._list(root, is_own=True)
-        root.is_attachment = False  # there is nothing for it to be attached to
-        body = self._text(root, 0)
+    def read_body(self) -> None:
+        self._list(self.root, is_own=True)
+        self.root.is_attachment = False  # there is nothing for it to be attached to
+        self.body = self._text(self.root, 0)
+
+    def read_documents(self) -> None:
         for part, name in self._files:  # attached mail adds its own files to this list
             if part.media_type in _CALENDARS or (name and extension(name) == "ics"):
-                body = self._with_invitation(body, part)
+                self._read_invitation(part)
             elif not _is_shown_in_body(part):
                 self._read_document(part, name)
-        if self._targets:
-            self._read_links(share := Budget(self._budget.left // 2))
-            self._budget.settle(share, len(body))
+
+    def read_links(self) -> None:
+        links, budget = dict[Link, None](), Budget(self.budget.left // 2)
+        for target, text, kind, base, source in self._targets:
+            steps = 8 + len(target) // 12 + len(text) // 8
+            # A document's many links are no fault of the message's.
+            if (source and steps > budget.left) or not budget.spend(steps, "links"):
+                break
+            text = text and _anchor_text(text, budget)
+            for link in read_links(target, text, kind, base, source, budget):
+                if link.host or kind != "plain":
+                    links[link] = None
+        self.links = list(links)
+        self.budget.settle(budget, len(self.body))
+
+    def read_attachments(self) -> None:
         for part, name in self._files:
             is_file = name or part.is_attachment or part.media_type not in (*_CALENDARS, _PASTED)
-            if is_file and self._budget.spend(_FILE_STEPS + len(name), "attachments"):
-                self.attachments.append(read_attachment(part, name, self._budget.half()))
-        return body
+            if is_file and self.budget.spend(_FILE_STEPS + len(name), "attachments"):
+                self.attachments.append(read_attachment(part, name, self.budget.half()))
+
+    STAGES = read_body, read_documents, read_links, read_attachments
 
     def _list(self, part: Part, is_own: bool) -> None:
-        name = file_name(part, self.walker.budget)
+        name = file_name(part, self._walker.budget)
         if is_own and len(self.parts) < MAX_LISTED:
             charset = part.parameters.get("charset", "")[:MAX_NAME].lower()
             kind, encoding = part.media_type[:MAX_NAME], part.encoding[:MAX_NAME]
@@ -141,7 +168,7 @@ class Contents:
             return self._enclosed(part, depth) if _is_shown_in_body(part) else ""
         if subtype in _NOT_SHOWN or part.is_attachment or part.media_type in _CALENDARS:
             return ""
-        budget = self._budget.half()
+        budget = self.budget.half()
         if not budget.spend(_TEXT_STEPS, "MIME parts"):
             return ""
         content, is_whole = self._content(part, budget)
@@ -162,14 +189,14 @@ class Contents:
         return text
 
     def _read_document(self, part: Part, name: str) -> None:
-        if not self._budget.spend(_FILE_STEPS + START_BYTES // BYTES_A_STEP, "attachments"):
+        if not self.budget.spend(_FILE_STEPS + START_BYTES // BYTES_A_STEP, "attachments"):
             return
         start = decode_transfer(part.content(START_BYTES), part.encoding)
         if not (kind := format_of(start, name, part.media_type)):
             return
         # A long document is no fault of the message's, so running out is only noted.
-        whole, share = self._budget, max(self._budget.left - _RESERVED_STEPS, 0) // 2
-        self._budget = budget = Budget(share)
+        whole, share = self.budget, max(self.budget.left - _RESERVED_STEPS, 0) // 2
+        self.budget = budget = Budget(share)
         self._source = " ".join(visible(name).split())[-MAX_NAME:] or f"unnamed {kind}"
         note, links = "", len(self._targets)
         if kind == "mail":
@@ -182,15 +209,15 @@ class Contents:
         if text or note or len(self._targets) > links:
             self.documents.append(Document(self._source, kind, text, note))
         whole.spend(share - budget.left, "attachments")
-        self._budget, self._source = whole, ""
+        self.budget, self._source = whole, ""
 
     def _page(self, part: Part) -> str:
         """An HTML or SVG file."""
-        content = self._content(part, self._budget)[0]
+        content = self._content(part, self.budget)[0]
         page = decode_text(content, part.charset or declared_charset(content))
         for target in _REDIRECT.findall(page)[:MAX_LISTED]:
             self._add_link(target, "anchor")
-        return self._render(page.replace("</text>", " </text>"), self._budget)
+        return self._render(page.replace("</text>", " </text>"), self.budget)
 
     def _decoded(self, part: Part, kind: str) -> tuple[str, str]:
         """The text of a file that the decoder process reads, and a note."""
@@ -213,12 +240,12 @@ class Contents:
                 note = value
             else:  # a code too, if it is a ticket or a payment order
                 texts.append(value)
-        self._find_links(text := visible("\n".join(texts)), self._budget)
+        self._find_links(text := visible("\n".join(texts)), self.budget)
         return text, note
 
     def _enclosed(self, part: Part, depth: int) -> str:
         source, start, end, is_whole = part.source, part.start, part.end, True
-        budget, is_signed = self._budget.half(), _is_signed(part)
+        budget, is_signed = self.budget.half(), _is_signed(part)
         if depth >= MAX_DEPTH or not budget.spend(_HTML_STEPS, "MIME parts"):
             budget.give_up("MIME parts")
             return ""
@@ -226,18 +253,18 @@ class Contents:
             source, is_whole = self._content(part, budget)
             source = signed_content(source, budget) if is_signed else source
             start, end = 0, len(source)
-        inner = self.walker.walk(source, min(header_start(source, start), end), end, depth + 1)
+        inner = self._walker.walk(source, min(header_start(source, start), end), end, depth + 1)
         self._list(inner, is_own=False)
         recode_header(inner)
-        subject = "" if is_signed else subject_of(inner)
+        subject = "" if is_signed else _subject_of(inner)
         text = self._text(inner, depth + 1)
         if source and not (is_whole or text):  # usually the text comes before what is cut off
             budget.give_up("text")
         return "\n".join(filter(None, (subject, text)))
 
-    def _with_invitation(self, body: str, part: Part) -> str:
+    def _read_invitation(self, part: Part) -> None:
         """Invitations usually repeat the text, and come twice, so only what is new is added."""
-        budget, charset = Budget(self._budget.left // 2), part.charset
+        body, budget, charset = self.body, Budget(self.budget.left // 2), part.charset
         content = self._content(part, budget)[0]
         known, added = "", dict[str, str]()
         if budget.spend(_TEXT_STEPS + len(body) // 64 + content.count(b"\n") // 8, "invitations"):
@@ -257,9 +284,8 @@ class Contents:
                 self._characters_left -= len(text)
                 if kind == "text":
                     self._find_links(text, budget)
-        body = "\n".join(filter(None, (body, *added.values())))
-        self._budget.settle(budget, len(body))
-        return body
+        self.body = "\n".join(filter(None, (body, *added.values())))
+        self.budget.settle(budget, len(self.body))
 
     def _content(self, part: Part, budget: Budget) -> tuple[bytes, bool]:
         """Decoded, and whether that is all of it."""
@@ -296,7 +322,7 @@ class Contents:
         base = read_link(page.base, budget=budget).host if page.base and budget.left else ""
         for target, text, kind in page.links:
             self._add_link(target, kind, text, base)
-        self._find_links(page.unlinked[:MAX_BODY_CHARACTERS], self._budget.half())
+        self._find_links(page.unlinked[:MAX_BODY_CHARACTERS], self.budget.half())
         if not self._source:
             self.tags |= page.tags
         return page.text
@@ -307,16 +333,3 @@ class Contents:
 
     def _add_link(self, target: str, kind: str, text: str = "", base: str = "") -> None:
         self._targets[target, text, kind, base, self._source] = None
-
-    def _read_links(self, budget: Budget) -> None:
-        links: dict[Link, None] = {}
-        for target, text, kind, base, source in self._targets:
-            steps = 8 + len(target) // 12 + len(text) // 8
-            # A document's many links are no fault of the message's.
-            if (source and steps > budget.left) or not budget.spend(steps, "links"):
-                break
-            text = text and _anchor_text(text, budget)
-            for link in read_links(target, text, kind, base, source, budget):
-                if link.host or kind != "plain":
-                    links[link] = None
-        self.links = list(links)

@@ -3,17 +3,18 @@
 Any bytes give a Message; nothing here raises.
 """
 
+from collections.abc import Iterable
+
 import msgspec
 
 from mailfilter.featurize.budget import Budget, varied
-from mailfilter.featurize.contents import MAX_BODY_CHARACTERS, MAX_LISTED, Contents, subject_of
+from mailfilter.featurize.contents import MAX_BODY_CHARACTERS, MAX_LISTED, Contents
 from mailfilter.featurize.documents.attachments import Attachment, Document, extension
 from mailfilter.featurize.lazy import lazy
 from mailfilter.featurize.letters import plain_letters
 from mailfilter.featurize.links import Link
 from mailfilter.featurize.mime.decoding import visible
-from mailfilter.featurize.mime.fields import Bytes, header_start
-from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES, recode_header
+from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.featurize.sender.origin import Origin, read_origin
 from mailfilter.featurize.sender.route import Hop, read_route, up_to_client
 
@@ -91,13 +92,21 @@ class Message(msgspec.Struct, dict=True):
 
 def read_message(raw: Bytes) -> Message:
     """Decodes raw RFC 822 bytes."""
-    budget = Budget()
-    contents = Contents(budget)
-    end = min(len(raw), MAX_SCANNED_BYTES)
-    root = contents.walker.walk(raw, min(header_start(raw), end), end)
-    recode_header(root)
-    subject, mixed = plain_letters(subject_of(root), budget)
-    own, more_mixed = plain_letters(contents.read(root)[:MAX_BODY_CHARACTERS], budget)
+    return read_messages([raw])[0]
+
+
+def read_messages(raws: Iterable[Bytes]) -> list[Message]:
+    """Taking many messages through one stage at a time keeps its code in the CPU's caches."""
+    all_contents = list(map(Contents, raws))
+    for stage in Contents.STAGES:
+        for contents in all_contents:
+            stage(contents)
+    return list(map(_message, all_contents))
+
+
+def _message(contents: Contents) -> Message:
+    budget = contents.budget
+    own, mixed = plain_letters(contents.body[:MAX_BODY_CHARACTERS], budget)
     kept = varied(contents.documents, _MAX_DOCUMENTS, lambda d: (d.format, bool(d.text), d.note))
     documents = [
         msgspec.structs.replace(one, text=plain_letters(one.text, Budget(budget.left))[0])
@@ -105,15 +114,15 @@ def read_message(raw: Bytes) -> Message:
     ]
     body = "\n".join(filter(None, [own, *[document.text for document in documents]]))
     return Message(
-        subject,
+        contents.subject,
         body[:MAX_BODY_CHARACTERS],
-        root.fields,
+        contents.root.fields,
         visible(" ".join(contents.hidden)[:MAX_BODY_CHARACTERS]) if contents.hidden else "",
         varied(contents.links, MAX_LISTED, lambda link: (link.host, link.kind, bool(link.text))),
         [tag[:_MAX_NAME] for tag in sorted(contents.tags)[:MAX_LISTED]] if contents.tags else [],
         contents.parts,
         varied(contents.attachments, _MAX_ATTACHMENTS, _kind_of_attachment),
-        list(dict.fromkeys(mixed + more_mixed))[:_MAX_MIXED_WORDS],
+        list(dict.fromkeys(contents.mixed_words + mixed))[:_MAX_MIXED_WORDS],
         budget.unread,
         documents,
         len(own) if documents else None,

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from mailfilter.checks import FACTS, RULINGS, checks_of, classics
+from mailfilter.checks import FACTS, RULINGS, checks_of, classics, text
 from mailfilter.checks.case import Case, Check
 from mailfilter.checks.points import refuse_wrong_names
 from mailfilter.config.settings import Config
 from mailfilter.envelope import NO_ENVELOPE, Envelope, as_delivered, completed, is_for_colleague
 from mailfilter.errors import describe
-from mailfilter.featurize.message import Message, read_message
+from mailfilter.featurize.message import Message, read_messages
 from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.tokens.hashing import features_of_all
 from mailfilter.headers import without_subject_tag
 from mailfilter.lookups.auth.field import results_value
 from mailfilter.lookups.results import NO_LOOKUPS, Lookups
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 
 _SIDE_BY_SIDE = 32  # messages of a batch that wait for DNS together
 _T = TypeVar("_T")
+Read = tuple[Bytes, Message]
+Examined = tuple[Message, Envelope, list[Finding]]
 
 
 class Runner(Protocol):
@@ -143,14 +146,15 @@ class Engine:
         self._judge(cases)
         return cases
 
-    def examine(
-        self, raw: Bytes, message: Message, envelope: Envelope = NO_ENVELOPE
-    ) -> tuple[Message, Envelope, list[Finding]]:
+    def examine(self, raw: Bytes, message: Message, envelope: Envelope = NO_ENVELOPE) -> Examined:
         """What the ledger keeps of a message's arrival. No model has a say in it."""
-        case = self._open(raw, message, envelope, None)
-        self._look_up([case])
-        _apply(FACTS, [case])
-        return case.message, case.envelope, case.findings
+        return self.examine_all([(raw, message)], envelope)[0]
+
+    def examine_all(self, read: Iterable[Read], envelope: Envelope = NO_ENVELOPE) -> list[Examined]:
+        cases = self._open(read, envelope, None)
+        self._look_up(cases)
+        _apply(FACTS, cases)
+        return [(case.message, case.envelope, case.findings) for case in cases]
 
     def models(self) -> Models:
         current = signature(self.state.active_file)
@@ -175,16 +179,16 @@ class Engine:
     def _read(self, raws: Sequence[Bytes], given: Envelope, user: str | None) -> list[Case]:
         if tag := self.config.actions.subject_tag:
             raws = [without_subject_tag(raw, tag) for raw in raws]
-        read = zip(raws, list(map(read_message, raws)), strict=True)
-        return [self._open(raw, message, given, user) for raw, message in read]
+        return self._open(zip(raws, read_messages(raws), strict=True), given, user)
 
-    def _open(self, raw: Bytes, message: Message, given: Envelope, user: str | None) -> Case:
-        envelope = completed(given, message, self.config.site)
-        owner = owner_of(user or given.sole_recipient, self.config.aliases)
-        delivered = as_delivered(message, given)
-        case = Case(raw, delivered, envelope, self.config, self.models, owner)
-        case.peer = given.ip
-        return case
+    def _open(self, read: Iterable[Read], given: Envelope, user: str | None) -> list[Case]:
+        owner, cases = owner_of(user or given.sole_recipient, self.config.aliases), []
+        for raw, message in read:
+            envelope = completed(given, message, self.config.site)
+            delivered = as_delivered(message, given)
+            cases.append(Case(raw, delivered, envelope, self.config, self.models, owner))
+            cases[-1].peer = given.ip
+        return cases
 
     def _prepare(self, case: Case) -> "DnsCheck | None":
         if self._dns is None or case.is_outgoing:
@@ -208,6 +212,11 @@ class Engine:
         cases = [case for case in cases if not case.apply_ruling(RULINGS)]
         if classics.vote in self._checks:
             classics.take_votes(cases)
+        if text.check in self._checks and len(cases) > 1:
+            for case, features in zip(
+                cases, features_of_all([c.message for c in cases]), strict=True
+            ):
+                case.features = features
         _apply(self._checks, cases)
 
     def _decide(self, case: Case) -> Scan:

@@ -5,6 +5,7 @@ FEATURE_VERSION, which has older models rebuilt from the ledger.
 """
 
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,16 @@ def group_mask(*names: str) -> NDArray[np.bool_]:
 
 
 def hashed_features(message: Message) -> Features:
-    keys = hashed_keys(tokenize(message))
+    return _features(tokenize(message))
+
+
+def features_of_all(messages: Sequence[Message]) -> list[Features]:
+    """A stage at a time, which is quicker."""
+    return list(map(_features, list(map(tokenize, messages))))
+
+
+def _features(tokens: Tokens) -> Features:
+    keys = hashed_keys(tokens)
     keys.sort()
     is_first = np.empty(len(keys), np.bool_)
     is_first[0] = True

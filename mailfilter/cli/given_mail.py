@@ -16,7 +16,7 @@ from mailfilter.errors import DataError, one_line, plural, warn
 from mailfilter.featurize.message import read_message
 from mailfilter.featurize.mime.fields import header_end
 from mailfilter.ledger.acquaintance import remember, sent_digests
-from mailfilter.ledger.intake import entry_in
+from mailfilter.ledger.intake import entries_in
 from mailfilter.ledger.messages import Change
 from mailfilter.mailboxes.items import Item, Mailbox
 from mailfilter.mailboxes.layout import sort_folders, users_of
@@ -101,7 +101,7 @@ def import_mail(
     `reset` first discards `owner`'s mail, but only once there is some to take its place.
     """
     sorter, users = given
-    read = functools.partial(entry_in, Engine(config, offline=True).examine)
+    read = functools.partial(entries_in, Engine(config, offline=True).examine_all)
     by_owner: dict[str, list[Mailbox]] = {}
     for box in sorter.mailboxes:
         whose = owner or owner_of(users.get(box.path), config.aliases)
@@ -113,7 +113,7 @@ def import_mail(
             print(f"Mail of {one_line(whose)}:")
         labelled, tally = [box for box in boxes if box.kind != "sent"], Tally()
         sent = _read_sent(config, sorter, [box for box in boxes if box.kind == "sent"], workers)
-        entries = tally.read_all(read, sorter.messages(labelled), workers)
+        entries = tally.read_together(read, sorter.messages(labelled), workers)
         entries = counted(entries, "reading mail") if labelled else entries
         first = list(itertools.islice(entries, 1))
         found_any |= bool(first or (sent is not None and not needs_labels))

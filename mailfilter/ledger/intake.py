@@ -4,14 +4,14 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from email.utils import mktime_tz, parsedate_tz
 
 from mailfilter.checks.seal import DIGEST_SUBJECT, SEAL_FIELD
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError, one_line
 from mailfilter.featurize.identity import message_identity
-from mailfilter.featurize.message import Message, read_message
+from mailfilter.featurize.message import Message, read_message, read_messages
 from mailfilter.featurize.mime.fields import header_start
 from mailfilter.featurize.mime.structure import Walker
 from mailfilter.featurize.sender.addresses import address_in
@@ -27,8 +27,10 @@ _MAILDIR_TIME = re.compile(r"(?:^|/)(?:cur|new)/(\d{9,10})\.[^/]*\Z")
 _ENVELOPE_TIME = re.compile(rb"From \S* +(.{10,80})")
 
 
+_Read = tuple[bytes, Message]
+_Examined = tuple[Message, Envelope, list[Finding]]
 # Such as `Engine.examine`: a message's envelope, and its findings at arrival.
-Examiner = Callable[[bytes, Message], tuple[Message, Envelope, list[Finding]]]
+Examiner = Callable[[bytes, Message], _Examined]
 
 
 def entry_of(source: str, raw: bytes, is_spam: bool, examine: Examiner) -> Entry:
@@ -41,23 +43,33 @@ def entry_of(source: str, raw: bytes, is_spam: bool, examine: Examiner) -> Entry
 
 def entry_in(examine: Examiner, mailbox: Mailbox, item: Item) -> Entry:
     """For `Tally.read_all`, which names the item in any error."""
-    raw, message = _read_original(item.read())
-    source, is_spam = item.source, mailbox.kind == "spam"
-    if not is_spam and message.field(SEAL_FIELD) and message.subject.startswith(DIGEST_SUBJECT):
-        raise SkippedError("a digest, which quotes spam")
-    arrived = arrival_time(source, raw, message)
-    shown = one_line(os.fsencode(source).decode(errors="replace"), 500)
-    return Entry(
-        message_identity(raw), is_spam, arrived, shown, pack(Extract(*examine(raw, message)))
-    )
+    return entries_in(lambda read: [examine(*read[0])], [(mailbox, item)])[0]
 
 
-def _read_original(raw: bytes) -> tuple[bytes, Message]:
+def entries_in(
+    examine_all: Callable[[list[_Read]], list[_Examined]], jobs: Sequence[tuple[Mailbox, Item]]
+) -> list[Entry]:
+    """A stage at a time, which is quicker."""
+    raws = [without_subject_tag(item.read()) for _, item in jobs]
+    read = list(map(_original, raws, read_messages(raws)))
+    for (mailbox, _), (_, message) in zip(jobs, read, strict=True):
+        is_digest = message.field(SEAL_FIELD) and message.subject.startswith(DIGEST_SUBJECT)
+        if is_digest and mailbox.kind != "spam":
+            raise SkippedError("a digest, which quotes spam")
+    extracts, entries = [pack(Extract(*examined)) for examined in examine_all(read)], []
+    for (mailbox, item), (raw, message), extract in zip(jobs, read, extracts, strict=True):
+        arrived = arrival_time(item.source, raw, message)
+        shown = one_line(os.fsencode(item.source).decode(errors="replace"), 500)
+        entries.append(
+            Entry(message_identity(raw), mailbox.kind == "spam", arrived, shown, extract)
+        )
+    return entries
+
+
+def _original(raw: bytes, message: Message) -> _Read:
     """SpamAssassin wraps spam in a report. Learning the report would learn its verdict."""
     if not raw or raw.isspace():
         raise DataError("empty")
-    raw = without_subject_tag(raw)
-    message = read_message(raw)
     if not message.fields and b"\0" in raw[:1024]:
         raise DataError("not a mail message")
     if any(part[0] == "message/rfc822" for part in message.parts):

@@ -1,16 +1,16 @@
 """Reads many messages, counts what it took and left out, and puts that into words."""
 
 import collections
-import functools
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from mailfilter.errors import DataError, plural, warn
 from mailfilter.mailboxes.items import Item, Jobs, Mailbox, NotMailError, SkippedError
 from mailfilter.mailboxes.mbox import looks_like_mbox
-from mailfilter.mailboxes.parallel import map_batches
+from mailfilter.mailboxes.parallel import batches, map_batches
 
 R = TypeVar("R")
+_Job = tuple[Mailbox, Item]
 
 _MAX_WARNINGS = 10
 _LIKE_MBOX = "read as one message; if it is an mbox, give it a name that ends in .mbox"
@@ -29,21 +29,34 @@ class Tally:
         self, read: Callable[[Mailbox, Item], R], jobs: Jobs, workers: int = 1
     ) -> Iterator[R]:
         """`read` runs in a worker, and may raise. The counts are complete once this has ended."""
+        return self.read_together(lambda batch: [read(*batch[0])], jobs, workers, most=1)
 
-        def attempt(job: tuple[Mailbox, Item]) -> tuple[Mailbox, R | DataError, list[str]]:
-            box, item = job[0], job[1].loaded()
-            if item.failure:
-                return box, item.failure, []
+    def read_together(
+        self, read: Callable[[list[_Job]], list[R]], jobs: Jobs, workers: int, most: int = 128
+    ) -> Iterator[R]:
+        """`read` takes many messages. If it raises, it is given them again one by one."""
+
+        def attempt(batch: list[_Job]) -> list[tuple[Mailbox, R | DataError, list[str]]]:
             try:
-                if not self._takes_deleted and (reason := item.why_gone):
-                    raise SkippedError(reason)
-                is_doubtful = not item.in_mbox and looks_like_mbox(item.read())
-                return box, read(box, item), [f"{item.source}: {_LIKE_MBOX}"] if is_doubtful else []
+                for _, item in batch:
+                    if item.failure:
+                        raise item.failure
+                    if not self._takes_deleted and (reason := item.why_gone):
+                        raise SkippedError(reason)
+                results = zip(batch, read(batch), strict=True)
+                return [(box, result, _doubts_about(item)) for (box, item), result in results]
             except Exception as error:
-                return box, error if isinstance(error, SkippedError) else item.error_from(error), []
+                if len(batch) > 1:
+                    return [outcome for job in batch for outcome in attempt([job])]
+                [(box, item)] = batch
+                named = error if isinstance(error, SkippedError) else item.error_from(error)
+                return [(box, item.failure or named, [])]
 
-        batch = functools.partial(map, attempt)
-        for box, result, doubts in map_batches(batch, jobs, workers, lambda job: job[1].held_bytes):
+        def attempt_all(some: list[_Job]) -> Iterator[tuple[Mailbox, R | DataError, list[str]]]:
+            for batch in batches(((box, item.loaded()) for box, item in some), _size, most):
+                yield from attempt(batch)
+
+        for box, result, doubts in map_batches(attempt_all, jobs, workers, _size):
             self.doubts += doubts
             if isinstance(result, DataError):
                 self.leave_out(result)
@@ -79,3 +92,12 @@ class Tally:
             kinds = ", ".join(f"{kind} ({count:,})" for kind, count in self.not_mail.most_common())
             lines.append(f"Skipped {files} not mail: {kinds}.")
         return lines
+
+
+def _size(job: _Job) -> int:
+    return job[1].held_bytes
+
+
+def _doubts_about(item: Item) -> list[str]:
+    is_doubtful = not item.in_mbox and looks_like_mbox(item.read())
+    return [f"{item.source}: {_LIKE_MBOX}"] if is_doubtful else []

@@ -138,7 +138,7 @@ def raising_on_b(function):
 def test_a_message_that_raises_is_named_counted_and_skipped(tmp_path, command, train, monkeypatch):
     folder = folder_with(tmp_path / "mail", {f"{name}.eml": about(name) for name in "abc"})
     cause = "b.eml: RuntimeError: a fault of ours"
-    for name in ("assess_all", "examine"):
+    for name in ("assess_all", "examine_all"):
         monkeypatch.setattr(Engine, name, raising_on_b(getattr(Engine, name)))
     scored = command("score", folder)
     assert (scored.status, [line[-5] for line in scored.out.splitlines()]) == (65, ["a", "c"])
