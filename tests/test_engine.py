@@ -68,7 +68,7 @@ def test_the_ledger_keeps_the_envelope(tmp_path, state):
     assert main(["learn", "--ham", *flags, str(tmp_path / "a.eml")]) == 0
     with open_ledger(Config(state=str(state))) as ledger:
         [(_, packed)] = ledger.extracts(ledger.rows(""))
-    assert unpack(packed).envelope == Envelope("203.0.113.9", "a?b", "", ("b@c",))
+    assert unpack(packed).envelope == Envelope("203.0.113.9", "a b", "", ("b@c",))
 
 
 def test_a_row_that_raises_is_named_and_stops_neither_learn_nor_train(trained, state, capfd):
