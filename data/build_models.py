@@ -11,18 +11,18 @@ from pathlib import Path
 import numpy as np
 
 from mailfilter.data.public_mail import CORPORA, Letter, prepared, read_corpus
-from mailfilter.featurize.tokens.groups import PORTABLE_GROUPS
+from mailfilter.featurize.tokens.groups import PORTABLE_GROUPS, WORDING_GROUPS
 from mailfilter.featurize.tokens.hashing import BUCKETS, FEATURE_VERSION, Features, hashed_features
-from mailfilter.models.base import Bools
+from mailfilter.models.base import Bools, Floats
 from mailfilter.models.linear import Row, Rows, fit_svm, untrained
-from mailfilter.scoring.text.model import TextManifest, TextModel, values_of
+from mailfilter.scoring.text.model import TextManifest, TextModel, terms_of, values_of
 from mailfilter.scoring.tuning import COMMON_FROM, COST, RARITY_DOUBT
 from mailfilter.state.folder import ClassicsManifest, shipped
 from mailfilter.training.classics.fit import fit_on_table
 from mailfilter.training.classics.table import bundled_table
 from mailfilter.training.store import write_model
 from mailfilter.training.text.calibration import calibrate
-from mailfilter.training.text.public import ABOUT, FOLDS, UNORDERED, PublicMail, short_identity
+from mailfilter.training.text.public import ABOUT, FOLDS, WORDS, PublicMail, short_identity
 from mailfilter.training.text.threshold import choose_threshold
 
 BUDGET = 0.001
@@ -34,7 +34,9 @@ _PROBED = ("strangers", "modern", "newsletters", "wanted")  # patches and 2002 a
 class Fit:
     """The machine on some of the letters, before it has a threshold."""
 
-    def __init__(self, features: list[Features], labels: Bools, chosen: Bools) -> None:
+    def __init__(
+        self, features: list[Features], labels: Bools, costs: Floats, chosen: Bools
+    ) -> None:
         self.chosen, places = chosen, np.flatnonzero(chosen)
         counts = np.zeros(BUCKETS, np.int32)
         for place in places:
@@ -43,9 +45,9 @@ class Fit:
         rarities = np.log1p(len(places) / (counts + RARITY_DOUBT))
         self.rarities = np.rint(rarities * 255 / rarities.max()).astype(np.uint8)
         rows = Rows.of(self._row(features[place]) for place in places)
-        targets, costs = np.where(labels[chosen], 1.0, -1.0), np.full(len(places), COST)
+        targets = np.where(labels[chosen], 1.0, -1.0)
         start = untrained(len(places), BUCKETS + 1)
-        weights, duals = fit_svm(rows, labels[chosen], targets, costs, start)
+        weights, duals = fit_svm(rows, labels[chosen], targets, costs[chosen], start)
         self.weights, self.bias = (
             weights[:-1].astype(np.float16),
             _BIAS_FEATURE * float(weights[-1]),
@@ -54,7 +56,7 @@ class Fit:
 
     def margin(self, features: Features) -> float:
         values = values_of(features, self.rarities)
-        return float(self.weights.take(features.buckets) @ values) + self.bias
+        return float(terms_of(features, values, self.weights).sum()) + self.bias
 
     def _row(self, features: Features) -> Row:
         portable = slice(features.sizes[:PORTABLE_GROUPS].sum())
@@ -84,7 +86,9 @@ class Starters:
             about["margin"][place] = max(map(self.folds[letter.fold].margin, features))
 
     def fit(self, chosen: Bools | bool = True) -> Fit:
-        return Fit(self._features, self.about["is_spam"], np.ones(len(self.about), bool) & chosen)
+        costs = np.array([COST * letter.certainty for letter in self.letters])
+        chosen = np.ones(len(costs), bool) & chosen
+        return Fit(self._features, self.about["is_spam"], costs, chosen)
 
     def write(self, fit: Fit, folder: Path) -> None:
         about, labels = self.about, self.about["is_spam"]
@@ -116,10 +120,10 @@ class Starters:
         """Overlapping 4-grams can be chained back into text, and rare features name people."""
         features = self._features[place]
         is_common = fit.is_common.take(features.buckets)
-        kept = UNORDERED.repeat(features.sizes) & is_common
+        kept = WORDS.repeat(features.sizes) & is_common
         if self._sources[place] == "invented":  # no secret, and the only mail in some languages
-            portable = slice(features.sizes[:PORTABLE_GROUPS].sum())
-            kept[portable] |= ~is_common[portable]
+            wording = slice(features.sizes[:WORDING_GROUPS].sum())
+            kept[wording] |= ~is_common[wording]
         kept &= fit.chosen[place]
         return Row(features.buckets[kept], values_of(features, fit.rarities)[kept])
 

@@ -27,6 +27,8 @@ CORPORA = ("recent", "modern", "newsletters", "wanted", "spamassassin", "strange
 
 _RUN = 40  # messages in a row that are left out together, where a corpus names no groups
 _STRIPPED_SHARE, _WITH_FILE_SHARE = 0.1, 0.2
+# `recent` calls all off-topic mail to a list spam, receipts and newsletters among it.
+_OFF_TOPIC_CERTAINTY = 0.06
 _COPIES = 2  # of each invented text, under different headers
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _FILES = (
@@ -50,6 +52,7 @@ class Letter(NamedTuple):
     is_spam: bool
     identity: bytes
     message: Message
+    certainty: float = 1.0  # of its label; it scales the most weight that it can get
 
 
 def read_corpus(corpora: Path, name: str) -> Iterator[Letter]:
@@ -64,7 +67,9 @@ def read_corpus(corpora: Path, name: str) -> Iterator[Letter]:
     for (label, path, *_), group in zip(index, groups, strict=True):
         raw = (corpora / name / path).read_bytes()
         identity, message = message_identity(raw), read_message(raw)
-        yield Letter(name, path, group, folds[group], label == "spam", identity, message)
+        is_spam = label == "spam"
+        certainty = _OFF_TOPIC_CERTAINTY if is_spam and name == "recent" else 1.0
+        yield Letter(name, path, group, folds[group], is_spam, identity, message, certainty)
 
 
 def prepared(letters: list[Letter]) -> list[Letter]:

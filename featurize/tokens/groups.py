@@ -19,9 +19,12 @@ from mailfilter.featurize.tokens.route import route_lines
 from mailfilter.featurize.tokens.traits import traits_of
 
 # Each group's part of the vector's squared length. The portable groups add up to 1.
-GROUP_SHARES = (0.37, 0.08, 0.11, 0.18, 0.04, 0.22, 0.25, 0.25, 0.1)
+GROUP_SHARES = (0.34, 0.07, 0.18, 0.17, 0.04, 0.2, 0.25, 0.25, 0.1)
+# With so many features, a group has half of its part.
+GROUP_HALVES = (100, 20, 50, 20, 1, 1, 1, 1, 1)
 # The first six mean the same at every site. The others name servers, lists and correspondents.
 PORTABLE_GROUPS = 6
+WORDING_GROUPS = 4  # of those; the other two are its form
 
 MAX_GRAM_CHARACTERS = 2_000
 MAX_WORD_CHARACTERS = 3_000

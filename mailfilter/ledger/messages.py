@@ -32,6 +32,7 @@ _PUT = """INSERT INTO mailfilter_messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NUL
         THEN mailfilter_messages.is_spam ELSE mailfilter_messages.imported END"""
 
 Kind = Literal["correction", "import", "automatic"]
+PASSED = "automatic:passed"  # the source of an automatic row that rests on the verdict alone
 Change = Literal["new", "relabelled", "confirmed", "known", "overruled", "dropped", "forwarded"]
 _RANKS: dict[Kind, int] = {"correction": _EXPLICIT, "import": _IMPORTED, "automatic": _AUTOMATIC}
 
@@ -58,6 +59,12 @@ class Row(msgspec.Struct, frozen=True, gc=False, array_like=True):
     source: str
     automatic: bool = False
     labelled: float = 0.0  # when the label was given
+
+    @property
+    def kind(self) -> Kind | Literal["passed"]:
+        if self.source == PASSED and self.automatic:
+            return "passed"
+        return "correction" if self.explicit else "automatic" if self.automatic else "import"
 
 
 class Ledger:

@@ -7,14 +7,15 @@ A margin is the support vector machine's unit: it puts wanted mail at -1 and spa
 COST = 2.0  # the most weight that one message can get
 RARITY_DOUBT = 10  # added to each feature's count, so that 0 and 1 sightings are about as rare
 COMMON_FROM = 5  # public messages
-SITE_MARGIN = 1.5  # either way: a site's mail counts for more there than public mail
+MAX_FORM = 0.25  # the most that a message's make-up adds to its margin; the rest is wording
+SITE_MARGIN = 1.2  # either way, but half of it for spam where little wanted mail is known
 MIN_OF_EACH_CLASS = 5  # before header fields are learned, or the site's servers would be a class
 
 # The threshold
-HARD_MAIL_BUDGETS = 10  # how many times the budget the hardest public mail may take
+HARD_MAIL_BUDGETS = 5  # how many times the budget the hardest public mail may take
 
 # Labels that look wrong
-SURE_MARGIN = 0.75  # either way
+SURE_MARGIN = 0.45  # either way
 MISFILED_PER_SURE = 3  # the model is that sure of only about a third of new spam
 REGULAR_FROM = 3  # wanted messages from one sender
 

@@ -1,8 +1,10 @@
 """Learns from the mail that a server passes: correspondents, and labels that need no person.
 
 A label rests on evidence that owes nothing to the text model, which would otherwise teach itself
-its own mistakes. The ledger is written by a thread, so it never delays mail. While the ledger is
-out of reach or slow, lessons are dropped and the cause is logged once.
+its own mistakes. A sample of the other mail that passed is kept too, for `train` to hold in place.
+
+The ledger is written by a thread, so it never delays mail. While the ledger is out of reach or
+slow, lessons are dropped and the cause is logged once.
 """
 
 import collections
@@ -19,7 +21,7 @@ from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.extract import Extract, pack
-from mailfilter.ledger.messages import Entry, Ledger
+from mailfilter.ledger.messages import PASSED, Entry, Ledger
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.mailboxes.attached import is_forward
 from mailfilter.scoring.models import TEXT_MODELS
@@ -33,7 +35,8 @@ _CLEARLY_LISTED = 2  # points; lists give fewer for mail that is only suspect
 _GATHER_SECONDS = 0.5  # one transaction for many messages
 _MAX_WAITING = 1_000
 PER_ADDRESS, PER_DOMAIN = 10, 200  # labels a day
-_EVERYONE = 0
+_PASSED_SHARE = 0.02  # of a day's labels
+_EVERYONE, _ALL_PASSED = 0, 1
 _COUNT = """INSERT INTO mailfilter_quotas VALUES (?, ?, 1)
     ON CONFLICT (day, digest) DO UPDATE SET used = mailfilter_quotas.used + 1"""
 
@@ -76,10 +79,13 @@ def evidence_in(case: Case) -> tuple[bool, str] | None:
     lists = {listing.name for listing in case.lookups.listings if listing.points >= _CLEARLY_LISTED}
     if (is_trapped := _is_trapped(case)) or len(lists) > 1:
         return None if trust else (True, "spam-trap" if is_trapped else "blocklists")
-    # A correspondent's account may have been stolen, and their good record excuses its wording.
-    if not trust or lists or is_borrowed(case.findings) or case.verdict.verdict != "ham":
+    if lists or is_borrowed(case.findings) or case.verdict.is_spam:
         return None
-    if starter().margin(case.features) >= starter().manifest.threshold:
+    if not trust:
+        return False, "passed"
+    # A correspondent's account may have been stolen, and their good record excuses its wording.
+    is_suspect = starter().margin(case.features) >= starter().manifest.threshold
+    if is_suspect or case.verdict.verdict != "ham":
         return None
     return False, "reply" if "REPLY_TO_SENT" in trust else "correspondent"
 
@@ -120,15 +126,21 @@ def _within_quotas(ledger: Ledger, labels: list[Label], per_day: int) -> list[En
     with ledger.writing():
         database.query("DELETE FROM mailfilter_quotas WHERE day < ?", day - 1)
         for sender, entry in labels:
-            limits = {
-                _EVERYONE: per_day,
-                digest("domain", registered_domain(sender.rpartition("@")[2])): PER_DOMAIN,
-                digest("address", sender): PER_ADDRESS,
-            }
+            limits = _limits(sender, entry.source == PASSED, per_day)
             if not any(database.query(sql, day, key, limit) for key, limit in limits.items()):
                 database.query_many(_COUNT, [(day, key) for key in limits])
                 taken.append(entry)
     return taken
+
+
+def _limits(sender: str, is_passed: bool, per_day: int) -> dict[int, int]:
+    """Mail that merely passed has counts of its own, or it would use up those of evidence."""
+    if is_passed:
+        own = {_ALL_PASSED: int(_PASSED_SHARE * per_day), digest("passed", sender): PER_ADDRESS}
+    else:
+        domain = registered_domain(sender.rpartition("@")[2])
+        own = {digest("domain", domain): PER_DOMAIN, digest("address", sender): PER_ADDRESS}
+    return {_EVERYONE: per_day} | own
 
 
 class AutoLearner:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mailfilter.errors import DataError
 from mailfilter.ledger.copies import refresh_copies
-from mailfilter.ledger.messages import Kind, Ledger, Row
+from mailfilter.ledger.messages import Ledger, Row
 from mailfilter.mailboxes.parallel import map_batches
 from mailfilter.scoring.classics.ensemble import Classics
 from mailfilter.scoring.models import Models
@@ -128,7 +128,7 @@ def roll_back(store: Store) -> bool:
 
 def digest_of(rows: list[Row], budget: float) -> str:
     """The same whenever training would give the same model."""
-    labels = [(row.identity, row.is_spam, _kind(row)) for row in rows]
+    labels = [(row.identity, row.is_spam, row.kind) for row in rows]
     everything = sorted(labels), budget, starter().manifest.trained_at
     return hashlib.sha256(msgspec.msgpack.encode(everything)).hexdigest()[:32]
 
@@ -172,7 +172,7 @@ def _refusal(rows: list[Row], text: TrainedText, since: int) -> Refusal | None:
         new = {  # each sender counts once: one newsletter may well be unlike its class
             sender or row.identity: (-margin if is_spam else margin, row.identity)
             for row, sender, margin in zip(rows, text.senders, text.starter_margins, strict=True)
-            if row.is_spam == is_spam and row.revision > since and _kind(row) == "import"
+            if row.is_spam == is_spam and row.revision > since and row.kind == "import"
         }
         blamed = [identity for doubt, identity in new.values() if doubt > limit]
         if len(new) >= MIN_OF_EACH_CLASS and 2 * len(blamed) > len(new):
@@ -186,14 +186,10 @@ def _refusal(rows: list[Row], text: TrainedText, since: int) -> Refusal | None:
     return None
 
 
-def _kind(row: Row) -> Kind:
-    return "correction" if row.explicit else "automatic" if row.automatic else "import"
-
-
 def _examples(with_headers: bool, stored: list[tuple[Row, bytes]]) -> Iterator[tuple[Row, Example]]:
     for row, packed in stored:
         read = functools.partial(
-            example_of, is_spam=row.is_spam, kind=_kind(row), with_headers=with_headers
+            example_of, is_spam=row.is_spam, kind=row.kind, with_headers=with_headers
         )
         yield from usable([(row, packed)], read)
 

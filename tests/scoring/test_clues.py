@@ -15,7 +15,7 @@ from mailfilter.featurize.message import read_message
 from mailfilter.featurize.tokens.hashing import BUCKETS, hashed_features
 from mailfilter.scoring.clues.breakdown import summarise
 from mailfilter.scoring.clues.text import text_margins
-from mailfilter.scoring.text.model import TextModel, starter, values_of
+from mailfilter.scoring.text.model import TextModel, starter, terms_of, values_of
 from tests.mail import invented, mailboxes
 from tests.support import GTUBE, ROOT, letter, run, shared
 
@@ -81,7 +81,7 @@ _FRAGMENTS += ["a@b.c", "=?utf-8?q?=1B=0A?=", "free", "İ", "確認", "!!!", "'"
 )
 def test_no_weight_is_lost_on_any_bytes(raw):
     features, points = hashed_features(read_message(raw)), credited(raw)
-    expected = NOISE[features.buckets] @ values_of(features, starter().rarities)
+    expected = terms_of(features, values_of(features, starter().rarities), NOISE).sum()
     assert sum(points.values()) == pytest.approx(expected, abs=1e-3)
     assert all(clue.text.isprintable() for clue in summarise(0, 0, points, 1000).clues)
 

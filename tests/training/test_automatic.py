@@ -14,7 +14,7 @@ from mailfilter.engine import Engine
 from mailfilter.history.records import kept_of
 from mailfilter.history.store import open_history
 from mailfilter.ledger import acquaintance
-from mailfilter.ledger.messages import AUTOMATIC_DAYS, Entry
+from mailfilter.ledger.messages import AUTOMATIC_DAYS, PASSED, Entry
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.lookups.results import Listing, Lookups
 from mailfilter.state.folder import State
@@ -68,10 +68,8 @@ def discounts(config, **fields):
     return ACQUAINTED.intersection(Engine(config).assess(letter(**fields)).verdict.tests)
 
 
-def label(number, sender="a@example.net", day=0, is_spam=True):
-    return Label(
-        sender, Entry(number.to_bytes(16), is_spam, time.time() + day * DAY, "automatic", b"")
-    )
+def label(number, sender="a@example.net", day=0, is_spam=True, source="automatic"):
+    return Label(sender, Entry(number.to_bytes(16), is_spam, time.time() + day * DAY, source, b""))
 
 
 def test_recipients_and_replies_are_known_and_only_digests_are_kept(config, state):
@@ -154,13 +152,14 @@ def arrives(config, raw, *recipients):
     ("reads_as_spam", "findings", "evidence"),
     [
         (True, {"TEXT_99": 12}, None),
-        (False, {"TEXT_00": 0}, None),  # where missed spam lies too
+        (False, {"TEXT_00": 0}, (False, "passed")),
+        (True, {"TEXT_60": 4}, (False, "passed")),
         (False, {"TEXT_10": 1, "GOOD_RECORD": 0}, (False, "correspondent")),
         (True, {"TEXT_99": 9, "GOOD_RECORD": 0, "TRUSTED_SENDER": -7}, None),
         (True, {"TEXT_99": 12, "REPLY_TO_SENT": -3}, None),
     ],
 )
-def test_the_filters_own_verdict_is_no_evidence(reads_as_spam, findings, evidence):
+def test_the_filters_own_verdict_is_told_apart_from_evidence(reads_as_spam, findings, evidence):
     case = Engine(Config()).assess(SCAM if reads_as_spam else letter("Lunch on Friday?"))
     case.findings = [Finding(*finding) for finding in findings.items()]
     assert evidence_in(case) == evidence
@@ -175,7 +174,7 @@ def test_a_trap_with_a_tag_is_not_its_owners_address(recipient, is_spam):
     config = Config(learning=LearningSettings(spam_traps=("ann+shop@example.org",)))
     address = f"{recipient}@example.org"
     case = Engine(config).assess(to(address), Envelope(recipients=(address,)))
-    assert evidence_in(case) == ((True, "spam-trap") if is_spam else None)
+    assert evidence_in(case) == ((True, "spam-trap") if is_spam else (False, "passed"))
 
 
 def test_mail_for_a_trap_alone_is_spam_when_learning_is_on(config):
@@ -186,7 +185,7 @@ def test_mail_for_a_trap_alone_is_spam_when_learning_is_on(config):
     arrives(config, to("Ben@example.org, old@example.org"), "old@example.org")
     sends(config, "ada@example.com")
     arrives(config, to("Old <old@example.org>"), "old@example.org")
-    assert labels(config) == [(True, "automatic:spam-trap")]
+    assert [one for one in labels(config) if one[1] != PASSED] == [(True, "automatic:spam-trap")]
 
 
 @pytest.mark.parametrize(("names", "evidence"), [("AA", None), ("AB", (True, "blocklists"))])
@@ -249,6 +248,13 @@ def test_labels_are_bounded_by_sender_domain_and_day(config):
     assert learned(flood) == PER_DOMAIN
     config = msgspec.structs.replace(config, learning=LearningSettings(automatic_per_day=7))
     assert learned([label(n, f"a@{n}.example", day=2) for n in range(9)]) == 7
+
+
+def test_mail_that_merely_passed_is_sampled_and_leaves_room_for_evidence(config):
+    passed = [label(n, f"{n // 15}@example.net", 0, False, PASSED) for n in range(600)]
+    learn(config, [*passed, label(600, "0@example.net")])
+    kept = labels(config)
+    assert (kept.count((False, PASSED)), kept.count((True, "automatic"))) == (200, 1)
 
 
 def test_a_label_yields_to_every_other_and_is_dropped_first(config):

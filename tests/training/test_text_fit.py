@@ -3,13 +3,15 @@ import numpy as np
 import pytest
 
 from mailfilter.featurize import read_message
+from mailfilter.featurize.tokens.hashing import hashed_features
 from mailfilter.ledger.extract import Extract
 from mailfilter.models.base import sigmoid
 from mailfilter.scoring.text.model import starter
+from mailfilter.scoring.tuning import MAX_FORM
 from mailfilter.training.classics.fit import DRAWN_FROM, MAX_MESSAGES, drawn_for_classics
 from mailfilter.training.text.calibration import Curve, calibrate
 from mailfilter.training.text.fit import example_of, fit_text
-from mailfilter.training.text.public import public_mail
+from mailfilter.training.text.public import FORM, public_mail
 from mailfilter.training.text.threshold import choose_threshold
 from tests.mail import invented
 from tests.support import letter
@@ -69,6 +71,53 @@ def test_a_regular_sender_that_only_looks_like_spam_is_learned():
 
 def test_a_correction_is_never_doubted():
     assert not fit_text(examples([invented(1, True)], False, "correction"), 0.001).set_aside.any()
+
+
+def test_mail_that_merely_passed_teaches_nothing():
+    text = fit_text(examples([invented(n, n % 2) for n in range(40)], False, "passed"), 0.001)
+    assert np.array_equal(text.model.weights, starter().weights)
+    assert text.model.manifest.threshold == starter().manifest.threshold
+    assert not text.set_aside.any()
+
+
+def test_mail_that_passed_keeps_what_it_shares_with_junked_mail_from_meaning_spam():
+    def through_the_site(number, words):
+        return letter(f"{words} {number} Zorvex Quillby gateway scanned", sender=f"{number}@a.net")
+
+    junked = [through_the_site(n, "Shall we talk about leads?") for n in range(6)]
+    passed = [through_the_site(n, "The minutes are attached.") for n in range(6, 12)]
+    probe = hashed_features(read_message(through_the_site(12, "See you at noon.")))
+    corrections = examples(junked, True, "correction")
+    alone, held = (
+        fit_text(mail, 0.001).model.margin(probe) - starter().margin(probe)
+        for mail in (corrections, corrections + examples(passed, False, "passed"))
+    )
+    assert held < alone / 2
+
+
+def test_spam_is_pushed_further_once_there_is_wanted_mail_to_measure_the_budget_on():
+    spam = invented(0, False, words="quarterly synergy webinar", sender="a@example.net")
+    mail = examples([invented(n, False) for n in range(50)], False)
+    mail += examples([spam], True, "correction")
+    features = hashed_features(read_message(spam))
+    scarce, enough = (fit_text(mail, budget).model.margin(features) for budget in (0.001, 0.02))
+    assert scarce == pytest.approx(0.63, abs=0.1)
+    assert enough > 0.9
+
+
+def test_form_alone_cannot_pass_the_threshold():
+    features = hashed_features(read_message(letter()))
+    weights = np.zeros_like(starter().weights)
+    weights[features.buckets[FORM.repeat(features.sizes)]] = 50
+    margin = msgspec.structs.replace(starter(), weights=weights).margin(features)
+    assert margin == pytest.approx(starter().manifest.bias + MAX_FORM, abs=1e-4)
+    assert margin < starter().manifest.threshold
+
+
+@pytest.mark.parametrize("words", ["Hello", "Hi", "test", "Thanks!", "See attached.", "Call me"])
+def test_a_word_or_two_is_too_little_to_call_spam(words):
+    margin = starter().margin(hashed_features(read_message(letter(words, words))))
+    assert margin < starter().manifest.threshold
 
 
 def test_a_long_text_in_a_rare_script_costs_bounded_memory():

@@ -27,7 +27,7 @@ from mailfilter.featurize.tokens.hashing import (
 from mailfilter.featurize.tokens.lists import as_posted
 from mailfilter.models.base import Floats
 from mailfilter.scoring.clues.names import field_name, link_name, quoted, token_name
-from mailfilter.scoring.text.model import TextModel, values_of
+from mailfilter.scoring.text.model import TextModel, terms_of, values_of
 
 _LETTERS = r"(?:[^\W_]|[\u0300-\u1fff])++"  # \w lacks the vowel marks of many scripts
 _PIECE = re.compile(
@@ -79,7 +79,7 @@ def _shares(tokens: Tokens, features: Features, model: TextModel) -> dict[str, F
     keys = hashed_keys(tokens)
     _, which, repeats = np.unique(keys, return_inverse=True, return_counts=True)
     groups = keys >> BUCKET_BITS
-    terms = model.weights.take(features.buckets) * values_of(features, model.rarities)
+    terms = terms_of(features, values_of(features, model.rarities), model.weights)
     shares = terms[which] / repeats[which]
     return {name: shares[groups == number] for number, name in enumerate(GROUPS)}
 

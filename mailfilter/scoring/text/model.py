@@ -13,16 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.errors import DataError
-from mailfilter.featurize.tokens.groups import GROUP_SHARES, PORTABLE_GROUPS
+from mailfilter.featurize.tokens.groups import (
+    GROUP_HALVES,
+    GROUP_SHARES,
+    PORTABLE_GROUPS,
+    WORDING_GROUPS,
+)
 from mailfilter.featurize.tokens.hashing import BUCKETS, FEATURE_VERSION, Features
-from mailfilter.scoring.tuning import POINTS_PER_MARGIN
+from mailfilter.scoring.tuning import MAX_FORM, POINTS_PER_MARGIN
 from mailfilter.state import folder as folders
 from mailfilter.state.folder import MANIFEST, Arrays, Stored, load_model, read_stored
 from mailfilter.verdict import SPAM_SCORE
 
 Rarities = NDArray[np.uint8]  # for each bucket, the higher the fewer public messages hold it
+Values = NDArray[np.float32]  # one for each of a message's features
 
-_SHARES = np.array(GROUP_SHARES, np.float32)
+_SHARES, _HALVES = np.array([GROUP_SHARES, GROUP_HALVES], np.float32)
 
 
 class Validation(msgspec.Struct, frozen=True):
@@ -76,23 +82,37 @@ class TextModel(msgspec.Struct, frozen=True):
 
     def margin(self, features: Features) -> float:
         values = values_of(features, self.rarities)
-        return float(self.weights.take(features.buckets) @ values) + self.manifest.bias
+        return float(terms_of(features, values, self.weights).sum()) + self.manifest.bias
 
     def to_arrays(self) -> dict[str, NDArray[np.generic]]:
         return {"weights": self.weights, "rarities": self.rarities}
 
 
-def values_of(features: Features, rarities: Rarities) -> NDArray[np.float32]:
+def values_of(features: Features, rarities: Rarities) -> Values:
     """Each group has its share, however long it is, and rare features count for more.
 
-    The portable groups together have length 1, so a site's header fields never dilute them.
+    The portable groups are scaled to length 1, so a site's header fields never dilute them.
+    Short groups then lose part of theirs, or a lone "hello" would count as much as a whole scam.
     """
     sizes = features.sizes
     values = np.sqrt(_SHARES / np.maximum(sizes, 1), dtype=np.float32).repeat(sizes)
     values *= rarities.take(features.buckets)
     portable = values[: sizes[:PORTABLE_GROUPS].sum()]
-    values /= math.sqrt(portable @ portable)
+    values *= np.sqrt(sizes / (sizes + _HALVES) / (portable @ portable), dtype="f4").repeat(sizes)
     return values
+
+
+def terms_of(features: Features, values: Values, weights: NDArray[np.float16]) -> Values:
+    """What each feature adds to the margin.
+
+    Wanted mail from an old or home-made program is put together as oddly as spam is. So the
+    form's terms are scaled down to MAX_FORM, and it takes wording too to pass the threshold.
+    """
+    terms, sizes = weights.take(features.buckets) * values, features.sizes.tolist()
+    form = terms[sum(sizes[:WORDING_GROUPS]) : sum(sizes[:PORTABLE_GROUPS])]
+    if (total := form.sum()) > MAX_FORM:
+        form *= MAX_FORM / total
+    return terms
 
 
 def starter() -> TextModel:

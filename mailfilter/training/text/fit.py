@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from mailfilter.checks.combinations import is_borrowed, is_imitation
-from mailfilter.featurize.tokens.groups import GROUPS, PORTABLE_GROUPS
+from mailfilter.featurize.tokens.groups import GROUPS, WORDING_GROUPS
 from mailfilter.featurize.tokens.hashing import (
     BUCKETS,
     FEATURE_VERSION,
@@ -23,28 +23,34 @@ from mailfilter.featurize.tokens.hashing import (
     hashed_features,
 )
 from mailfilter.ledger.extract import Extract
-from mailfilter.ledger.messages import Kind
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.linear import Row, Rows, fit_svm, untrained
 from mailfilter.models.metrics import clopper_pearson
 from mailfilter.scoring import tuning
 from mailfilter.scoring.corrections import Sender, relayed_for
-from mailfilter.scoring.text.model import TextManifest, TextModel, Validation, starter, values_of
+from mailfilter.scoring.text.model import (
+    TextManifest,
+    TextModel,
+    Validation,
+    starter,
+    terms_of,
+    values_of,
+)
 from mailfilter.training.text.calibration import Curve, calibrate
-from mailfilter.training.text.public import FOLDS, UNORDERED, public_mail
+from mailfilter.training.text.public import FOLDS, FORM, WORDS, public_mail
 from mailfilter.training.text.threshold import choose_threshold
 
 _PERIODS = 3 * FOLDS
 _MAX_FEATURES = 1_000  # of a message, which bounds the memory
-_PORTABLE = np.arange(len(GROUPS)) < PORTABLE_GROUPS
-_WITHOUT_SENDER = _PORTABLE & ~group_mask("headline")
+_WORDING = np.arange(len(GROUPS)) < WORDING_GROUPS
+_WITHOUT_SENDER = _WORDING & ~group_mask("headline")
 
 
 class Example(NamedTuple):
     row: Row  # the features whose weights it may change
     margin: float  # the starter's
     is_spam: bool
-    kind: Kind
+    kind: str  # the ledger row's
     sender: int
 
 
@@ -64,11 +70,11 @@ def learns_headers(labels: Bools) -> bool:
     return bool(np.bincount(labels, minlength=2).min() >= tuning.MIN_OF_EACH_CLASS)
 
 
-def example_of(extract: Extract, is_spam: bool, kind: Kind, *, with_headers: bool) -> Example:
+def example_of(extract: Extract, is_spam: bool, kind: str, *, with_headers: bool) -> Example:
     """Spam teaches nothing about a sender, or wording, that it may have taken from wanted mail."""
     message, findings, model = extract.message, extract.findings, starter()
     features = hashed_features(message)
-    groups = _PORTABLE | with_headers
+    groups = ~FORM if with_headers else _WORDING
     if is_spam and is_borrowed(findings):
         groups = _WITHOUT_SENDER
     # Imported mail brings a form's genuine enquiries along. A correction comes alone.
@@ -76,8 +82,8 @@ def example_of(extract: Extract, is_spam: bool, kind: Kind, *, with_headers: boo
     if is_spam and (is_imitation(findings) or is_relayed):
         groups = group_mask()
     buckets, values = features.buckets, values_of(features, model.rarities)
-    margin = float(model.weights.take(buckets) @ values) + model.manifest.bias
-    is_free = UNORDERED.repeat(features.sizes) | ~public_mail().is_common.take(buckets)
+    margin = float(terms_of(features, values, model.weights).sum()) + model.manifest.bias
+    is_free = WORDS.repeat(features.sizes) | ~public_mail().is_common.take(buckets)
     kept = np.flatnonzero(is_free & groups.repeat(features.sizes))
     if len(kept) > _MAX_FEATURES:  # the lowest buckets, so that like messages keep like features
         kept = kept[buckets[kept].argpartition(_MAX_FEATURES)[:_MAX_FEATURES]]
@@ -91,8 +97,7 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     rows, first, labels, kinds, senders = _gathered(examples)
     count, about = len(labels), public.about
     is_above = np.append(labels, about["is_spam"])
-    targets = np.where(labels, tuning.SITE_MARGIN, -tuning.SITE_MARGIN) - first
-    targets = np.append(targets, np.zeros(len(about)))
+    targets = np.append(_targets(first, labels, kinds, budget), np.zeros(len(about)))
     folds = np.append(_periods(labels) % FOLDS, about["fold"])
 
     def costs(left_out: Bools) -> Floats:
@@ -100,7 +105,7 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
         return np.where(is_fitted, tuning.COST, 0.0)
 
     # Misfiled copies of one spam would vouch for each other, so no fold learns from suspects.
-    is_doubtable = kinds != "correction"
+    is_doubtable = np.isin(kinds, ("import", "automatic"))
     suspects = _contradicted(first, labels, is_doubtable & ~_is_regular(senders, labels))
     machine, shifts = untrained(len(folds), BUCKETS), np.zeros(len(folds))
     for fold in range(FOLDS):
@@ -114,6 +119,7 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     fair, probes = kinds == "import", about["is_probe"]
     own = margins[is_doubtable & ~labels & ~set_aside]
     threshold = choose_threshold(about[probes], shifts[count:][probes], own, budget)
+    is_automatic = np.isin(kinds, ("automatic", "passed"))
     usual = Curve(base.manifest.slope, base.manifest.even)
     manifest = TextManifest(
         FEATURE_VERSION,
@@ -123,8 +129,8 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
         bias=base.manifest.bias,
         threshold=threshold,
         **calibrate(margins[fair], labels[fair], usual=usual)._asdict(),
-        has_vote=len(set(labels[kinds != "automatic"])) < 2,
-        automatic=int((kinds == "automatic").sum()),
+        has_vote=len(set(labels[~is_automatic])) < 2,
+        automatic=int(is_automatic.sum()),
         set_aside=int(set_aside.sum()),
         validation=_validation(labels[fair], margins[fair] >= threshold, budget),
     )
@@ -147,6 +153,19 @@ def _gathered(examples: Iterable[Example]) -> tuple[Rows, Floats, Bools, np.ndar
     rows = Rows.of(itertools.chain(own_rows(), map(public.rows.row, range(len(public.about)))))
     margins, labels, kinds, senders = zip(*facts, strict=True) if facts else ((), (), (), ())
     return rows, np.array(margins), np.array(labels, bool), np.array(kinds, str), list(senders)
+
+
+def _targets(margins: Floats, labels: Bools, kinds: np.ndarray, budget: float) -> Floats:
+    """How far each of the site's messages is to move, from the starter's margin.
+
+    Whatever wanted mail the site has not seen may go along with its spam. So spam goes the whole
+    way only once there is enough wanted mail to measure the budget on.
+
+    Mail that merely passed may be missed spam. It is held where the starter put it, so that it
+    teaches nothing, but keeps the site's servers and words from coming to mean spam.
+    """
+    reach = (1 + min(budget * (~labels).sum(), 1)) / 2
+    return (tuning.SITE_MARGIN * np.where(labels, reach, -1) - margins) * (kinds != "passed")
 
 
 def _periods(labels: Bools) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Public mail as hashed rows, which every `train` must go on getting right.
 
-The mail may not be passed on, so a row keeps only its common words and traits, in no order. A site
-may change the weights of those, which the rows then hold in place, and of features that are rare
-in public mail. The weights of common 4-grams stay the starter's.
+The mail may not be passed on, so a row keeps only its common words, in no order. A site may change
+the weights of those, which the rows then hold in place, and of features that are rare in public
+mail. The weights of common 4-grams and of a message's form stay the starter's.
 """
 
 import functools
@@ -20,7 +20,8 @@ from mailfilter.state import folder as folders
 from mailfilter.state.folder import Arrays, Stored, load_model
 
 FOLDS = 4
-UNORDERED = group_mask("words", "structure", "traits")  # no text can be rebuilt from these
+WORDS = group_mask("words")  # no text can be rebuilt from these, as it can from 4-grams
+FORM = group_mask("structure", "traits")
 ABOUT = np.dtype(
     [
         ("identity", "<u8"),
