@@ -83,14 +83,11 @@ class AccountSettings(Section, frozen=True):
             "host": preset.host,
             "trusted_servers": preset.trusted_servers,
             "import_megabytes_per_day": IMPORT_MEGABYTES_PER_DAY,
+            "scope": preset.scope,
         }
-        if preset.oauth:
-            offered["scope"] = preset.oauth.scope
         # One server's codes are of no use at another, so the addresses are taken all or none.
-        if preset.oauth and not (self.token_url or self.device_url or self.authorize_url):
-            for key in ("token_url", "device_url", "authorize_url"):
-                url = getattr(preset.oauth, key)
-                offered[key] = url and url.format(tenant=self.tenant)
+        if not (self.token_url or self.device_url or self.authorize_url):
+            offered |= {key: url.format(tenant=self.tenant) for key, url in preset.urls.items()}
         missing = {key: value for key, value in offered.items() if getattr(self, key) is None}
         return msgspec.structs.replace(self, **missing)
 

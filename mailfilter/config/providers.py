@@ -5,21 +5,13 @@ address in a domain of the user's own has none.
 """
 
 import re
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 ProviderName = Literal["gmail", "microsoft", "yahoo", "icloud", "fastmail"]
 
 # Half of Gmail's 2,500 MB, since the user's mail clients draw on the same limit.
 IMPORT_MEGABYTES_PER_DAY = 1250
-
-
-class OAuth(NamedTuple):
-    """With a `device_url` the user types a code, and with an `authorize_url` follows a link."""
-
-    token_url: str
-    scope: str
-    device_url: str | None = None
-    authorize_url: str | None = None
 
 
 class Preset(NamedTuple):
@@ -31,7 +23,8 @@ class Preset(NamedTuple):
     trusted_servers: tuple[str, ...]
     junk: tuple[str, ...]  # for a server that marks no folder as \Junk
     not_mail: tuple[str, ...] = ()  # folders that hold no received mail, with those below them
-    oauth: OAuth | None = None
+    scope: str | None = None  # for OAuth2, as are the addresses
+    urls: Mapping[str, str] = {}  # by the key that each fills in
 
 
 _COUNTRY = r"(com?\.)?[a-z]{2}"
@@ -47,11 +40,11 @@ PRESETS = (
         trusted_servers=("mx.google.com",),
         junk=("[Gmail]/Spam", "[Google Mail]/Spam"),
         not_mail=("[Gmail]/Chats", "Notes"),
-        oauth=OAuth(
-            "https://oauth2.googleapis.com/token",
-            "https://mail.google.com/",
-            authorize_url="https://accounts.google.com/o/oauth2/v2/auth",
-        ),
+        scope="https://mail.google.com/",
+        urls={
+            "token_url": "https://oauth2.googleapis.com/token",
+            "authorize_url": "https://accounts.google.com/o/oauth2/v2/auth",
+        },
     ),
     Preset(
         "microsoft",
@@ -66,12 +59,12 @@ PRESETS = (
             *("Calendar", "Contacts", "Conversation History", "Journal", "Notes"),
             *("RSS Feeds", "RSS Subscriptions", "Sync Issues", "Tasks"),
         ),
-        oauth=OAuth(
-            f"{_MICROSOFT}/token",
-            "https://outlook.office.com/IMAP.AccessAsUser.All offline_access",
-            device_url=f"{_MICROSOFT}/devicecode",
-            authorize_url=f"{_MICROSOFT}/authorize",
-        ),
+        scope="https://outlook.office.com/IMAP.AccessAsUser.All offline_access",
+        urls={
+            "token_url": f"{_MICROSOFT}/token",
+            "device_url": f"{_MICROSOFT}/devicecode",
+            "authorize_url": f"{_MICROSOFT}/authorize",
+        },
     ),
     Preset(
         "yahoo",
