@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.neighbors import KNeighborsClassifier
 
+from mailfilter.cli import main
 from mailfilter.errors import DataError
 from mailfilter.evaluate.results import Mistake, Run, figures
 from mailfilter.evaluate.spambase_study import read_test_rows, study_spambase
@@ -155,6 +156,8 @@ def test_a_file_too_short_for_a_split_is_always_refused(tmp_path, content):
         (["--ham", "absent", "--spam", "."], os.EX_NOINPUT),
     ],
 )
-def test_a_wrong_command_line_fails_before_any_work(arguments, code, tmp_path):
-    result = run("evaluate", *arguments, check=False, cwd=tmp_path)
-    assert (result.returncode, result.stdout, result.stderr.count(b"\n")) == (code, b"", 1)
+def test_a_wrong_command_line_fails_before_any_work(arguments, code, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    assert main(["evaluate", *arguments]) == code
+    printed, warned = capfd.readouterr()
+    assert (printed, warned.count("\n")) == ("", 1)

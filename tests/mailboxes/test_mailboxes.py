@@ -115,13 +115,14 @@ def test_deleted_mail_can_still_be_forgotten(tmp_path):
     assert run("learn", "--forget", tmp_path / "box").stdout == b"Forgot 1 message.\n"
 
 
-def test_deleted_mail_and_bookkeeping_are_skipped_in_sent_mail_and_reports_too(tmp_path):
+def test_deleted_mail_and_bookkeeping_are_skipped_in_sent_mail_and_reports_too(tmp_path, command):
     marks = "X-IMAP: 1 2\n", "X-Mozilla-Status: 0009\n"
     (box := tmp_path / "box").write_bytes(mbox_of(*(letter(extra=mark) for mark in marks)))
     (tmp_path / "kept.eml").write_bytes(letter())
     for flags in (["learn", "--spam", "--attached"], ["train", "--sent", tmp_path / "kept.eml"]):
-        said = run(*flags, box).stdout
-        assert b"1 message: mailbox bookkeeping" in said and b"1 message: marked deleted" in said
+        status, said, _ = command(*flags, box)
+        assert status == 0
+        assert "1 message: mailbox bookkeeping" in said and "1 message: marked deleted" in said
 
 
 def test_an_mbox_named_eml_is_pointed_out(tmp_path):
