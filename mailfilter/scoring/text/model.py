@@ -108,7 +108,8 @@ def terms_of(features: Features, values: Values, weights: NDArray[np.float16]) -
     Wanted mail from an old or home-made program is put together as oddly as spam is. So the
     form's terms are scaled down to MAX_FORM, and it takes wording too to pass the threshold.
     """
-    terms, sizes = weights.take(features.buckets) * values, features.sizes.tolist()
+    terms: Values = weights.take(features.buckets) * values
+    sizes = features.sizes.tolist()
     form = terms[sum(sizes[:WORDING_GROUPS]) : sum(sizes[:PORTABLE_GROUPS])]
     if (total := form.sum()) > MAX_FORM:
         form *= MAX_FORM / total

@@ -165,7 +165,9 @@ def _targets(margins: Floats, labels: Bools, kinds: np.ndarray, budget: float) -
     teaches nothing, but keeps the site's servers and words from coming to mean spam.
     """
     reach = (1 + min(budget * (~labels).sum(), 1)) / 2
-    return (tuning.SITE_MARGIN * np.where(labels, reach, -1) - margins) * (kinds != "passed")
+    return np.where(
+        kinds == "passed", 0, tuning.SITE_MARGIN * np.where(labels, reach, -1) - margins
+    )
 
 
 def _periods(labels: Bools) -> np.ndarray:
