@@ -6,8 +6,9 @@ here raises.
 
 import importlib.util
 import sys
-from collections.abc import Callable
+import threading
 from functools import cache, lru_cache
+from typing import Any
 
 from mailfilter.featurize.words import words
 
@@ -15,6 +16,7 @@ MAX_WORD_LENGTH = 40
 _CACHED_WORDS = 1 << 16
 MAX_EXTRA_LETTERS = 8
 _PORTER = "nltk.stem.porter"
+_IMPORTING = threading.Lock()
 
 # Each step's rules as "suffix:replacement" (Porter 1980, with nltk's additions), in running order.
 _STEPS = (
@@ -39,7 +41,7 @@ def stems(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=_CACHED_WORDS)
 def stem(word: str) -> str:
-    return _porter()(word)
+    return str(_porter()(word))
 
 
 def word_forms(target: str) -> list[str]:
@@ -65,18 +67,18 @@ def word_forms(target: str) -> list[str]:
 
 
 @cache
-def _porter() -> Callable[[str], str]:
+def _porter() -> Any:
     """Importing the package nltk takes 1.5 s and 100 MB, and the stemmer needs none of it.
 
     So its module is imported from packages that are left empty, and are then forgotten.
     """
-    empty = () if "nltk" in sys.modules else ("nltk", "nltk.stem")
-    try:
-        for name in empty:
-            if spec := importlib.util.find_spec(name):
-                sys.modules[name] = importlib.util.module_from_spec(spec)
-        stemmer: Callable[[str], str] = importlib.import_module(_PORTER).PorterStemmer().stem
-    finally:
-        for name in [name for name in sys.modules if empty and name.partition(".")[0] == "nltk"]:
-            del sys.modules[name]
-    return stemmer
+    with _IMPORTING:
+        empty = () if "nltk" in sys.modules else ("nltk", "nltk.stem")
+        try:
+            for spec in filter(None, map(importlib.util.find_spec, empty)):
+                sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            return importlib.import_module(_PORTER).PorterStemmer().stem
+        finally:
+            for name in list(sys.modules) if empty else ():
+                if name.partition(".")[0] == "nltk":
+                    del sys.modules[name]
