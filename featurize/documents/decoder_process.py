@@ -110,7 +110,9 @@ def read_picture(content: bytes) -> Found:
         yield "note", "not read: too many pixels"
         return
     if picture.has_transparency_data:
-        shown = picture.convert("LA")
+        step = max(1, min(picture.size) // _PHOTO_SIDE)  # it is drawn, so has no noise to average
+        size = picture.width // step, picture.height // step
+        shown = picture.resize(size, Image.Resampling.NEAREST).convert("LA")
         picture = Image.new("L", shown.size, "white")
         picture.paste(shown, mask=shown)
     picture = picture.convert("L")

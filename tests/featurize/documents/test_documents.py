@@ -97,9 +97,9 @@ def on_a_poster():
     return saved(poster, "JPEG", quality=60)
 
 
-def transparent():
-    picture = Image.new("RGBA", code(URL).size)
-    picture.putalpha(ImageOps.invert(code(URL)))
+def transparent(size=None):
+    picture = Image.new("RGBA", size or code(URL).size)
+    picture.paste("black", (0, 0), ImageOps.invert(code(URL)))
     return saved(picture)
 
 
@@ -110,6 +110,7 @@ CODES = {
     "light on dark": lambda: saved(ImageOps.invert(code(URL))),
     "turned, in a photo": on_a_poster,
     "transparent": transparent,
+    "transparent, and large": lambda: transparent((2100, 2100)),
     "picture in a PDF": lambda: pdf(qr=URL),
     "drawn in a PDF": lambda: pdf(qr=URL, as_lines=True),
     "in a Word file": lambda: docx(qr=URL),
