@@ -1,9 +1,12 @@
 """A link's real target and its visible text. Nothing is fetched, and nothing here raises.
 
 A host is found as a browser finds it (the URL Standard), and in text as a mail program does.
+A link that Safe Links, Proofpoint or Google has wrapped stands for its target alone. Any other site
+may send a reader anywhere, so its link counts beside what it carries.
 """
 
 import ipaddress
+import itertools
 import re
 from collections.abc import Iterator
 from urllib.parse import unquote
@@ -11,12 +14,13 @@ from urllib.parse import unquote
 import msgspec
 
 from mailfilter.featurize.budget import Budget
+from mailfilter.featurize.mime.decoding import decode_text, decode_transfer
 from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import ascii_domain, is_top_level_domain
-from mailfilter.featurize.wrappers import MAX_READ, carried_targets, wrapped_target
 
 MAX_URL = 200  # characters that are kept of a link or its text
-_MAX_WRAPPERS = 5
+_MAX_READ = 8_000
+_MAX_WRAPPERS, _MAX_CARRIED = 5, 4
 _PUNYCODE_STEPS = 8  # for each character of a host
 
 # Most links: a plain name that ends in a letter, or a scheme that has no host.
@@ -52,6 +56,25 @@ _USUAL_ENDINGS = (
 )
 _USUAL_TOP_LEVELS = frozenset(_USUAL_ENDINGS.split())
 
+_WRAPPER = lazy_pattern(
+    r"\A(?:(?P<microsoft>(?:[\w-]++\.)?safelinks\.protection\."
+    r"(?:outlook\.(?:com|cn|de)|office365\.us|apps\.mil))"
+    r"|(?P<proofpoint>urldefense(?:\.proofpoint)?\.(?:com|us))"
+    r"|(?:(?:www|maps|images)\.)?google\.(?:com|(?:com?\.)?[a-z]{2}))\Z"
+)
+_PATH = lazy_pattern(r"[^/\\]*+[/\\]++[^/\\?#]*+(.*+)", re.DOTALL)
+_PARAMETER = r"[^?#]*+\?(?:[^&#]*+&)*?(?:%s)=([^&#]++)"
+_SAFE_LINK = lazy_pattern(_PARAMETER % "url", re.IGNORECASE)
+_PROOFPOINT = lazy_pattern(r"/v([12])/" + _PARAMETER % "u")
+_PROOFPOINT_3 = lazy_pattern(r"/v3/__(.+?)(?:__;([\w-]*+)|\Z)")
+_GOOGLE = lazy_pattern(r"/url(?=\?)" + _PARAMETER % "url" + r"|/url(?=\?)" + _PARAMETER % "q")
+_GOOGLE_AMP = lazy_pattern(r"/amp/(?:s/)?(.++)")
+_REPLACED = lazy_pattern(r"\*(?:\*([\w-]))?", re.ASCII)
+_RUN_LENGTHS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"  # from 2
+_CARRIED = lazy_pattern(
+    r"=(?:((?i:https?(?::|%3a|%253a))?(?i:/|%2f|%252f){2}[^&]++)|(?:a1)?(aHR0c[\w%+/-]++))"
+)
+
 
 class Link(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     url: str  # as written
@@ -73,7 +96,7 @@ def read_links(
 ) -> list[Link]:
     """The link, and then those that its query carries: it may lead to any of them."""
     link = read_link(url, text, kind, base, source, budget)
-    if not (link.host and "?" in url and (targets := carried_targets(url))):
+    if not (link.host and "?" in url and (targets := _carried_targets(url))):
         return [link]
     kind = kind if kind == "image" else "carried"
     inner = (read_link(target, "", kind, "", source, budget) for target in targets)
@@ -93,7 +116,7 @@ def read_link(
     url, unwrapped = url.strip(_BLANKS), ""
     host = _host(url, base, budget)
     for _ in range(_MAX_WRAPPERS):
-        inner = wrapped_target(host, unwrapped or url)
+        inner = _wrapped_target(host, unwrapped or url)
         if not inner or not (inner_host := _host(inner, "", budget)):
             break
         unwrapped, host = inner, inner_host
@@ -138,7 +161,7 @@ def _host(url: str, base: str, budget: Budget | None) -> str:
         return _ipv6(place[1])
     if is_bare and "." not in authority.strip("."):
         return ""
-    host = ascii_domain(name := unquote(place[2][-MAX_READ:]))
+    host = ascii_domain(name := unquote(place[2][-_MAX_READ:]))
     if budget and ("xn--" in host or not name.isascii()):
         budget.charge(_PUNYCODE_STEPS * len(host), "links")
     if not _NAME.fullmatch(host):
@@ -182,3 +205,53 @@ def _ipv6(address: str) -> str:
     except ValueError:
         return ""
     return str(parsed.ipv4_mapped or parsed)
+
+
+def _carried_targets(url: str) -> list[str]:
+    """The addresses in its query, plain, escaped or in base64, and in theirs in turn."""
+    targets = [url[:_MAX_READ]]
+    for outer in targets:  # which grows
+        for found in _CARRIED.finditer("=" + outer.partition("?")[2]):
+            if len(targets) > _MAX_CARRIED:
+                break
+            target = unquote(found[1]) if found[1] else _from_base64(unquote(found[2]))
+            targets.append(target if "//" in target[:8] else unquote(target))
+    return targets[1:]
+
+
+def _wrapped_target(host: str, url: str) -> str:
+    """Empty if this is no wrapper."""
+    if not ("google." in host or "safelinks." in host or "urldefense." in host):
+        return ""
+    url = url[:_MAX_READ]
+    service = _WRAPPER.match(host)
+    parted = _PATH.match(url if "//" in url[:8] else f"//{url}")
+    if not service or not parted:
+        return ""
+    path = parted[1]
+    if service["microsoft"]:
+        return unquote(found[1]) if (found := _SAFE_LINK.match(path)) else ""
+    if service["proofpoint"]:
+        if found := _PROOFPOINT.match(path):
+            version, target = found.groups()
+            return unquote(target.replace("-", "%").replace("_", "/") if version == "2" else target)
+        return _restored(found[1], found[2] or "") if (found := _PROOFPOINT_3.match(path)) else ""
+    if found := _GOOGLE.match(path):
+        return unquote(found[1] or found[2])
+    return f"https://{unquote(found[1])}" if (found := _GOOGLE_AMP.match(path)) else ""
+
+
+def _from_base64(encoded: str) -> str:
+    encoded = encoded.replace("-", "+").replace("_", "/")
+    return decode_text(decode_transfer(encoded.encode(), "base64"), "utf-8")
+
+
+def _restored(url: str, encoded: str) -> str:
+    """Version 3 puts "*" for a character and "**" and a length for a run, and lists them after."""
+    characters = iter(_from_base64(encoded))
+
+    def restore(mark: re.Match[str]) -> str:
+        length = _RUN_LENGTHS.index(mark[1]) + 2 if mark[1] else 1
+        return "".join(itertools.islice(characters, length))
+
+    return _REPLACED.sub(restore, url)

@@ -18,7 +18,6 @@ WEIGHTS = ("uniform", "distance")
 EXTRA_VOTES = 0.5  # for each class, so that unanimous neighbours give finite log-odds
 _LARGEST = 1e150  # its square is still finite
 _BLOCK_CELLS = 1 << 17
-_GROUPS_A_NEIGHBOUR = 8
 # float32's error for each feature, with a margin, and the squares for which that bound holds.
 _ROUNDING, _SMALLEST_SQUARE, _LARGEST_SQUARE = 2e-6, 1e-30, 1e30
 
@@ -103,7 +102,4 @@ class KNearestNeighbors(Classifier):
 
 
 def _cutoffs(ranks: NDArray[np.floating], count: int) -> Floats:
-    """For each row, a value that `count` of its ranks do not exceed, and seldom many more."""
-    size = max(1, ranks.shape[1] // (_GROUPS_A_NEIGHBOUR * count))
-    least = np.minimum.reduceat(ranks, np.arange(0, ranks.shape[1], size), axis=1)
-    return np.sort(least, axis=1)[:, count - 1 : count]
+    return np.partition(ranks, count - 1, axis=1)[:, count - 1 : count]

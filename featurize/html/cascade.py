@@ -5,6 +5,7 @@ Past the budget an element has no style, so its text is still read. Nothing here
 
 import functools
 import itertools
+import re
 from typing import Any
 
 from turbohtml import Document, Element, Node
@@ -20,7 +21,6 @@ from mailfilter.featurize.html.declarations import (
 )
 from mailfilter.featurize.html.parsing import DEPTHS, MAX_DEPTH
 from mailfilter.featurize.html.sheets import Names, Rules
-from mailfilter.featurize.html.variables import Variables, resolved
 from mailfilter.featurize.html.visibility import (
     GONE,
     PLAIN,
@@ -31,7 +31,9 @@ from mailfilter.featurize.html.visibility import (
     is_seen,
     styled,
 )
+from mailfilter.featurize.patterns import lazy_pattern
 
+Variables = dict[str, str]  # CSS's custom properties, such as --ink
 # An element's look, the nearest block and the nearest <a> at or above it, and its depth.
 Place = tuple[Look, Node | None, Node | None, int]
 _Written = tuple[Names, str | None, Pairs]  # with its own style, and what its attributes imply
@@ -51,6 +53,9 @@ _HAS_IMPLIED_STYLE = "[hidden],[bgcolor],[background],body,datalist,dialog,font,
     _CONTROLS
 )
 _MAX_REMEMBERED = 1000  # characters
+_USE = lazy_pattern(r"var\(\s*+(--[\w-]++)\s*+(?:,((?:[^()]|\([^()]*+\))*+))?\)", re.IGNORECASE)
+_MAX_VALUE, _MAX_INDIRECTIONS = 400, 8  # of a variable
+_INVALID = "?"  # for every property
 
 
 class Cascade:
@@ -103,7 +108,7 @@ class Cascade:
         variables = None
         if "--" in css:
             if (key := (css, id(inherited))) not in self._resolved:
-                css, variables = resolved(emptied(css), inherited, self._budget)
+                css, variables = _resolved(emptied(css), inherited, self._budget)
                 self._resolved[key] = css if self._can_pay_for(css) else "", variables
             css, variables = self._resolved[key]
         read = _remembered_effect if len(css) <= _MAX_REMEMBERED else _effect_of
@@ -151,3 +156,36 @@ def _implied_style(element: Element) -> Pairs:
         style["display"] = "none"
     pairs = tuple([pair for pair in style.items() if pair[1]])
     return (*pairs, ("background-color", None)) if name in _CONTROLS else pairs
+
+
+def _resolved(css: str, inherited: Variables, budget: Budget) -> tuple[str, Variables]:
+    """The declarations with each var() replaced, and the variables that children inherit."""
+    if not budget.spend(len(inherited) // 8 + css.count(";"), "styles"):
+        return "", inherited
+    own, others = {}, []
+    for declaration in sorted(css.split(";"), key=lambda declaration: "!" in declaration):
+        name, _, value = declaration.partition(":")
+        if (name := name.strip()).startswith("--"):
+            own[name] = value.partition("!")[0].strip()[:_MAX_VALUE]
+        else:
+            if "--" in value:  # then even an invalid value overrides the earlier ones
+                others.append((name, "unset!important" if "!" in value else "unset"))
+            others.append((name, value))
+    variables = inherited | own
+    variables |= {name: _replaced(value, variables, budget) for name, value in own.items()}
+    css = ";".join(f"{name}:{_replaced(value, variables, budget)}" for name, value in others)
+    return css, inherited if variables == inherited else variables
+
+
+def _replaced(value: str, variables: Variables, budget: Budget) -> str:
+    def replace(use: re.Match[str]) -> str:
+        known = variables.get(use[1])
+        return known if known and known != _INVALID else use[2] or _INVALID
+
+    for _ in range(_MAX_INDIRECTIONS):
+        if "--" not in value:
+            return value
+        if not budget.spend(2 + len(value) // 16, "styles"):
+            break
+        value = _USE.sub(replace, value[:_MAX_VALUE])
+    return _INVALID

@@ -49,7 +49,9 @@ def test_every_model_tells_plain_cases_apart_and_survives_saving(fitted, tmp_pat
 
 def test_batch_scores_equal_single_scores(fitted):
     texts = [HAM[0], SPAM[0], "unheard of words", ""]
-    batch = learning.log_odds_by_model(fitted, learning.Examples.of_texts(texts, [0, 1, 0, 0]))
+    examples = learning.Examples.of_texts(texts, [0, 1, 0, 0])
+    rows = examples.features, examples.presence_of(fitted.vocabulary)
+    batch = {name: fitted.log_odds_of_rows(name, *rows) for name in CLASSIC_MODELS}
     for name in CLASSIC_MODELS:
         singly = [fitted.log_odds(name, text) for text in texts]
         assert batch[name] == pytest.approx(singly)

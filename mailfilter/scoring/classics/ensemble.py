@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
+from mailfilter.featurize.stems import stems
 from mailfilter.featurize.words import words
 from mailfilter.models import (
     DecisionTree,
@@ -24,7 +25,6 @@ from mailfilter.models import (
     Transform,
 )
 from mailfilter.models.base import Classifier, Floats, sigmoid
-from mailfilter.scoring.classics.vocabulary import Vocabulary
 
 CLASSIC_MODELS = ("logistic", "knn", "tree", "pruned-tree", "bayes", "vote")
 VOTERS = ("logistic", "knn", "pruned-tree", "bayes")
@@ -44,6 +44,22 @@ class _Settings(msgspec.Struct):
     n_neighbors: int
     metric: str
     weights: str
+
+
+class Vocabulary:
+    """The stems that Naive Bayes knows. With the words behind each, they need no stemmer."""
+
+    def __init__(self, known: Sequence[str], forms: Sequence[Sequence[str]] = ()) -> None:
+        if forms and len(forms) != len(known):
+            raise ValueError(f"{len(known)} stems have {len(forms)} lists of word forms")
+        self.stems, self.forms, self._columns = tuple(known), forms, dict[str, int]()
+        for column, spellings in enumerate(forms or [[stem] for stem in known]):
+            self._columns |= dict.fromkeys(spellings, column)
+
+    def columns(self, text: str, its_words: list[str] | None = None) -> list[int]:
+        """The positions of the stems that `text` holds. `its_words` spares splitting it again."""
+        spellings = (its_words or words(text)) if self.forms else stems(text)
+        return sorted({self._columns[spelling] for spelling in self._columns.keys() & spellings})
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +108,8 @@ class Classics:
         return np.where(log_odds > 0, log_odds, np.minimum(log_odds, _TIE))
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        settings = _Settings(
-            FORMAT,
-            self.transform.kind,
-            self.logistic.regularization,
-            self.knn.n_neighbors,
-            self.knn.metric,
-            self.knn.weights,
-        )
+        knn = self.knn.n_neighbors, self.knn.metric, self.knn.weights
+        settings = _Settings(FORMAT, self.transform.kind, self.logistic.regularization, *knn)
         return {
             "settings": np.frombuffer(msgspec.json.encode(settings), dtype=np.uint8),
             "transform": np.array([self.transform.mean_, self.transform.scale_]),
@@ -121,20 +131,16 @@ class Classics:
         if (transform.scale_ <= 0).any():
             raise ValueError("the array transform has a scale that is not positive")
         points = _read(arrays, "knn_points", "f", None, _FEATURES)
-        vocabulary = Vocabulary(
-            _read_lines(arrays, "bayes_stems"),
-            [line.split() for line in _read_lines(arrays, "bayes_forms")],
-        )
+        forms = [line.split() for line in _read_lines(arrays, "bayes_forms")]
+        vocabulary = Vocabulary(_read_lines(arrays, "bayes_stems"), forms)
         if not vocabulary.stems:
             raise ValueError("the array bayes_stems is empty")
+        logistic = LogisticRegression(settings.regularization)
+        knn = KNearestNeighbors(settings.n_neighbors, settings.metric, settings.weights)
         return cls(
             transform,
-            LogisticRegression(settings.regularization).restore(
-                _read(arrays, "logistic", "f", 1 + _FEATURES)
-            ),
-            KNearestNeighbors(settings.n_neighbors, settings.metric, settings.weights).fit(
-                points, _read(arrays, "knn_labels", "b", len(points))
-            ),
+            logistic.restore(_read(arrays, "logistic", "f", 1 + _FEATURES)),
+            knn.fit(points, _read(arrays, "knn_labels", "b", len(points))),
             DecisionTree().restore(_read(arrays, "tree", "V", None), _FEATURES),
             PrunedTree().restore(_read(arrays, "pruned_tree", "V", None), _FEATURES),
             NaiveBayes().restore(_read(arrays, "bayes", "f", 1 + len(vocabulary.stems))),
@@ -144,15 +150,10 @@ class Classics:
 
 def _read(arrays: Arrays, key: str, kind: str, *shape: int | None) -> NDArray[Any]:
     """The array `key`, if it has this kind of dtype and this shape, where None is any length."""
-    try:
-        array = np.asarray(arrays[key])
-    except KeyError:
-        raise ValueError(f"the array {key} is missing") from None
-    if (
-        array.dtype.kind != kind
-        or array.ndim != len(shape)
-        or any(wanted not in (None, size) for wanted, size in zip(shape, array.shape, strict=True))
-    ):
+    if (array := arrays.get(key)) is None:
+        raise ValueError(f"the array {key} is missing")
+    fits = all(wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=False))
+    if array.dtype.kind != kind or array.ndim != len(shape) or not fits:
         raise ValueError(f"the array {key} has the wrong type or shape")
     if kind == "f" and not np.isfinite(array).all():
         raise ValueError(f"the array {key} holds NaN or infinity")
@@ -160,10 +161,9 @@ def _read(arrays: Arrays, key: str, kind: str, *shape: int | None) -> NDArray[An
 
 
 def _read_settings(arrays: Arrays) -> _Settings:
+    written = _read(arrays, "settings", "u", None).tobytes()
     try:
-        settings = msgspec.json.decode(
-            _read(arrays, "settings", "u", None).tobytes(), type=_Settings
-        )
+        settings = msgspec.json.decode(written, type=_Settings)
     except msgspec.DecodeError as error:
         raise ValueError(f"the array settings is unreadable: {error}") from None
     if settings.format != FORMAT:

@@ -29,8 +29,7 @@ from mailfilter.models.base import Bools, Floats
 from mailfilter.models.logistic import choose_regularization
 from mailfilter.models.metrics import mistakes
 from mailfilter.models.splits import stratified_split
-from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, Classics
-from mailfilter.scoring.classics.vocabulary import Vocabulary
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, Classics, Vocabulary
 from mailfilter.training.classics.table import Table
 
 TRANSFORM = "log"
@@ -97,9 +96,8 @@ class Examples:
 
     def take(self, rows: Bools) -> "Examples":
         presence = self.presence[np.flatnonzero(rows)]
-        return replace(
-            self, features=self.features[rows], presence=presence, labels=self.labels[rows]
-        )
+        features, labels = self.features[rows], self.labels[rows]
+        return replace(self, features=features, presence=presence, labels=labels)
 
     def presence_of(self, vocabulary: Vocabulary) -> "csr_array[np.bool_]":
         """`presence` in the vocabulary's columns. A stem that no row holds gets an empty one."""
@@ -150,11 +148,8 @@ def fit_on_texts(
 
     The comparison is empty if nothing is held out, or if that leaves a class with no example.
     """
-    mask = np.asarray(held_out, dtype=bool)
-    if mask.shape != (len(texts),):
-        raise ValueError(f"{len(texts)} texts have a held-out mask of {mask.size}")
     progress("features")
-    return _compare_then_fit(Examples.of_texts(texts, labels), mask, progress)
+    return _compare_then_fit(Examples.of_texts(texts, labels), np.asarray(held_out, bool), progress)
 
 
 def fit(examples: Examples, progress: Progress = _silent) -> Classics:
@@ -180,30 +175,18 @@ def fit(examples: Examples, progress: Progress = _silent) -> Classics:
     return Classics(transform, logistic, knn, tree, pruned_tree, bayes, vocabulary)
 
 
-def log_odds_by_model(classics: Classics, examples: Examples) -> dict[str, Floats]:
-    """What `Classics.log_odds` gives for each example, for each of CLASSIC_MODELS."""
-    presence = examples.presence_of(classics.vocabulary)
-    return {
-        name: classics.log_odds_of_rows(name, examples.features, presence)
-        for name in CLASSIC_MODELS
-    }
-
-
-def compare(classics: Classics, examples: Examples) -> list[HeldOut]:
-    results = []
-    for name, log_odds in log_odds_by_model(classics, examples).items():
-        flagged, missed = mistakes(examples.labels, log_odds > 0)
-        results.append(HeldOut(name, len(log_odds), flagged + missed, flagged, missed))
-    return results
-
-
 def _compare_then_fit(
     examples: Examples, held_out: Bools, progress: Progress
 ) -> tuple[Classics, list[HeldOut]]:
     training, results = examples.take(~held_out), []
     if held_out.any() and training.has_both_classes:
         progress("comparison")
-        results = compare(fit(training), examples.take(held_out))
+        classics, tested = fit(training), examples.take(held_out)
+        presence = tested.presence_of(classics.vocabulary)
+        for name in CLASSIC_MODELS:
+            log_odds = classics.log_odds_of_rows(name, tested.features, presence)
+            flagged, missed = mistakes(tested.labels, log_odds > 0)
+            results.append(HeldOut(name, len(log_odds), flagged + missed, flagged, missed))
     return fit(examples, progress), results
 
 
