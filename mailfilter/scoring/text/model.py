@@ -95,7 +95,7 @@ def values_of(features: Features, rarities: Rarities) -> Values:
     Short groups then lose part of theirs, or a lone "hello" would count as much as a whole scam.
     """
     sizes = features.sizes
-    values = np.sqrt(_SHARES / np.maximum(sizes, 1), dtype=np.float32).repeat(sizes)
+    values: Values = np.sqrt(_SHARES / np.maximum(sizes, 1), dtype=np.float32).repeat(sizes)
     values *= rarities.take(features.buckets)
     portable = values[: sizes[:PORTABLE_GROUPS].sum()]
     values *= np.sqrt(sizes / (sizes + _HALVES) / (portable @ portable), dtype="f4").repeat(sizes)
