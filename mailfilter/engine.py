@@ -19,7 +19,8 @@ from mailfilter.envelope import NO_ENVELOPE, Envelope, as_delivered, completed, 
 from mailfilter.errors import describe
 from mailfilter.featurize.message import Message, read_messages
 from mailfilter.featurize.mime.fields import Bytes
-from mailfilter.featurize.tokens.hashing import features_of_all
+from mailfilter.featurize.tokens.groups import tokenize
+from mailfilter.featurize.tokens.hashing import features_of
 from mailfilter.headers import without_subject_tag
 from mailfilter.lookups.auth.field import results_value
 from mailfilter.lookups.results import NO_LOOKUPS, Lookups
@@ -213,10 +214,8 @@ class Engine:
         if classics.vote in self._checks:
             classics.take_votes(cases)
         if text.check in self._checks and len(cases) > 1:
-            for case, features in zip(
-                cases, features_of_all([c.message for c in cases]), strict=True
-            ):
-                case.features = features
+            for case, tokens in [(case, tokenize(case.message)) for case in cases]:
+                case.features = features_of(tokens)
         _apply(self._checks, cases)
 
     def _decide(self, case: Case) -> Scan:

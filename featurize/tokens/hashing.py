@@ -5,7 +5,6 @@ FEATURE_VERSION, which has older models rebuilt from the ledger.
 """
 
 import zlib
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,15 +39,10 @@ def group_mask(*names: str) -> NDArray[np.bool_]:
 
 
 def hashed_features(message: Message) -> Features:
-    return _features(tokenize(message))
+    return features_of(tokenize(message))
 
 
-def features_of_all(messages: Sequence[Message]) -> list[Features]:
-    """A stage at a time, which is quicker."""
-    return list(map(_features, list(map(tokenize, messages))))
-
-
-def _features(tokens: Tokens) -> Features:
+def features_of(tokens: Tokens) -> Features:
     keys = hashed_keys(tokens)
     keys.sort()
     is_first = np.empty(len(keys), np.bool_)

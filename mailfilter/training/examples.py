@@ -15,6 +15,7 @@ from mailfilter.ledger.messages import Ledger, Row
 from mailfilter.scoring.text.model import starter
 from mailfilter.state.folder import SITE
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 _AGREEING_USERS = 3  # two people often dislike the same newsletter
@@ -31,9 +32,15 @@ def usable(
     stored: Iterable[tuple[Row, bytes]], read: Callable[[Extract], T]
 ) -> Iterator[tuple[Row, T]]:
     """Each row with what `read` makes of its extract. A row that raises is named and left out."""
-    for row, packed in stored:
+    return surviving(stored, lambda _, packed: read(unpack(packed)))
+
+
+def surviving(
+    pairs: Iterable[tuple[Row, S]], step: Callable[[Row, S], T]
+) -> Iterator[tuple[Row, T]]:
+    for row, value in pairs:
         try:
-            result = read(unpack(packed))
+            result = step(row, value)
         except Exception as error:
             warn(f"skipped the learned message from {row.source}: {describe(error)}")
         else:

@@ -11,7 +11,10 @@ import msgspec
 import numpy as np
 
 from mailfilter.errors import DataError
+from mailfilter.featurize.tokens.groups import tokenize
+from mailfilter.featurize.tokens.hashing import Features, features_of
 from mailfilter.ledger.copies import refresh_copies
+from mailfilter.ledger.extract import Extract
 from mailfilter.ledger.messages import Ledger, Row
 from mailfilter.mailboxes.parallel import map_batches
 from mailfilter.scoring.classics.ensemble import Classics
@@ -27,7 +30,7 @@ from mailfilter.training.classics.fit import (
     latest_of_each_class,
 )
 from mailfilter.training.classics.table import Table, bundled_table
-from mailfilter.training.examples import site_rows, usable
+from mailfilter.training.examples import site_rows, surviving, usable
 from mailfilter.training.store import Refusal, Store
 from mailfilter.training.text.fit import Example, TrainedText, example_of, fit_text, learns_headers
 
@@ -187,11 +190,15 @@ def _refusal(rows: list[Row], text: TrainedText, since: int) -> Refusal | None:
 
 
 def _examples(with_headers: bool, stored: list[tuple[Row, bytes]]) -> Iterator[tuple[Row, Example]]:
-    for row, packed in stored:
-        read = functools.partial(
-            example_of, is_spam=row.is_spam, kind=row.kind, with_headers=with_headers
-        )
-        yield from usable([(row, packed)], read)
+    """A stage at a time, which is quicker."""
+
+    def example(row: Row, read: tuple[Extract, Features]) -> Example:
+        return example_of(read[0], row.is_spam, row.kind, read[1], with_headers=with_headers)
+
+    extracts = list(usable(stored, lambda extract: extract))
+    tokens = list(surviving(extracts, lambda _, extract: (extract, tokenize(extract.message))))
+    hashed = list(surviving(tokens, lambda _, read: (read[0], features_of(read[1]))))
+    return surviving(hashed, example)
 
 
 def _train_classics(

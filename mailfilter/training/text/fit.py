@@ -19,6 +19,7 @@ from mailfilter.featurize.tokens.groups import GROUPS, WORDING_GROUPS
 from mailfilter.featurize.tokens.hashing import (
     BUCKETS,
     FEATURE_VERSION,
+    Features,
     group_mask,
     hashed_features,
 )
@@ -70,10 +71,17 @@ def learns_headers(labels: Bools) -> bool:
     return bool(np.bincount(labels, minlength=2).min() >= tuning.MIN_OF_EACH_CLASS)
 
 
-def example_of(extract: Extract, is_spam: bool, kind: str, *, with_headers: bool) -> Example:
+def example_of(
+    extract: Extract,
+    is_spam: bool,
+    kind: str,
+    features: Features | None = None,
+    *,
+    with_headers: bool,
+) -> Example:
     """Spam teaches nothing about a sender, or wording, that it may have taken from wanted mail."""
     message, findings, model = extract.message, extract.findings, starter()
-    features = hashed_features(message)
+    features = features or hashed_features(message)
     groups = ~FORM if with_headers else _WORDING
     if is_spam and is_borrowed(findings):
         groups = _WITHOUT_SENDER
