@@ -102,17 +102,18 @@ class Cascade:
         names, inline, implied = written
         has_rules = self._rules.sheet and not self._budget.unread
         css = self._rules.css(element, names) if has_rules else ""
-        css, display = f"{css};{inline}" if inline else css, _DISPLAYS.get(names[0], "inline")
-        if css and not self._can_pay_for(css):
+        if (css or inline) and not self._can_pay_for(f"{css};{inline or ''}"):
             css = ""
+        elif inline:
+            css = f"{css};{emptied(inline)}"
         variables = None
         if "--" in css:
             if (key := (css, id(inherited))) not in self._resolved:
-                css, variables = _resolved(emptied(css), inherited, self._budget)
+                css, variables = _resolved(css, inherited, self._budget)
                 self._resolved[key] = css if self._can_pay_for(css) else "", variables
             css, variables = self._resolved[key]
         read = _remembered_effect if len(css) <= _MAX_REMEMBERED else _effect_of
-        style, is_block = read(display, implied, css)
+        style, is_block = read(_DISPLAYS.get(names[0], "inline"), implied, css)
         if variables is None and element not in self._rules.matched:
             self._effects[written] = style, is_block
         elif variables is not None and style is not GONE:
@@ -127,7 +128,7 @@ class Cascade:
 
 
 def _effect_of(display: str, implied: Pairs, css: str) -> Effect:
-    return effect_of(dict(itertools.chain(implied, read_declarations(emptied(css)))), display)
+    return effect_of(dict(itertools.chain(implied, read_declarations(css))), display)
 
 
 _remembered_effect = functools.lru_cache(maxsize=4096)(_effect_of)  # mail is made from templates

@@ -60,6 +60,12 @@ def read_declarations(css: str) -> Iterator[tuple[str, Any]]:
     return itertools.chain.from_iterable(map(_declaration, pieces))
 
 
+def relevant(css: str) -> str:
+    """Empty for the many rules that set only fonts, borders and the like. No value is read."""
+    names = (piece.partition(":")[0].strip() for piece in css.lower().split(";"))
+    return css if "--" in css or "\\" in css or not _READERS.keys().isdisjoint(names) else ""
+
+
 def unescaped(css: str) -> str:
     return _ESCAPE.sub(_escaped_character, css) if "\\" in css else css
 
@@ -81,7 +87,7 @@ def emptied(css: str) -> str:
 
 
 def _blanked(found: re.Match[str]) -> str:
-    return {"(": "()", "/": " "}.get(found[0][0], " _ ")
+    return {"(": "(", "/": " "}.get(found[0][0], " _ ")
 
 
 def _escaped_character(found: re.Match[str]) -> str:
@@ -105,7 +111,7 @@ def _declaration(text: str) -> Pairs:
 
 def _colour(name: str, value: str) -> Pairs:
     if value in _AS_PARENT:
-        return ((name, INHERITED if name == "color" else TRANSPARENT),)
+        return ((name, TRANSPARENT if name == "background-color" else INHERITED),)
     if value == "currentcolor":
         return ((name, INHERITED),)
     colour = css_colour(value)

@@ -20,7 +20,7 @@ from mailfilter.featurize.html.declarations import (
     SCREEN_PIXELS,
     emptied,
     pixels,
-    read_declarations,
+    relevant,
     unescaped,
 )
 from mailfilter.featurize.patterns import lazy_pattern
@@ -114,7 +114,7 @@ class Rules:
             selector, weight = _remembered_weight(written)
             if order not in self._declared:  # one invalid selector voids its whole list
                 is_valid = "," not in selectors or _weighed(selectors)[1]
-                self._declared[order] = _relevant(block) if is_valid else ""
+                self._declared[order] = relevant(emptied(block)) if is_valid else ""
             if weight and (css := self._declared[order]):
                 if name in (written, written.lower()):
                     named.append((weight, order, css))
@@ -138,12 +138,6 @@ class Rules:
         by_order = {order: css for _, order, css in sorted(rules, reverse=True)}
         css = ";".join(reversed(by_order.values()))
         return rules, css if self._budget.spend(len(css) // 256, "style rules") else ""
-
-
-def _relevant(block: str) -> str:
-    """Empty for the many rules that only set fonts, borders and spacing of lines."""
-    css = emptied(block)
-    return css if "--" in css or any(read_declarations(css)) else ""
 
 
 def _weighed(selector: str) -> tuple[str, tuple[int, ...]]:

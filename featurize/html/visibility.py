@@ -37,7 +37,8 @@ def effect_of(style: Style, natural: str) -> Effect:
     if style.get("background-image"):
         style["background-color"] = None
     if RARE in style:
-        style["color"] = style.get("text-fill-color", style.get("color", INHERITED))
+        if (fill := style.get("text-fill-color", INHERITED)) is not INHERITED:
+            style["color"] = fill
         if style.get("background-clip") == "text" or style.get("text-shadow", "none") != "none":
             style["color"] = None
         if style.get("animation-name", style.get("animation", "none")) != "none":
@@ -58,7 +59,7 @@ def styled(parent: Look, style: Style) -> Look:
     if look["visibility"] is INHERITED:
         look["visibility"] = parent["visibility"]
     if type(look["font-size"]) is tuple:
-        look["font-size"] = min(look["font-size"][0] * parent["font-size"], _LARGEST_PIXELS)
+        look["font-size"] = look["font-size"][0] * min(parent["font-size"], _LARGEST_PIXELS)
     if "opacity" in style:
         look["opacity"] *= parent["opacity"]
     if (paint := look["background-color"]) is INHERITED:  # from the text

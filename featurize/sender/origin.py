@@ -15,7 +15,7 @@ from mailfilter.featurize.sender.domains import registered_domain
 _MAX_FIELD = 1_000
 _MAX_ADDRESSES = 4
 _DOMAIN = lazy_pattern(r"@([^\s<>,;:\"()]++)")
-_SIGNER = lazy_pattern(r"(?:^|;)\s*+d=([\w.-]++)")
+_SIGNER = lazy_pattern(r";\s*+d=([\w.-]++)")
 
 
 class Origin(msgspec.Struct):
@@ -40,7 +40,7 @@ def read_origin(fields: Sequence[tuple[str, str]]) -> Origin:
     written = _first_and_last(written)
     first = next(filter(None, written), "")
     address = canonical_address(first)
-    signatures = [value[:_MAX_FIELD] for name, value in fields if name == "dkim-signature"]
+    signatures = [f";{value[:_MAX_FIELD]}" for name, value in fields if name == "dkim-signature"]
     return Origin(
         list(map(canonical_address, written)),
         address,

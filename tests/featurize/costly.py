@@ -2,12 +2,14 @@
 
 import base64
 import random
+from itertools import product
 from urllib.parse import quote
 
 from tests.featurize.building import multipart, page, part
 
 SIZE = 1_900_000
 _IDEOGRAPHS = "".join(map(chr, range(0x4E00, 0x4E3C)))
+_NO_COLOURS = ";".join(f"color:{''.join(word)}" for word in product("abcdeghijklmno", repeat=4))
 
 
 def filled(unit, size=SIZE):
@@ -94,6 +96,8 @@ SHAPES = {
         numbered(f"<div title=№ class='{numbered('k№ ', 40_000)}'>{'<p>a' * 20_000}</div>", 2),
     ),
     "rare colours": lambda: page(filled("<p style='color:lab(1 2 №)'>a")),
+    "rules with rare colours": lambda: sheet(numbered("p{color:lab(1 2 №)}", 17_000), "<p>a"),
+    "names of no colour": lambda: sheet(f"p{{{_NO_COLOURS}}}", f"<p style={_NO_COLOURS}>a"),
     "character references": lambda: page(filled("&notanentityatallnotanentityatall")),
     "links": lambda: page(filled("<a href=//№.example>a</a>")),
     "Unicode hosts": lambda: part(

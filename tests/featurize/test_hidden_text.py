@@ -94,6 +94,8 @@ def test_a_style_that_does_not(style):
         "<!DOCTYPE html><div style=font-size:0><table><td>x</table></div>a",
         "<div style=font-size:0>x<button>a",
         "<div style=text-indent:-9999px><i style=text-indent:0>x</i><p style=text-indent:0>a",
+        "<p style=font-size:1e99px>a<i style=font-size:.0001em>x",
+        "<p style=-webkit-text-fill-color:inherit>a",
         "<i style=font-size:1e99em>" * 4 + "<p style=font-size:16px>a",
     ],
 )
@@ -145,6 +147,7 @@ def test_inheritance(html):
         ("[title='a;b']{display:none}", "<p title=a;b>x<p title='a b'>a"),
         (".k,.j\xa0{display:none}", "<p class='i\xa0k j'>a"),
         ("@media/**/screen{p/**/.k{display:none}}", "<p class=K>x<p><b class=k>a"),
+        ("p{color:red;a:url('b'}", "<p style=display:none>x</p>a"),
         ("@keyframes k{from{opacity:0}p{opacity:0}}", "<p>a"),
     ],
 )
