@@ -25,7 +25,7 @@ from benchmarks.corpora import MAILFILTER
 from mailfilter.config.settings import Config, load_config
 from mailfilter.errors import TryAgainError
 from mailfilter.ledger.opening import ledger_at
-from mailfilter.ledger.sender_lists import change_list
+from mailfilter.ledger.senders import change_list
 from mailfilter.quarantine.release import release
 from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.proxy.delivery import MAX_HOPS, count_hops

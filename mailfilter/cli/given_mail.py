@@ -15,9 +15,9 @@ from mailfilter.engine import Engine
 from mailfilter.errors import DataError, one_line, plural, warn
 from mailfilter.featurize.message import read_message
 from mailfilter.featurize.mime.fields import header_end
-from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.intake import entries_in
 from mailfilter.ledger.messages import Change
+from mailfilter.ledger.senders import remember, sent_digests
 from mailfilter.mailboxes.items import Item, Mailbox
 from mailfilter.mailboxes.layout import sort_folders, users_of
 from mailfilter.mailboxes.names import Kind, Role

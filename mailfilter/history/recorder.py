@@ -26,7 +26,7 @@ _RECORD_BYTES, _RECIPIENT_BYTES = 2_000, 200
 
 
 class Recorder:
-    """Make it before or after a fork, but record only after. It follows a change of settings."""
+    """It may be made before a fork, but records only after. It follows a change of settings."""
 
     def __init__(self, current_config: Callable[[], Config], log: Callable[..., None]) -> None:
         self._current_config, self._log = current_config, log

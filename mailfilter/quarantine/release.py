@@ -18,7 +18,7 @@ from mailfilter.envelope import Envelope
 from mailfilter.errors import ConfigError, DataError, TryAgainError, describe, one_line, warn
 from mailfilter.headers import place_of_fields
 from mailfilter.ledger.intake import entry_of
-from mailfilter.ledger.sender_lists import seal_key
+from mailfilter.ledger.senders import seal_key
 from mailfilter.quarantine.store import Held, Quarantine
 from mailfilter.state.folder import State
 from mailfilter.training.labels import teach

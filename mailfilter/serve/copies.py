@@ -14,7 +14,7 @@ from mailfilter.envelope import Envelope
 from mailfilter.errors import describe
 from mailfilter.featurize.mime.fields import Bytes
 from mailfilter.headers import place_of_fields, splice
-from mailfilter.ledger.sender_lists import seal_key
+from mailfilter.ledger.senders import seal_key
 from mailfilter.policy import Action
 from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.log import log

@@ -19,10 +19,10 @@ from mailfilter.config.settings import Config
 from mailfilter.errors import describe
 from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.featurize.sender.domains import registered_domain
-from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.extract import Extract, pack
 from mailfilter.ledger.messages import PASSED, Entry, Ledger
 from mailfilter.ledger.opening import open_ledger
+from mailfilter.ledger.senders import remember, sent_digests
 from mailfilter.mailboxes.attached import is_forward
 from mailfilter.scoring.models import TEXT_MODELS
 from mailfilter.scoring.text.model import starter

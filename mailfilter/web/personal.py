@@ -17,7 +17,7 @@ from mailfilter.errors import MissingInputError, UsageError, describe
 from mailfilter.history.query import Query, fold
 from mailfilter.history.records import Record
 from mailfilter.history.store import open_history
-from mailfilter.ledger.sender_lists import change_list, entries_of
+from mailfilter.ledger.senders import change_list, entries_of
 from mailfilter.quarantine.release import release
 from mailfilter.quarantine.store import Quarantine, open_quarantine
 from mailfilter.serve.log import log

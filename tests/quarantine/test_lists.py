@@ -5,7 +5,7 @@ import pytest
 
 from mailfilter.engine import Engine
 from mailfilter.errors import UsageError
-from mailfilter.ledger import sender_lists
+from mailfilter.ledger import senders
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.state.folder import State
 from mailfilter.training.follower import Follower
@@ -81,7 +81,7 @@ def test_a_bad_entry_adds_none(site, entry):
 
 
 def test_a_users_lists_have_a_limit(site, monkeypatch):
-    monkeypatch.setattr(sender_lists, "MAX_ENTRIES", 1)
+    monkeypatch.setattr(senders, "MAX_ENTRIES", 1)
     with pytest.raises(UsageError, match="up to 1 entries"):
         site.run("block", "--user", ADA, "a.example", "b.example")
     assert site.run("block", "--user", ADA) == ""

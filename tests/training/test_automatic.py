@@ -13,7 +13,7 @@ from mailfilter.config.site import SiteSettings
 from mailfilter.engine import Engine
 from mailfilter.history.records import kept_of
 from mailfilter.history.store import open_history
-from mailfilter.ledger import acquaintance
+from mailfilter.ledger import senders
 from mailfilter.ledger.messages import AUTOMATIC_DAYS, PASSED, Entry
 from mailfilter.ledger.opening import open_ledger
 from mailfilter.lookups.results import Listing, Lookups
@@ -119,12 +119,12 @@ def test_domains_that_resemble_a_correspondents(config, state):
 
 
 def test_the_table_is_bounded_shared_copied_and_erased(config, state, tmp_path, monkeypatch):
-    monkeypatch.setattr(acquaintance, "MAX_DIGESTS", 100)
+    monkeypatch.setattr(senders, "MAX_DIGESTS", 100)
     other = State(tmp_path / "other host")
     with open_ledger(config) as ledger:
         follower = Follower(Store(other, ledger))
         for first in range(0, 200, 40):
-            acquaintance.remember(ledger, State(state), "dana", range(first, first + 40))
+            senders.remember(ledger, State(state), "dana", range(first, first + 40))
             follower.catch_up()
         known = Acquaintance.load(other).array().tolist()
         assert len(known) <= 100

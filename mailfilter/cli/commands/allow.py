@@ -6,7 +6,7 @@ from functools import partial
 
 from mailfilter.cli.options import add_state_options, add_switch, add_user_option, config_from
 from mailfilter.errors import UsageError
-from mailfilter.ledger.sender_lists import change_list, entries_of
+from mailfilter.ledger.senders import change_list, entries_of
 from mailfilter.state.folder import SITE, owner_of
 from mailfilter.state.senders import ListName
 

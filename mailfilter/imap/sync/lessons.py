@@ -18,10 +18,10 @@ from mailfilter.imap.client.folders import INBOX, Folders
 from mailfilter.imap.control import log
 from mailfilter.imap.job import Job, Position, SpentError
 from mailfilter.imap.sync.journal import Sighting, Sync
-from mailfilter.ledger.acquaintance import remember, sent_digests
 from mailfilter.ledger.intake import entry_of
 from mailfilter.ledger.messages import Kind
 from mailfilter.ledger.opening import open_ledger
+from mailfilter.ledger.senders import remember, sent_digests
 from mailfilter.training.labels import teach
 
 

@@ -4,7 +4,7 @@ from flask import Blueprint, render_template, request, url_for
 from werkzeug import Response
 
 from mailfilter.errors import UsageError
-from mailfilter.ledger.sender_lists import change_list, entries_of
+from mailfilter.ledger.senders import change_list, entries_of
 from mailfilter.quarantine.release import release
 from mailfilter.quarantine.store import open_quarantine
 from mailfilter.serve.log import log
