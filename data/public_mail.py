@@ -29,7 +29,7 @@ _RUN = 40  # messages in a row that are left out together, where a corpus names 
 _STRIPPED_SHARE, _WITH_FILE_SHARE = 0.1, 0.2
 # `recent` calls all off-topic mail to a list spam, receipts and newsletters among it.
 _OFF_TOPIC_CERTAINTY = 0.06
-_COPIES = 2  # of each invented text, under different headers
+_COPIES, _INVENTED_CERTAINTY = 2, 0.25  # each invented text comes under different headers
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _FILES = (
     *[("application/pdf", "a.pdf")] * 4,
@@ -136,7 +136,8 @@ def _invented(letters: list[Letter]) -> Iterator[Letter]:
                     file_part = (media_type, "", "base64", name)
                     parts = [("multipart/mixed", "", "", ""), *parts, file_part]
                 message = Message(subject, body, fields, links=links, tags=donor.tags, parts=parts)
-                yield Letter("invented", file.stem, headline, fold, is_spam, bytes(16), message)
+                letter = Letter("invented", file.stem, headline, fold, is_spam, bytes(16), message)
+                yield letter._replace(certainty=_INVENTED_CERTAINTY)
 
 
 def _donors(letters: list[Letter]) -> collections.defaultdict[tuple[int, str], list[Message]]:
