@@ -6,21 +6,23 @@ Past the budget an element has no style, so its text is still read. Nothing here
 import functools
 import itertools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from turbohtml import Document, Element, Node
 
 from mailfilter.featurize.budget import Budget
-from mailfilter.featurize.html.colours import BLACK, attribute_colour
 from mailfilter.featurize.html.declarations import (
+    BLACK,
     FONT_PIXELS,
     Pairs,
     Style,
+    attribute_colour,
     emptied,
     read_declarations,
 )
 from mailfilter.featurize.html.parsing import DEPTHS, MAX_DEPTH
-from mailfilter.featurize.html.sheets import Names, Rules
+from mailfilter.featurize.html.sheets import Matches
 from mailfilter.featurize.html.visibility import (
     GONE,
     PLAIN,
@@ -36,7 +38,7 @@ from mailfilter.featurize.patterns import lazy_pattern
 Variables = dict[str, str]  # CSS's custom properties, such as --ink
 # An element's look, the nearest block and the nearest <a> at or above it, and its depth.
 Place = tuple[Look, Node | None, Node | None, int]
-_Written = tuple[Names, str | None, Pairs]  # with its own style, and what its attributes imply
+
 
 _BLOCKS = (
     "address article aside blockquote body br button center dd details dialog dir div dl dt "
@@ -59,15 +61,14 @@ _INVALID = "?"  # for every property
 
 
 class Cascade:
-    def __init__(self, document: Document, rules: Rules, budget: Budget, is_quirky: bool) -> None:
+    def __init__(self, document: Document, rules: Matches, budget: Budget, is_quirky: bool) -> None:
         self._rules, self._budget, self._is_quirky = rules, budget, is_quirky
         self._places: dict[Node, Place] = {document: (PLAIN, None, None, 0)}
-        self._effects: dict[_Written, Effect] = {}
-        self._resolved: dict[tuple[str, int], tuple[str, Variables]] = {}
+        self._effects: dict[tuple[object, ...], Effect] = {}  # of elements that are written alike
         self._implied, self._body = set(document.select(_HAS_IMPLIED_STYLE)), PLAIN
 
     def place(self, element: Any) -> Place:
-        places, pending, rules = self._places, [], self._rules
+        places, pending = self._places, []
         while not (place := places.get(element)):
             pending.append(element)
             element = element.parent
@@ -77,12 +78,13 @@ class Cascade:
                 anchor = element
             depth += DEPTHS.get(name, 1)
             if look is not GONE:
-                get = element.attr
-                names = name, rules.has_classes and get("class"), rules.has_ids and get("id")
                 is_special = element is anchor or element in self._implied
-                written = names, get("style"), _implied_style(element) if is_special else ()
-                if element in rules.matched or not (effect := self._effects.get(written)):
-                    effect = self._effect(element, written, look["variables"])
+                implied = _implied_style(element) if is_special else ()
+                inline, rules = element.attr("style"), self._rules.get(element, ())
+                key = name, implied, inline, id(look["variables"]), *rules
+                if not (effect := self._effects.get(key)):
+                    css = self._paid_for(rules, inline)
+                    effect = self._effects[key] = self._effect(name, implied, css, look)
                 if name == "table" and self._is_quirky and not is_seen(look):
                     look = in_quirky_table(look, self._body)
                 style, is_block = effect
@@ -97,26 +99,21 @@ class Cascade:
             self._budget.give_up("HTML nesting")
         return place
 
-    def _effect(self, element: Element, written: _Written, inherited: Variables) -> Effect:
-        """It is kept for the elements that are written alike, unless it depends on their place."""
-        names, inline, implied = written
-        has_rules = self._rules.sheet and not self._budget.unread
-        css = self._rules.css(element, names) if has_rules else ""
-        if (css or inline) and not self._can_pay_for(f"{css};{inline or ''}"):
-            css = ""
-        elif inline:
-            css = f"{css};{emptied(inline)}"
+    def _paid_for(self, rules: Sequence[str], inline: str | None) -> str:
+        """A rule that matches under several selectors counts once, at its highest specificity."""
+        if self._budget.unread or not (rules or inline):
+            return ""
+        css = ";".join([*reversed(dict.fromkeys(reversed(rules))), ""])
+        return css + emptied(inline or "") if self._can_pay_for(css + (inline or "")) else ""
+
+    def _effect(self, name: str, implied: Pairs, css: str, parent: Look) -> Effect:
         variables = None
         if "--" in css:
-            if (key := (css, id(inherited))) not in self._resolved:
-                css, variables = _resolved(css, inherited, self._budget)
-                self._resolved[key] = css if self._can_pay_for(css) else "", variables
-            css, variables = self._resolved[key]
+            css, variables = _resolved(css, parent["variables"], self._budget)
+            css = css if self._can_pay_for(css) else ""
         read = _remembered_effect if len(css) <= _MAX_REMEMBERED else _effect_of
-        style, is_block = read(_DISPLAYS.get(names[0], "inline"), implied, css)
-        if variables is None and element not in self._rules.matched:
-            self._effects[written] = style, is_block
-        elif variables is not None and style is not GONE:
+        style, is_block = read(_DISPLAYS.get(name, "inline"), implied, css)
+        if variables is not None and style is not GONE:
             style = style | {"variables": variables}
         return style, is_block
 

@@ -1,4 +1,4 @@
-"""Reads CSS declarations, keeping those that bear on whether text can be seen.
+"""Reads CSS declarations and colours, keeping those that bear on whether text can be seen.
 
 As in a browser, one whose value is invalid is skipped, and a shorthand sets its parts. A value
 that cannot be worked out here, such as a sum, is taken to hide nothing. Nothing raises.
@@ -10,9 +10,20 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mailfilter.featurize.html.colours import TRANSPARENT, css_colour
 from mailfilter.featurize.patterns import lazy_pattern
 
+Colour = tuple[float, float, float, float]  # red, green and blue to 255, and opacity to 1
+
+WHITE: Colour = (255, 255, 255, 1)
+BLACK: Colour = (0, 0, 0, 1)
+TRANSPARENT: Colour = (0, 0, 0, 0)
+
+_COMMON = {"white": WHITE, "black": BLACK, "transparent": TRANSPARENT}
+_HEX = lazy_pattern(r"#[0-9a-f]{3}|#?[0-9a-f]{6}")
+_RGB = lazy_pattern(r"rgb\( ?(\d{1,3}), ?(\d{1,3}), ?(\d{1,3}) ?\)", re.ASCII)
+_NOTATION = lazy_pattern(r"#[0-9a-f]++|[a-z]{3,20}|[a-z]{3,5}\([^()]{1,80}\)?")
+_NOT_HEX = lazy_pattern(r"[^0-9a-f]")
+_NOT_RGB = ("lab", "lch", "ok", "xyz")
 Style = dict[str, Any]  # by property. A colour that cannot be worked out is None
 Pairs = tuple[tuple[str, Any], ...]
 INHERITED = "inherit"
@@ -48,6 +59,55 @@ _RARE_NAMES = (
 _BOX_NAMES = "bottom clip float left padding padding-bottom padding-left right top white-space"
 _EXTENTS = ("height", "max-height", "min-height", "width", "max-width", "min-width")
 _PREFIXED = ("animation", "background-clip", "clip-path", "text-fill-color", "transform")
+
+
+@functools.lru_cache(maxsize=1024)
+def css_colour(value: str) -> Colour | None:
+    """`value` is in lower case. None if it is no colour, or one that is not worked out here."""
+    if _HEX.fullmatch(value):
+        digits = value.removeprefix("#")
+        red, green, blue = bytes.fromhex(digits if digits[3:] else "".join(d + d for d in digits))
+        return red, green, blue, 1
+    if found := _RGB.fullmatch(value):
+        return min(int(found[1]), 255), min(int(found[2]), 255), min(int(found[3]), 255), 1
+    return _COMMON.get(value) or (_parsed(value) if _NOTATION.fullmatch(value) else None)
+
+
+def attribute_colour(value: str | None) -> Colour | None:
+    """As in bgcolor, where any text is some colour (HTML, "parsing a legacy colour value")."""
+    if not value or (value := value.strip()[:128].lower()) in ("", "transparent"):
+        return None
+    # Browsers garble rgb() here, but mail programs differ, and its writer means what it says.
+    if colour := css_colour(value):
+        return colour
+    digits = _NOT_HEX.sub("0", value.removeprefix("#"))
+    width = max(1, -(-len(digits) // 3))
+    channels = [digits.ljust(3 * width, "0")[at * width :][:width][-8:] for at in range(3)]
+    while len(channels[0]) > 2 and all(channel[0] == "0" for channel in channels):
+        channels = [channel[1:] for channel in channels]
+    red, green, blue = (int(channel[:2], 16) for channel in channels)
+    return red, green, blue, 1
+
+
+def painted(colour: Colour, backdrop: Colour) -> Colour:
+    """What shows where `colour` lies over an opaque `backdrop`."""
+    red, green, blue = (colour[at] * colour[3] + backdrop[at] * (1 - colour[3]) for at in range(3))
+    return red, green, blue, 1
+
+
+def _parsed(value: str) -> Colour | None:
+    from tinycss2.color4 import Color, parse_color  # 10 ms, which most pages need not wait for
+
+    try:
+        colour = parse_color(value)
+        if not isinstance(colour, Color) or colour.space.startswith(_NOT_RGB):
+            return None
+        # The wide RGB spaces are taken for sRGB, with which they share white and black.
+        channels = (colour.to("srgb") if colour.space[0] == "h" else colour).coordinates
+        red, green, blue = (255 * min(1.0, max(0.0, channel or 0.0)) for channel in channels)
+    except (ArithmeticError, NotImplementedError, TypeError, ValueError):
+        return None
+    return red, green, blue, colour.alpha
 
 
 def read_declarations(css: str) -> Iterator[tuple[str, Any]]:

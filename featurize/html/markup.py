@@ -12,7 +12,7 @@ from turbohtml import Comment, Document, Element, Node, Text, tokenize
 from mailfilter.featurize.budget import LONG_TEXT, Budget
 from mailfilter.featurize.html.cascade import Cascade
 from mailfilter.featurize.html.parsing import TAG_STEPS, parse
-from mailfilter.featurize.html.sheets import Rules, read_sheet
+from mailfilter.featurize.html.sheets import matching_rules, read_sheet
 from mailfilter.featurize.html.visibility import GONE, is_seen, takes_room
 from mailfilter.featurize.mime.decoding import visible
 
@@ -53,32 +53,32 @@ def render(html: str, budget: Budget) -> Rendered:
         html = html[: -len(rest)]
     budget.spend(tags * TAG_STEPS, "HTML tags")
     document = parse(html, tags, budget.half())
-    size, is_quirky = steps - budget.left + len(html) // 100, not _DOCTYPE.match(html)
-    sheet = read_sheet(document, is_quirky, budget.half())
+    size = steps - budget.left + len(html) // 100
+    sheet = read_sheet(document, budget.half())
     styling = Budget(budget.left)
-    rules = Rules(sheet, document, size, styling, is_quirky)
-    page = _Page(document, Cascade(document, rules, styling, is_quirky))
+    nodes = list(document.descendants)
+    names = {node.tag for node in nodes if type(node) is Element}
+    rules = matching_rules(sheet, document, names, size, styling)
+    page = _Page(document, nodes, Cascade(document, rules, styling, not _DOCTYPE.match(html)))
     is_unstyled = page.read_text(styling)
     text, hidden = page.text(), " ".join(" ".join(page.hidden).split())
     unlinked = visible("".join(page.unlinked)) if page.anchors else text
-    links, base = page.links(has_conditions="<!--[if" in html)
+    links, base = page.links(names, has_conditions="<!--[if" in html)
     budget.settle(styling, 0 if is_unstyled else len(text))
     if rest:
         budget.give_up("HTML tags", 0 if _STYLES_ALL.search(rest) else len(text))
-    return Rendered(text, hidden, unlinked, page.tags, links, base)
+    return Rendered(text, hidden, unlinked, names, links, base)
 
 
 class _Page:
     """Few elements hold any text, and only those need their styles."""
 
-    def __init__(self, document: Document, cascade: Cascade) -> None:
-        self._document, self._place = document, cascade.place
-        self._nodes: list[Any] = list(document.descendants)
+    def __init__(self, document: Document, nodes: list[Any], cascade: Cascade) -> None:
+        self._document, self._nodes, self._place = document, nodes, cascade.place
         self._shown: list[str] = []
         self.hidden: list[str] = []
         self.unlinked: list[str] = []
         self.anchors: dict[Node, list[str]] = {}
-        self.tags = {node.tag for node in self._nodes if type(node) is Element}
 
     def read_text(self, styling: Budget) -> bool:
         """Whether it went on without styles, as it does if they run out before a long text."""
@@ -112,10 +112,10 @@ class _Page:
         lines = filter(None, map(str.split, visible("".join(self._shown)).split(_BREAK)))
         return "\n".join(map(" ".join, lines))
 
-    def links(self, has_conditions: bool) -> tuple[list[tuple[str, str, str]], str]:
+    def links(self, tags: set[str], has_conditions: bool) -> tuple[list[tuple[str, str, str]], str]:
         """An anchor is left out if it has text, and neither that nor the anchor is displayed."""
         links, base = [], ""
-        for element in self._document.iter_elements(self.tags.intersection(_TARGETS)):
+        for element in self._document.iter_elements(tags.intersection(_TARGETS)):
             attribute, kind = _TARGETS[element.tag]
             if target := element.attr(attribute) or element.attr("xlink:href"):
                 texts = self.anchors.get(element)

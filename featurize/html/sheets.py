@@ -1,15 +1,14 @@
 """A page's style rules, as they apply on a desktop screen in its light colours.
 
-A rule is filed under the last name in its selector, and read only when an element has that name.
-turbohtml matches every selector that is more than that name. Nothing is fetched, so @import and
-<link> are ignored. Rules past the budget are left out; nothing here raises.
+turbohtml matches the selectors, but is asked only about those whose last name the page uses.
+Nothing is fetched, so @import and <link> are ignored. Rules past the budget are left out; nothing
+here raises.
 """
 
 import contextlib
 import functools
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from turbohtml import Document, Element
 from turbohtml.convert import css_specificity
@@ -25,15 +24,12 @@ from mailfilter.featurize.html.declarations import (
 )
 from mailfilter.featurize.patterns import lazy_pattern
 
-# Under each name, its rules as written: order, selector, the whole list of selectors, declarations.
-Sheet = dict[str, list[tuple[int, str, str, str]]]
-Names = tuple[str, Any, Any]  # an element's name, and its class and id if it has any
-_Rule = tuple[tuple[int, ...], int, str]  # specificity, order and declarations: the highest wins
+Rule = tuple[str, str, str, str]  # a selector's last name, the selector, its whole list, its block
+Matches = dict[Element, list[str]]  # the declarations of each one's rules, the weakest first
 
 _MAX_SELECTOR, _MAX_REMEMBERED = 500, 50_000  # characters
 _ANY = "*"
 _SPACES = " \t\r\n"  # to HTML and CSS, a no-break space is part of a name
-_CLASS = lazy_pattern(f"[^{_SPACES}]++")
 _CONDITION = lazy_pattern(r"\(\s*+([\w-]++)\s*+(?:(:|[<>]=?)\s*+([^)\s]*+)\s*+)?\)|([\w-]++)")
 _TRUE_OF_SCREEN = ("all", "and", "only", "screen", "color", "light", "landscape", "hover", "fine")
 _SELECTOR = lazy_pattern(r"(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?)++")
@@ -44,100 +40,63 @@ _PSEUDO_ELEMENT = lazy_pattern(r"::(?!-m)[\w-]++|:(?:before|after|first-l(?:ine|
 _LINK = lazy_pattern(r":(?:any-)?link\b")
 
 
-def read_sheet(document: Document, is_quirky: bool, budget: Budget) -> Sheet:
+def read_sheet(document: Document, budget: Budget) -> list[Rule]:
     """All of a page's <style> elements together."""
-    sources = []
+    sheet = []
     for style in document.iter_elements("style"):
         css, media = style.text, (style.attr("media") or "").lower()[:_MAX_SELECTOR]
         steps = 10 + len(media) + len(css) // 8 + 2 * (css.count("{") + css.count(","))
         is_css = (style.attr("type") or "text/css").lower() == "text/css"
         if is_css and budget.spend(steps, "style rules") and _is_for_screen(media):
-            sources.append(css)
-    is_short = sum(map(len, sources)) <= _MAX_REMEMBERED
-    return (_remembered if is_short else _filed)(tuple(sources), is_quirky)
-
-
-def _filed(sources: tuple[str, ...], is_quirky: bool) -> Sheet:
-    sheet: Sheet = {}
-    blocks = (block for css in sources for block in _blocks(css))
-    for order, (selectors, block) in enumerate(blocks):
-        is_nested = "(" in selectors or "[" in selectors
-        for selector in _SELECTOR.findall(selectors) if is_nested else selectors.split(","):
-            if len(selector := selector.strip(_SPACES)) <= _MAX_SELECTOR:
-                name = _last_name(selector)
-                # Letter case counts in a class or an id, except in quirks mode.
-                name = name if name[0] in ".#" and not is_quirky else name.lower()
-                sheet.setdefault(name, []).append((order, selector, selectors, block))
+            sheet += (_remembered_sheet if len(css) <= _MAX_REMEMBERED else _sheet)(css)
     return sheet
 
 
-_remembered = functools.lru_cache(maxsize=128)(_filed)  # mail is made from templates
-
-
-class Rules:
-    """A sheet as it applies to one document, which took `size` steps to parse."""
-
-    def __init__(
-        self, sheet: Sheet, document: Document, size: int, budget: Budget, is_quirky: bool
-    ) -> None:
-        self.sheet, self._document, self._size, self._budget = sheet, document, size, budget
-        self._is_quirky, kinds = is_quirky, {name[0] for name in sheet}
-        self.has_classes, self.has_ids = "." in kinds, "#" in kinds
-        self._declared: dict[int, str] = {}  # by a rule's order
-        self._named: dict[str, list[_Rule]] = {}  # the rules whose selector is just this name
-        self.matched: dict[Element, list[_Rule]] = {}  # by the other selectors
-        self._known: dict[tuple[object, ...], tuple[list[_Rule], str]] = {}
-
-    def css(self, element: Element, names: Names) -> str:
-        """The declarations of the rules that match, the weakest first."""
-        if not (known := self._known.get(names)):
-            known = self._known[names] = self._joined(self._rules_named(*names))
-        if more := self.matched.get(element):
-            rules, key = known[0], (names, *more)
-            if not (known := self._known.get(key)):
-                known = self._known[key] = self._joined(rules + more)
-        return known[1]
-
-    def _rules_named(self, name: str, classes: str | None, identifier: str | None) -> list[_Rule]:
-        names = _CLASS.findall(classes) if classes else []
-        names = [*map(".".__add__, names), f"#{identifier or ''}"]
-        if self._is_quirky:
-            names = list(map(str.lower, names))
-        rules = []
-        for one in filter(self.sheet.__contains__, dict.fromkeys([_ANY, name.lower(), *names])):
-            rules += self._named[one] if one in self._named else self._read(one)
-        return rules
-
-    def _read(self, name: str) -> list[_Rule]:
-        named = self._named[name] = []
-        for order, written, selectors, block in self.sheet[name]:
-            selector, weight = _remembered_weight(written)
-            if order not in self._declared:  # one invalid selector voids its whole list
-                is_valid = "," not in selectors or _weighed(selectors)[1]
-                self._declared[order] = relevant(emptied(block)) if is_valid else ""
-            if weight and (css := self._declared[order]):
-                if name in (written, written.lower()):
-                    named.append((weight, order, css))
-                else:
-                    for element in self._select(selector):
-                        self.matched.setdefault(element, []).append((weight, order, css))
-        return named
-
-    def _select(self, selector: str) -> list[Element]:
-        steps = max(len(_PIECE.findall(selector)), 2) * (1 + self._size // 128)
+def matching_rules(
+    sheet: list[Rule], document: Document, tags: set[str], size: int, budget: Budget
+) -> Matches:
+    """The page has these `tags`, and took `size` steps to parse."""
+    matched: Matches = {}
+    for _, _, selector, css in sorted(_rules_for(sheet, document, tags)):
+        steps = max(len(_PIECE.findall(selector)), 2) * (1 + size // 128)
+        if not budget.spend(steps, "style rules"):
+            break
         with contextlib.suppress(ValueError, RecursionError):
-            if self._budget.spend(steps, "style rules"):
-                elements = self._document.select(selector)
-                return elements if self._budget.spend(len(elements) // 4, "style rules") else []
-        return []
+            elements = document.select(selector)
+            for element in elements if budget.spend(len(elements) // 4, "style rules") else ():
+                matched.setdefault(element, []).append(css)
+    return matched
 
-    def _joined(self, rules: list[_Rule]) -> tuple[list[_Rule], str]:
-        """A rule that matches under several names counts once, at its highest specificity."""
-        if not rules or not self._budget.spend(len(rules), "style rules"):
-            return [], ""
-        by_order = {order: css for _, order, css in sorted(rules, reverse=True)}
-        css = ";".join(reversed(by_order.values()))
-        return rules, css if self._budget.spend(len(css) // 256, "style rules") else ""
+
+def _rules_for(
+    sheet: list[Rule], document: Document, tags: set[str]
+) -> Iterator[tuple[tuple[int, ...], int, str, str]]:
+    """The specificity, order, selector and declarations of each rule that may match."""
+    names = {_ANY, *map(str.lower, tags)}
+    for mark, attribute in ((".", "class"), ("#", "id")):
+        if any(rule[0][0] == mark for rule in sheet):
+            values = {
+                element.attr(attribute) or "" for element in document.select(f"[{attribute}]")
+            }
+            names.update(mark + name for name in " ".join(values).lower().split())
+    declared: dict[tuple[str, str], str] = {}
+    for order, (name, written, selectors, block) in enumerate(sheet):
+        if name in names:
+            if (selectors, block) not in declared:  # one invalid selector voids its whole list
+                is_valid = "," not in selectors or _weighed(selectors)[1]
+                declared[selectors, block] = relevant(emptied(block)) if is_valid else ""
+            selector, weight = _remembered_weight(written)
+            if weight and (css := declared[selectors, block]):
+                yield weight, order, selector, css
+
+
+def _sheet(css: str) -> list[Rule]:
+    return [
+        (_last_name(selector), selector, selectors, block)
+        for selectors, block in _blocks(css)
+        for written in _SELECTOR.findall(selectors)
+        if len(selector := written.strip(_SPACES)) <= _MAX_SELECTOR
+    ]
 
 
 def _weighed(selector: str) -> tuple[str, tuple[int, ...]]:
@@ -151,14 +110,16 @@ def _weighed(selector: str) -> tuple[str, tuple[int, ...]]:
         return selector, ()
 
 
+# Mail is made from templates.
+_remembered_sheet = functools.lru_cache(maxsize=128)(_sheet)
 _remembered_weight = functools.lru_cache(maxsize=2048)(_weighed)
 
 
 @functools.lru_cache(maxsize=2048)
 def _last_name(selector: str) -> str:
-    """A name, .class or #id that an element must have to match."""
+    """A name, .class or #id that an element must have to match, in lower case."""
     last = _LAST_NAME.fullmatch(_BRACKETS.sub(":", selector))
-    return last[1] if last and "\\" not in selector else _ANY
+    return last[1].lower() if last and "\\" not in selector else _ANY
 
 
 def _blocks(css: str) -> Iterator[tuple[str, str]]:
