@@ -41,7 +41,9 @@ class Extract(msgspec.Struct, frozen=True):
 
 
 _DECODER = msgspec.msgpack.Decoder(Extract)
-_COMPRESSOR = zstd.ZstdCompressor(1)  # it has a lock of its own, and each call ends its frame
+_SET = zstd.CompressionParameter
+# Without the checksum, damage would pass for other words. The compressor has a lock of its own.
+_COMPRESSOR = zstd.ZstdCompressor(options={_SET.compression_level: 1, _SET.checksum_flag: 1})
 
 
 def pack(extract: Extract) -> bytes:

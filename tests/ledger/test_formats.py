@@ -1,5 +1,6 @@
 """What the ledger runs on, and the formats that it opens."""
 
+import contextlib
 import sqlite3
 import tarfile
 import time
@@ -7,8 +8,9 @@ import time
 import pytest
 
 from mailfilter.errors import ConfigError, DataError
+from mailfilter.featurize.message import read_message
 from mailfilter.ledger.backup import copy_ledger
-from mailfilter.ledger.extract import unpack
+from mailfilter.ledger.extract import Extract, pack, unpack
 from mailfilter.ledger.messages import Entry
 from mailfilter.ledger.opening import ledger_at
 from mailfilter.ledger.tables import FORMAT, format_of
@@ -36,6 +38,16 @@ def test_a_released_ledger_is_read_as_it_is_and_upgraded_by_a_write(tmp_path, re
         assert (format_of(ledger.database), ledger.rows("")[:-1]) == (FORMAT, rows)
         assert [row.owner for row in ledger.corrections(None)] == ["", "ann", ""]
         assert ledger.rows("")[-1].labelled == pytest.approx(time.time(), abs=60)
+
+
+def test_a_damaged_extract_never_passes_for_another():
+    packed = pack(Extract(read_message((ROOT / "examples/messages/2-minutes.eml").read_bytes())))
+    for place, byte in enumerate(packed):
+        with contextlib.suppress(DataError):
+            damaged = packed[:place] + bytes([byte ^ 4]) + packed[place + 1 :]
+            assert pack(unpack(damaged)) == packed
+        with pytest.raises(DataError):
+            unpack(packed[:place])
 
 
 def test_a_later_format_is_refused(location):
