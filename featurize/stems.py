@@ -78,7 +78,10 @@ def _porter() -> Any:
             for spec in filter(None, map(importlib.util.find_spec, empty)):
                 sys.modules[spec.name] = importlib.util.module_from_spec(spec)
             return importlib.import_module(_PORTER).PorterStemmer().stem
+        except (ImportError, AttributeError):  # a later nltk may need what its packages define
+            pass
         finally:
             for name in list(sys.modules) if empty else ():
                 if name.partition(".")[0] == "nltk":
                     del sys.modules[name]
+        return importlib.import_module(_PORTER).PorterStemmer().stem

@@ -72,3 +72,14 @@ def test_stemming_leaves_the_rest_of_nltk_alone():
         "import nltk; assert nltk.stem.porter.PorterStemmer().stem('dying') == stem('dying')"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("need", ["from nltk import cut", "import nltk; cut = nltk.cut"])
+def test_a_stemmer_that_needs_its_package_still_loads(tmp_path, need):
+    (tmp_path / "nltk/stem").mkdir(parents=True)
+    (tmp_path / "nltk/__init__.py").write_text("def cut(word): return word[:3]")
+    (tmp_path / "nltk/stem/__init__.py").touch()
+    porter = f"{need}\nclass PorterStemmer: stem = staticmethod(cut)"
+    (tmp_path / "nltk/stem/porter.py").write_text(porter)
+    script = "from mailfilter.featurize.stems import stem; assert stem('tables') == 'tab'"
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
