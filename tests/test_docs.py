@@ -23,3 +23,8 @@ def test_links_lead_somewhere(page):
 def test_the_explanation_shown_is_the_real_one():
     output = run("explain", ROOT / "examples/messages/3-prize-scam.eml").stdout.decode()
     assert output in (ROOT / "docs/filter.md").read_text()
+
+
+def test_the_tests_that_ci_names_exist():
+    named = re.findall(r"\btests/[\w/.]+", (ROOT / ".ci/run").read_text())
+    assert named and [path for path in named if not (ROOT / path).exists()] == []
