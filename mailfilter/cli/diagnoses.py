@@ -17,7 +17,7 @@ from mailfilter.config.imap import AccountSettings
 from mailfilter.config.outgoing import SigningSettings
 from mailfilter.config.settings import Config, config_path
 from mailfilter.engine import Engine
-from mailfilter.errors import MailfilterError, MissingInputError, describe
+from mailfilter.errors import MailfilterError, MissingInputError, describe, plural
 from mailfilter.history.store import open_history
 from mailfilter.imap.watcher import try_account
 from mailfilter.ledger.opening import has_ledger, open_ledger
@@ -168,7 +168,7 @@ def _model(engine: Engine) -> Iterator[Diagnosis]:
         waiting = ledger.count_since(SITE, models.text.manifest.revision)
     days = (time.time() - now.trained_at) / _DAY
     detail = f"trained {days:.0f} days ago" if models.selection.text else "the starter"
-    detail += f", with {waiting:,} changes to the ledger since" if waiting else ""
+    detail += f", with {plural(waiting, 'change')} to the ledger since" if waiting else ""
     if models.is_outdated():
         detail = f"an earlier release wrote it, and {rebuild_status(engine.state)}"
         advice = "The starter judges meanwhile. Run `mailfilter train` as the servers' user."

@@ -66,7 +66,7 @@ def listening(address: Address) -> socket.socket:
             listener = socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # clients inherit it
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
+        cause = os.strerror(error.errno) if error.errno else error.__context__ or error
         raise ConfigError(f"cannot listen on {address}: {cause}") from error
     return listener
 

@@ -48,6 +48,7 @@ def paused(pid):
         ("--listen 127.0.0.1:99999", 78, "HOST:PORT"),
         ("--listen unix:missing/socket", 78, "No such file"),
         ("--listen unix:file", 78, "in use"),
+        pytest.param(f"--listen unix:{'a' * 200}", 78, "path too long", id="long-socket-path"),
         ("--relay 127.0.0.1:1", 78, "is not one of"),
         ("--relay smtp://127.0.0.1:port", 78, "is not one of"),
         ("--relay smtp://ada:hunter2@127.0.0.1:1", 78, "relay_password_file"),
