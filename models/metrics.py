@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from mailfilter.models.base import Bools, Floats, sigmoid
 
+_TAIL = (1 - 0.95) / 2  # every interval has 95% confidence
+
 
 class Roc(NamedTuple):
     """The rates from flagging every score at or above each threshold. The first is infinite."""
@@ -52,21 +54,18 @@ def missed_spam_at(labels: ArrayLike, scores: ArrayLike, false_positive_rate: fl
     return 1 - float(roc.true_positive_rates[roc.false_positive_rates <= false_positive_rate][-1])
 
 
-def clopper_pearson(count: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:
+def clopper_pearson(count: int, trials: int) -> tuple[float, float]:
     """The exact two-sided interval for a rate seen `count` times in `trials`."""
     from scipy.special import betaincinv
 
     if not 0 <= count <= trials:
         raise ValueError(f"cannot have {count} of {trials}")
-    tail = _tail(confidence)
-    low = betaincinv(count, trials - count + 1, tail) if count > 0 else 0.0
-    high = betaincinv(count + 1, trials - count, 1 - tail) if count < trials else 1.0
+    low = betaincinv(count, trials - count + 1, _TAIL) if count > 0 else 0.0
+    high = betaincinv(count + 1, trials - count, 1 - _TAIL) if count < trials else 1.0
     return float(low), float(high)
 
 
-def auc_interval(
-    labels: ArrayLike, scores: ArrayLike, confidence: float = 0.95
-) -> tuple[float, float]:
+def auc_interval(labels: ArrayLike, scores: ArrayLike) -> tuple[float, float]:
     """DeLong's interval, taken on the logit scale so that it stays between 0 and 1.
 
     Where the sample shows no variance, as when it is ranked perfectly, this is instead the exact
@@ -79,18 +78,12 @@ def auc_interval(
     area, pairs = float(placements[0].mean()), min(len(ham), len(spam))
     variance = sum(side.var(ddof=1) / len(side) for side in placements) if pairs > 1 else 0.0
     if variance == 0:
-        low, _ = clopper_pearson(int(np.floor(area * pairs)), pairs, confidence)
-        _, high = clopper_pearson(int(np.ceil(area * pairs)), pairs, confidence)
+        low, _ = clopper_pearson(int(np.floor(area * pairs)), pairs)
+        _, high = clopper_pearson(int(np.ceil(area * pairs)), pairs)
         return low, high
-    reach = -ndtri(_tail(confidence)) * np.sqrt(variance) / (area * (1 - area))
+    reach = -ndtri(_TAIL) * np.sqrt(variance) / (area * (1 - area))
     low, high = sigmoid(np.log(area / (1 - area)) + np.array([-reach, reach])).tolist()
     return low, high
-
-
-def _tail(confidence: float) -> float:
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must be between 0 and 1, not {confidence}")
-    return (1 - confidence) / 2
 
 
 def _as_bools(values: Floats, name: str) -> Bools:

@@ -7,8 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
-from mailfilter.featurize.stems import stem, stems, word_forms
-from mailfilter.featurize.words import words
+from mailfilter.featurize.words import stem, stems, word_forms, words
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()) | st.sampled_from("AÉb1 _!\0"))
 
@@ -53,7 +52,7 @@ def test_words_and_capitals_follow_their_definitions_in_any_script(text):
 
 def test_stems():
     text = f"Meetings, MEETING; businesses Привет {'x' * 41}"
-    assert stems(text) == {"meet", "busi", "привет"}
+    assert stems(words(text)) == {"meet", "busi", "привет"}
 
 
 @pytest.mark.parametrize(
@@ -67,7 +66,7 @@ def test_word_forms_undo_stemming(word):
 
 def test_stemming_leaves_the_rest_of_nltk_alone():
     script = (
-        "import sys; from mailfilter.featurize.stems import stem\n"
+        "import sys; from mailfilter.featurize.words import stem\n"
         "assert stem('running') == 'run' and not {'nltk', 'scipy'} & sys.modules.keys()\n"
         "import nltk; assert nltk.stem.porter.PorterStemmer().stem('dying') == stem('dying')"
     )
@@ -81,5 +80,5 @@ def test_a_stemmer_that_needs_its_package_still_loads(tmp_path, need):
     (tmp_path / "nltk/stem/__init__.py").touch()
     porter = f"{need}\nclass PorterStemmer: stem = staticmethod(cut)"
     (tmp_path / "nltk/stem/porter.py").write_text(porter)
-    script = "from mailfilter.featurize.stems import stem; assert stem('tables') == 'tab'"
+    script = "from mailfilter.featurize.words import stem; assert stem('tables') == 'tab'"
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)

@@ -32,8 +32,8 @@ def test_missed_spam_never_splits_a_tie(rate, missed):
 
 @pytest.mark.parametrize(("count", "trials"), [(0, 3000), (3, 1000), (7, 7)])
 def test_clopper_pearson_equals_scipy(count, trials):
-    expected = stats.binomtest(count, trials).proportion_ci(0.9)
-    assert metrics.clopper_pearson(count, trials, 0.9) == pytest.approx(tuple(expected))
+    expected = stats.binomtest(count, trials).proportion_ci(0.95)
+    assert metrics.clopper_pearson(count, trials) == pytest.approx(tuple(expected))
 
 
 def test_auc_interval_covers_the_truth_as_often_as_it_claims():

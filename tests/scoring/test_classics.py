@@ -105,7 +105,6 @@ def test_missing_and_misshapen_arrays_are_refused(on_table):
         ("tree", "feature", 57, "feature"),
         ("pruned_tree", "ham", -1, "count"),
         ("logistic", ..., np.nan, "NaN"),
-        ("transform", ..., 0, "scale"),
     ],
 )
 def test_impossible_values_are_refused(on_table, key, field, value, cause):

@@ -9,7 +9,7 @@ from mailfilter.cli.options import add_state_options, add_switch
 from mailfilter.errors import one_line
 from mailfilter.featurize import read_message
 from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
-from mailfilter.featurize.stems import stems
+from mailfilter.featurize.words import stems
 from mailfilter.mailboxes.paths import read_one
 
 

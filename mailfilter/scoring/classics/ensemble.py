@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
-from mailfilter.featurize.stems import stems
-from mailfilter.featurize.words import words
+from mailfilter.featurize.words import stems, words
 from mailfilter.models import (
     DecisionTree,
     KNearestNeighbors,
@@ -33,17 +32,14 @@ FORMAT = 1
 # A score at the threshold counts as spam, but a tie must go to ham.
 _TIE = -1e-9
 _FEATURES = len(FEATURE_NAMES)
+TRANSFORM = Transform("log").fit(np.zeros((1, _FEATURES)))  # it learns nothing from the rows
 
 Arrays = Mapping[str, NDArray[Any]]
 
 
 class _Settings(msgspec.Struct):
     format: int
-    transform: str
     regularization: float
-    n_neighbors: int
-    metric: str
-    weights: str
 
 
 class Vocabulary:
@@ -58,13 +54,13 @@ class Vocabulary:
 
     def columns(self, text: str, its_words: list[str] | None = None) -> list[int]:
         """The positions of the stems that `text` holds. `its_words` spares splitting it again."""
-        spellings = (its_words or words(text)) if self.forms else stems(text)
+        its_words = its_words or words(text)
+        spellings = its_words if self.forms else stems(its_words)
         return sorted({self._columns[spelling] for spelling in self._columns.keys() & spellings})
 
 
 @dataclass(frozen=True, eq=False)
 class Classics:
-    transform: Transform
     logistic: LogisticRegression
     knn: KNearestNeighbors
     tree: DecisionTree
@@ -89,10 +85,8 @@ class Classics:
 
     def log_odds_of_rows(self, name: str, features: Any, presence: Any) -> Floats:
         """`log_odds` for rows of raw Spambase features and of the vocabulary's stems."""
-        if name not in CLASSIC_MODELS:
-            raise ValueError(f"no model {name!r}; choose from {', '.join(CLASSIC_MODELS)}")
         is_transformed = name in ("logistic", "knn", "vote")
-        transformed = self.transform.transform(features) if is_transformed else None
+        transformed = TRANSFORM.transform(features) if is_transformed else None
         inputs: dict[str, tuple[Classifier, Any]] = {
             "logistic": (self.logistic, transformed),
             "knn": (self.knn, transformed),
@@ -108,11 +102,9 @@ class Classics:
         return np.where(log_odds > 0, log_odds, np.minimum(log_odds, _TIE))
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        knn = self.knn.n_neighbors, self.knn.metric, self.knn.weights
-        settings = _Settings(FORMAT, self.transform.kind, self.logistic.regularization, *knn)
+        settings = _Settings(FORMAT, self.logistic.regularization)
         return {
             "settings": np.frombuffer(msgspec.json.encode(settings), dtype=np.uint8),
-            "transform": np.array([self.transform.mean_, self.transform.scale_]),
             "logistic": self.logistic.weights(),
             "knn_points": self.knn.points_.astype(np.float32),
             "knn_labels": self.knn.is_spam_,
@@ -125,22 +117,15 @@ class Classics:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        settings = _read_settings(arrays)
-        transform = Transform(settings.transform).fit(np.zeros((1, _FEATURES)))
-        transform.mean_, transform.scale_ = _read(arrays, "transform", "f", 2, _FEATURES)
-        if (transform.scale_ <= 0).any():
-            raise ValueError("the array transform has a scale that is not positive")
+        logistic = LogisticRegression(_read_settings(arrays).regularization)
         points = _read(arrays, "knn_points", "f", None, _FEATURES)
         forms = [line.split() for line in _read_lines(arrays, "bayes_forms")]
         vocabulary = Vocabulary(_read_lines(arrays, "bayes_stems"), forms)
         if not vocabulary.stems:
             raise ValueError("the array bayes_stems is empty")
-        logistic = LogisticRegression(settings.regularization)
-        knn = KNearestNeighbors(settings.n_neighbors, settings.metric, settings.weights)
         return cls(
-            transform,
             logistic.restore(_read(arrays, "logistic", "f", 1 + _FEATURES)),
-            knn.fit(points, _read(arrays, "knn_labels", "b", len(points))),
+            KNearestNeighbors().fit(points, _read(arrays, "knn_labels", "b", len(points))),
             DecisionTree().restore(_read(arrays, "tree", "V", None), _FEATURES),
             PrunedTree().restore(_read(arrays, "pruned_tree", "V", None), _FEATURES),
             NaiveBayes().restore(_read(arrays, "bayes", "f", 1 + len(vocabulary.stems))),

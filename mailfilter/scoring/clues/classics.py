@@ -17,7 +17,7 @@ from mailfilter.featurize.spambase import CHARACTERS, WORDS, spambase_features
 from mailfilter.featurize.words import words
 from mailfilter.models.base import Floats
 from mailfilter.models.tree import Node
-from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, VOTERS, Classics
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, TRANSFORM, VOTERS, Classics
 from mailfilter.scoring.clues.breakdown import Parts
 from mailfilter.scoring.clues.names import quoted
 from mailfilter.scoring.models import probability_of
@@ -62,7 +62,7 @@ class Reading(NamedTuple):
 
     def transformed(self) -> tuple[Floats, Floats]:
         """This message and an empty one, as logistic regression and kNN see them."""
-        ours, empty = self.classics.transform.transform([self.features, spambase_features("")])
+        ours, empty = TRANSFORM.transform([self.features, spambase_features("")])
         return ours, empty
 
     def logistic_terms(self) -> Floats:

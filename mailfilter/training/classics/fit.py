@@ -4,10 +4,11 @@ Every choice (λ, the vocabulary, the pruning) is made from the rows being fitte
 is fixed. One example of each class is enough; with a class missing, fitting raises DataError.
 """
 
-from array import array
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
+from itertools import chain, compress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,23 +17,21 @@ from scipy.special import xlogy
 
 from mailfilter.errors import DataError
 from mailfilter.featurize.spambase import FEATURE_NAMES, WORDS, spambase_features
-from mailfilter.featurize.stems import stem, stems, word_forms
+from mailfilter.featurize.words import stem, stems, word_forms, words
 from mailfilter.models import (
     DecisionTree,
     KNearestNeighbors,
     LogisticRegression,
     NaiveBayes,
     PrunedTree,
-    Transform,
 )
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.logistic import choose_regularization
 from mailfilter.models.metrics import mistakes
 from mailfilter.models.splits import stratified_split
-from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, Classics, Vocabulary
+from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, TRANSFORM, Classics, Vocabulary
 from mailfilter.training.classics.table import Table
 
-TRANSFORM = "log"
 HELD_OUT_SHARE, LATEST_SHARE = 1 / 3, 1 / 4  # of a table's rows, and of mail
 MAX_VOCABULARY = 2000
 MAX_MESSAGES = 2_000  # kNN keeps them all
@@ -64,50 +63,37 @@ class Examples:
     """Labelled rows as the classifiers see them, so that several fits can share the reading."""
 
     features: Floats
-    presence: "csr_array[np.bool_]"
-    stem_columns: dict[str, int]
+    stems: list[tuple[str, ...]]  # of each row
     labels: Bools
     from_table: bool
 
     @classmethod
     def of_table(cls, table: Table) -> "Examples":
-        known = _spambase_vocabulary().stems
-        # Some words share a stem, such as "lab" and "labs".
-        has_stem = np.array([[stem(word) == other for other in known] for word in WORDS])
-        presence = csr_array((table.features[:, : len(WORDS)] > 0) @ has_stem)
-        columns = {name: column for column, name in enumerate(known)}
-        return cls(table.features, presence, columns, table.labels.astype(bool), from_table=True)
+        found = [tuple(stems(compress(WORDS, row))) for row in table.features.tolist()]
+        return cls(table.features, found, table.labels.astype(bool), from_table=True)
 
     @classmethod
     def of_texts(cls, texts: Iterable[str], labels: ArrayLike) -> "Examples":
         is_spam = np.asarray(labels, dtype=bool)
-        features = np.empty((len(is_spam), len(FEATURE_NAMES)))
-        columns: dict[str, int] = {}
-        indices, starts = array("i"), [0]
+        features, found = np.empty((len(is_spam), len(FEATURE_NAMES))), []
         for row, text in zip(range(len(is_spam)), texts, strict=True):
-            features[row] = spambase_features(text)
-            indices.extend([columns.setdefault(name, len(columns)) for name in stems(text)])
-            starts.append(len(indices))
-        presence = csr_array(
-            (np.ones(len(indices), dtype=bool), np.array(indices), np.array(starts)),
-            shape=(len(is_spam), len(columns)),
-        )
-        return cls(features, presence, columns, is_spam, from_table=False)
+            features[row] = spambase_features(text, its_words := words(text))
+            found.append(tuple(stems(its_words)))
+        return cls(features, found, is_spam, from_table=False)
 
     def take(self, rows: Bools) -> "Examples":
-        presence = self.presence[np.flatnonzero(rows)]
-        features, labels = self.features[rows], self.labels[rows]
-        return replace(self, features=features, presence=presence, labels=labels)
+        found = list(compress(self.stems, rows))
+        return Examples(self.features[rows], found, self.labels[rows], self.from_table)
 
     def presence_of(self, vocabulary: Vocabulary) -> "csr_array[np.bool_]":
-        """`presence` in the vocabulary's columns. A stem that no row holds gets an empty one."""
-        ours = np.array([self.stem_columns.get(name, -1) for name in vocabulary.stems])
-        theirs = np.flatnonzero(ours >= 0)
-        selection = csr_array(
-            (np.ones(len(theirs), dtype=bool), (ours[theirs], theirs)),
-            shape=(len(self.stem_columns), len(ours)),
-        )
-        return csr_array(self.presence @ selection)
+        """Which of the vocabulary's stems each row holds."""
+        column_of = {name: column for column, name in enumerate(vocabulary.stems)}
+        rows = [
+            sorted([column_of[name] for name in row if name in column_of]) for row in self.stems
+        ]
+        columns, starts = np.fromiter(chain(*rows), np.int32), np.cumsum([0, *map(len, rows)])
+        shape = len(rows), len(vocabulary.stems)
+        return csr_array((np.ones(len(columns), dtype=bool), columns, starts), shape=shape)
 
     @property
     def has_both_classes(self) -> bool:
@@ -157,10 +143,9 @@ def fit(examples: Examples, progress: Progress = _silent) -> Classics:
     if not examples.has_both_classes:
         raise DataError("training the classifiers needs both ham and spam")
     features, labels = examples.features, examples.labels
-    transform = Transform(TRANSFORM).fit(features)
-    transformed = transform.transform(features)
+    transformed = TRANSFORM.transform(features)
     progress("logistic")
-    regularization = choose_regularization(features, labels, TRANSFORM)
+    regularization = choose_regularization(features, labels, TRANSFORM.kind)
     logistic = LogisticRegression(regularization).fit(transformed, labels)
     progress("knn")
     # Rounded as it will be stored, so that saving changes no score.
@@ -172,7 +157,7 @@ def fit(examples: Examples, progress: Progress = _silent) -> Classics:
     progress("bayes")
     vocabulary = _spambase_vocabulary() if examples.from_table else _telling_stems(examples)
     bayes = NaiveBayes().fit(examples.presence_of(vocabulary), labels)
-    return Classics(transform, logistic, knn, tree, pruned_tree, bayes, vocabulary)
+    return Classics(logistic, knn, tree, pruned_tree, bayes, vocabulary)
 
 
 def _compare_then_fit(
@@ -198,14 +183,14 @@ def _spambase_vocabulary() -> Vocabulary:
 
 def _telling_stems(examples: Examples) -> Vocabulary:
     """The stems whose presence says most about the label (by mutual information)."""
-    members = np.column_stack([~examples.labels, examples.labels]).astype(np.float64)
-    present = np.asarray(examples.presence.T @ members)
-    seen = np.flatnonzero(present.any(axis=1))
-    entropy = np.zeros(len(seen))
-    for counts in (present[seen], members.sum(axis=0) - present[seen]):
+    sides = ~examples.labels, examples.labels
+    ham, spam = (Counter(chain(*compress(examples.stems, side))) for side in sides)
+    names = list(ham.keys() | spam.keys())
+    present = np.array([[counts[name] for name in names] for counts in (ham, spam)], float).T
+    entropy = np.zeros(len(names))
+    for counts in (present, np.sum(sides, axis=1) - present):
         total = counts.sum(axis=1)
         entropy += xlogy(total, total) - xlogy(counts, counts).sum(axis=1)
-    # Ties go by spelling, because column order follows Python's randomised string hashes.
-    names = list(examples.stem_columns)
-    ranked = sorted(zip(entropy.round(9).tolist(), [names[c] for c in seen], strict=True))
+    # Ties go by spelling, because the order of a set follows Python's randomised string hashes.
+    ranked = sorted(zip(entropy.round(9).tolist(), names, strict=True))
     return Vocabulary(sorted(name for _, name in ranked[:MAX_VOCABULARY]) or [_NO_STEM])
