@@ -21,6 +21,7 @@ from mailfilter.featurize.documents.attachments import (
     read_attachment,
 )
 from mailfilter.featurize.documents.invitations import shown_properties, unfolded
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.letters import plain_letters
 from mailfilter.featurize.links import MAX_URL, Link, read_link, read_links, written_links
 from mailfilter.featurize.mime.decoding import (
@@ -39,7 +40,6 @@ from mailfilter.featurize.mime.structure import (
     Walker,
     recode_header,
 )
-from mailfilter.featurize.patterns import lazy_pattern
 
 MAX_SUBJECT_CHARACTERS = 2_000
 MAX_BODY_CHARACTERS = 198_000

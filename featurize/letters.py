@@ -10,8 +10,8 @@ import re
 import unicodedata
 
 from mailfilter.featurize.budget import Budget
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.mime.decoding import unusual_characters
-from mailfilter.featurize.patterns import lazy_pattern
 
 # Each Latin letter, and those of Cyrillic, Greek, Armenian, Coptic, Cherokee and Lisu that pass
 # for it. The Cyrillic one that is most like it comes first.

@@ -5,7 +5,6 @@ A link that Safe Links, Proofpoint or Google has wrapped stands for its target a
 may send a reader anywhere, so its link counts beside what it carries.
 """
 
-import ipaddress
 import itertools
 import re
 from collections.abc import Iterator
@@ -14,9 +13,10 @@ from urllib.parse import unquote
 import msgspec
 
 from mailfilter.featurize.budget import Budget
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.mime.decoding import decode_text, decode_transfer
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import ascii_domain, is_top_level_domain
+from mailfilter.featurize.sender.networks import standard_ip
 
 MAX_URL = 200  # characters that are kept of a link or its text
 _MAX_READ = 8_000
@@ -32,10 +32,8 @@ _AUTHORITY = lazy_pattern(
     r"(?:(?:https?|ftp):[/\\]*+|(?:[a-z][a-z0-9+.-]*+)?://|[/\\]{2,}+|(?P<bare>))([^/\\?#]*+)(.?)",
     re.IGNORECASE,
 )
-_HOST = lazy_pattern(r"\[([0-9a-fA-F:.]{2,45})\]|([^:]*+)(?::\d*+)?\Z")
+_HOST = lazy_pattern(r"\[(?=\w*+:)([0-9a-fA-F:.]{2,45})\]|([^:]*+)(?::\d*+)?\Z")
 _NAME = lazy_pattern(r"[a-z0-9_.-]++")
-_NUMBER = lazy_pattern(r"0x([0-9a-f]*+)|0([0-7]*+)|([1-9][0-9]*+)")
-_DOTTED_QUAD = lazy_pattern(r"\.".join([r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"] * 4))
 _BLANKS = "".join(map(chr, range(0x21)))
 
 _HINT = lazy_pattern(r"""\.(?:\w[\w/]|//)[^\s<>"，。、；！？（）「」“”‘’«»…]*+""")
@@ -158,7 +156,7 @@ def _host(url: str, base: str, budget: Budget | None) -> str:
     if place is None:
         return ""
     if place[1]:
-        return _ipv6(place[1])
+        return standard_ip(place[1]) or ""
     if is_bare and "." not in authority.strip("."):
         return ""
     host = ascii_domain(name := unquote(place[2][-_MAX_READ:]))
@@ -185,26 +183,14 @@ def _passes_for_host(host: str, written: str, has_path: bool) -> bool:
 
 def _ipv4(host: str) -> str:
     """Up to four numbers in any of three bases, of which the last fills the bytes that remain."""
-    if _DOTTED_QUAD.fullmatch(host):
-        return host
-    numbers = []
-    for label in host.split(".", 4):
-        if not (found := _NUMBER.fullmatch(label)):
-            return ""
-        form = found.lastindex or 1
-        numbers.append(int(found[form] or "0", (16, 8, 10)[form - 1]))
-    *leading, last = numbers
-    if len(leading) > 3 or max(leading, default=0) > 255 or last >> 8 * (4 - len(leading)):
+    if not host[:1].isdigit():
         return ""
-    return ".".join(map(str, [*leading, *last.to_bytes(4 - len(leading))]))
+    import socket  # few links need it, and it would slow the start of `filter`
 
-
-def _ipv6(address: str) -> str:
     try:
-        parsed = ipaddress.IPv6Address(address)
-    except ValueError:
+        return socket.inet_ntoa(socket.inet_aton(host.replace("0x", "0x0")))  # "0x" alone is 0
+    except OSError:
         return ""
-    return str(parsed.ipv4_mapped or parsed)
 
 
 def _carried_targets(url: str) -> list[str]:

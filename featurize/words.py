@@ -7,11 +7,10 @@ one word a phrase. Words of more than 40 characters have no stem: they are such 
 import importlib.util
 import sys
 import threading
-from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 _SEPARATORS_BEYOND_ASCII = lazy_pattern(r"[^\x00-\x7f\w]+")
 _FOLD_ASCII = bytes(
@@ -48,7 +47,7 @@ def words(text: str) -> list[str]:
     return text.encode().translate(_FOLD_ASCII).decode().split()
 
 
-def stems(its_words: Iterable[str]) -> frozenset[str]:
+def stems(its_words: list[str]) -> frozenset[str]:
     return frozenset([stem(word) for word in set(its_words) if len(word) <= MAX_WORD_LENGTH])
 
 

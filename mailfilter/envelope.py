@@ -7,10 +7,10 @@ since our own servers wrote those. Nothing in a message makes this raise.
 import msgspec
 
 from mailfilter.config.site import SiteSettings
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.fields import Bytes, header_start, read_header
 from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_among, is_private, parse_ip, standard_ip

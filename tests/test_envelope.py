@@ -8,7 +8,7 @@ from mailfilter import Envelope
 from mailfilter.config.site import SiteSettings
 from mailfilter.envelope import as_delivered, completed, is_outgoing, is_outside, login_in_trace
 from mailfilter.featurize import read_message
-from mailfilter.featurize.tokens.route import route_lines
+from mailfilter.featurize.tokens.groups import route_lines
 from tests.support import letter
 
 SITE = SiteSettings(domains=("example.org",), networks=("192.0.2.0/24",))

@@ -10,6 +10,7 @@ import msgspec
 
 from mailfilter.featurize.budget import BYTES_A_STEP, Budget, varied
 from mailfilter.featurize.documents.zips import END_MARK, entries, start_of
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.mime.decoding import (
     decode_end,
     decode_field,
@@ -18,7 +19,6 @@ from mailfilter.featurize.mime.decoding import (
     visible,
 )
 from mailfilter.featurize.mime.structure import Part
-from mailfilter.featurize.patterns import lazy_pattern
 
 MAX_NAME = 200  # characters; a longer name keeps its end
 MAX_MEMBERS = 50

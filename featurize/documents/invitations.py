@@ -6,7 +6,7 @@ It is read line by line, so a broken or cut one gives what it has. Nothing here 
 import re
 from collections.abc import Iterator
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 _FOLD = lazy_pattern(rb"\r?\n[ \t]")  # RFC 5545 3.1: it may fall inside a character
 _PROPERTY = lazy_pattern(

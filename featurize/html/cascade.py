@@ -33,7 +33,7 @@ from mailfilter.featurize.html.visibility import (
     is_seen,
     styled,
 )
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 Variables = dict[str, str]  # CSS's custom properties, such as --ink
 # An element's look, the nearest block and the nearest <a> at or above it, and its depth.

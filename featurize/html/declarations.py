@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 Colour = tuple[float, float, float, float]  # red, green and blue to 255, and opacity to 1
 

@@ -11,7 +11,7 @@ from collections import Counter
 import turbohtml
 
 from mailfilter.featurize.budget import Budget
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 TAG_STEPS = 2  # to parse a tag and to visit its element
 _SEARCHES_A_STEP, _COPIED_CHARACTERS_A_STEP = 200, 200

@@ -22,7 +22,7 @@ from mailfilter.featurize.html.declarations import (
     relevant,
     unescaped,
 )
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 Rule = tuple[str, str, str, str]  # a selector's last name, the selector, its whole list, its block
 Matches = dict[Element, list[str]]  # the declarations of each one's rules, the weakest first

@@ -19,7 +19,7 @@ from mailfilter.featurize.html.declarations import (
     painted,
     pixels,
 )
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 Look = Style  # what an element passes on to its text and its children
 PLAIN: Look = {

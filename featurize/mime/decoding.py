@@ -6,15 +6,17 @@ cannot be decoded becomes U+FFFD.
 
 import binascii
 import codecs
-import encodings.aliases
+import encodings
 import functools
 import re
 import string
 import unicodedata
+from encodings.aliases import aliases
+from importlib.machinery import PathFinder
 
 import webencodings
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 _NOT_BASE64 = bytes(set(range(256)) - set(f"{string.ascii_letters}{string.digits}+/=".encode()))
 # Mailing lists append a plain footer to base64 bodies: after a rule, or after a blank line.
@@ -104,9 +106,8 @@ def decode_field(value: str) -> str:
 def recoded(value: str, charset: str) -> str:
     """A field's value from `charset` into UTF-8, unless it is that already."""
     raw = value.encode("latin-1")
-    is_utf_8 = (
-        b"\x1b" not in raw and raw.decode(errors="ignore").encode() == raw
-    )  # ISO 2022 escapes
+    # ISO 2022 is ASCII too, but has escapes.
+    is_utf_8 = b"\x1b" not in raw and raw.decode(errors="ignore").encode() == raw
     if is_utf_8 or decode_text(b"a+b", charset) != "a+b":  # no header is in UTF-16 or UTF-7
         return value
     return decode_text(raw, charset).encode().decode("latin-1")
@@ -153,7 +154,8 @@ def _encoding(label: str) -> webencodings.Encoding:
         return webencodings.Encoding(wider, codecs.lookup(wider)) if wider else web
     label = label.strip().removeprefix("unicode-1-1-")  # RFC 1642's name, in Exchange's bounces
     name = encodings.normalize_encoding(label.lower())
-    if name not in _codec_names():  # Python would remember every unknown name that it is asked for
+    # Python would remember every unknown name that it is asked for.
+    if name not in aliases and not PathFinder.find_spec(name.replace(".", "_"), encodings.__path__):
         return webencodings.UTF8
     try:
         b"-".decode(name, "replace")  # refuses codecs that do not give text
@@ -163,11 +165,3 @@ def _encoding(label: str) -> webencodings.Encoding:
     if codec.name in _NOT_CHARSETS:
         return webencodings.UTF8
     return webencodings.Encoding(codec.name, codec)
-
-
-@functools.cache
-def _codec_names() -> frozenset[str]:
-    import pkgutil  # only a rare label needs it, and it would slow the start of `filter`
-
-    modules = [module.name for module in pkgutil.iter_modules(encodings.__path__)]
-    return frozenset([*modules, *encodings.aliases.aliases])

@@ -8,7 +8,7 @@ import itertools
 import mmap
 import re
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 # Large messages are mapped from disk, not held in memory.
 Bytes = bytes | mmap.mmap

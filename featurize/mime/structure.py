@@ -11,6 +11,7 @@ from urllib.parse import unquote_to_bytes
 import msgspec
 
 from mailfilter.featurize.budget import Budget
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.mime.decoding import (
     declared_charset,
     decode_text,
@@ -18,7 +19,6 @@ from mailfilter.featurize.mime.decoding import (
     recoded,
 )
 from mailfilter.featurize.mime.fields import MAX_FIELDS, Bytes, read_header
-from mailfilter.featurize.patterns import lazy_pattern
 
 MAX_SCANNED_BYTES = 64 << 20
 MAX_HEADER_BYTES = 2 << 20  # of all parts together

@@ -6,7 +6,7 @@ found. Nothing here raises, and time is linear in the length of the field.
 
 import itertools
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.domains import ascii_domain
 
 _MAX_FIELD = 8_000

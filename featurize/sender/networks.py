@@ -4,7 +4,7 @@ import contextlib
 import functools
 import ipaddress
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.mime.decoding import decode_field, visible
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import canonical_address, domain_of, split_field
 from mailfilter.featurize.sender.domains import registered_domain
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.featurize.sender.networks import is_private, standard_ip
 

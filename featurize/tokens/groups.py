@@ -8,14 +8,14 @@ of authentication, which a sender can write, and hidden text, which newsletters 
 import re
 from typing import NamedTuple
 
+from mailfilter.featurize.identity import untagged
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.decoding import unusual_characters
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.networks import is_private
 from mailfilter.featurize.sender.origin import Origin, domain_in
-from mailfilter.featurize.subject_tags import untagged
 from mailfilter.featurize.tokens.lists import as_posted
-from mailfilter.featurize.tokens.route import route_lines
 from mailfilter.featurize.tokens.traits import traits_of
 
 # Each group's part of the vector's squared length. The portable groups add up to 1.
@@ -61,6 +61,11 @@ _PUNCTUATION = lazy_pattern("[\xa0-\xbf\u2000-\u206f\u3000-\u303f\uff01-\uff0f\u
 # Thai to Myanmar, Khmer, kana, Han and Hangul: scripts whose words spaces do not set apart.
 _UNSPACED = lazy_pattern(
     "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]{2,}"
+)
+_MAX_HOPS = 12
+# Such a Received field may hold a filter's verdict, or be written only for spam.
+_FILTER = lazy_pattern(
+    r"spamassassin|spamd|amavis|qmail-scanner|simscan|spam[ _-]?(?:score|status)"
 )
 
 
@@ -108,7 +113,7 @@ def tokenize(message: Message) -> Tokens:
         links.encode(),
         words,
         _part_tokens(message),
-        traits_of(message, origin, hosts, subject, words, first),
+        traits_of(message, origin, hosts, words, first),
         "\n".join(author)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
         "\n".join(route)[:_MAX_HEADER_CHARACTERS].encode("latin-1"),
         _identity(origin, hosts, domain_in(bounce_address), first),
@@ -153,3 +158,19 @@ def _identity(origin: Origin, hosts: set[str], bounces: str, first: dict[str, st
         *[f"link to {host}" for host in hosts],
         *[_HAS_FIELD[name] for name in first if name in _HAS_FIELD],
     ]
+
+
+def route_lines(message: Message) -> list[str]:
+    """The Received fields from the first public address down.
+
+    Of that hop only the client's name and address count, and the site's own hops above it not at
+    all. So a message reads the same in the milter, in the proxy and after delivery.
+    """
+    client = next((hop for hop in message.arrival if not is_private(hop.ip)), None)
+    if client is None:
+        return []
+    below = [value for name, value in message.fields[client.place + 1 :] if name == "received"]
+    # The date follows the semicolon.
+    earlier = [line[:MAX_FIELD_CHARACTERS].partition(";")[0] for line in below[:_MAX_HOPS]]
+    lines = [line for line in earlier if not _FILTER.search(line.lower())]
+    return [f"received:{line}" for line in (f"from {client.helo} [{client.ip}]", *lines)]

@@ -8,8 +8,8 @@ import re
 
 import msgspec
 
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.patterns import lazy_pattern
 
 _FOOTER_CHARACTERS = 700
 _FOOTER_LINE = lazy_pattern(

@@ -7,11 +7,11 @@ missing field gives no token, since archives and exports often lose fields.
 import bisect
 import string
 
+from mailfilter.featurize.identity import untagged
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in, domain_of
-from mailfilter.featurize.sender.domains import is_top_level_domain, registered_domain
-from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.domains import is_free_mail, is_top_level_domain, registered_domain
 from mailfilter.featurize.sender.origin import Origin, domain_in
 
 _TEXT_LENGTHS = (0, 1, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
@@ -28,17 +28,12 @@ _ID_SHAPE = bytes.maketrans(_CHARACTERS, b"a" * 26 + b"A" * 26 + b"a" * 10)
 
 
 def traits_of(
-    message: Message,
-    origin: Origin,
-    hosts: set[str],
-    subject: str,
-    words: bytes,
-    first: dict[str, str],
+    message: Message, origin: Origin, hosts: set[str], words: bytes, first: dict[str, str]
 ) -> list[str]:
     """`hosts` are those of its links, and `first` holds the first value of each field."""
     if "from" not in first:
         return []
-    linked = set(map(registered_domain, hosts))
+    linked, subject = set(map(registered_domain, hosts)), untagged(message.subject)
     return [
         *_agreement(origin, linked, words, first),
         *_form(message, first),

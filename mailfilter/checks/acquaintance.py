@@ -9,7 +9,7 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.combinations import is_imitation
 from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS, WITH_TENANTS
 from mailfilter.checks.points import found
-from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.domains import is_free_mail
 from mailfilter.verdict import Finding
 
 _SHARED = FOR_CUSTOMERS | WITH_TENANTS  # as at free mail, their addresses are unrelated people's

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.points import found
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.lookups.results import Result
 from mailfilter.verdict import Finding

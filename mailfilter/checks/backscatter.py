@@ -11,9 +11,9 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS, REDIRECTORS
 from mailfilter.checks.points import found
 from mailfilter.envelope import is_outside
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.fields import Bytes, header_end, header_start, read_header
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import addresses_in, domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_private

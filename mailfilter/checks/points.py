@@ -7,7 +7,7 @@ mean together. Points were set from `benchmarks.findings` and the invented mail 
 
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.verdict import Finding
 
 # With None for points, they depend on the sign or are worked out for each message.

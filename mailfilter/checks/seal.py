@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.points import found
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message, read_message
 from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.state.folder import SITE, state_at
 from mailfilter.state.senders import SenderLists
 from mailfilter.verdict import Finding

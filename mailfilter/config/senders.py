@@ -2,7 +2,7 @@
 
 from mailfilter.config.section import Section
 from mailfilter.errors import UsageError
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.addresses import canonical_address
 from mailfilter.featurize.sender.domains import ascii_domain
 

@@ -20,9 +20,9 @@ from typing import NamedTuple
 import msgspec
 
 from mailfilter.errors import UsageError
+from mailfilter.featurize.identity import untagged
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.featurize.sender.domains import ascii_domain, unicode_domain
-from mailfilter.featurize.subject_tags import untagged
 from mailfilter.history.records import UNPROVEN, Record, family_of
 from mailfilter.ledger.database import Database
 

@@ -16,7 +16,7 @@ from mailfilter.config.imap import AccountSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import TryAgainError
-from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.domains import is_free_mail
 from mailfilter.imap.control import Control
 from mailfilter.state import files
 from mailfilter.state.folder import DamagedError, Stored, owner_of, read_stored

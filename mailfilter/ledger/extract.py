@@ -13,9 +13,9 @@ import msgspec
 
 from mailfilter.envelope import NO_ENVELOPE, Envelope
 from mailfilter.errors import DataError, one_line
+from mailfilter.featurize.identity import untagged
 from mailfilter.featurize.links import read_link
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.subject_tags import untagged
 from mailfilter.featurize.tokens.groups import KNOWN_FIELDS
 from mailfilter.verdict import Finding
 

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from mailfilter.errors import DataError
 from mailfilter.featurize.identity import IDENTITY_BYTES
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in, domain_of
-from mailfilter.featurize.sender.domains import registered_domain
-from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.domains import is_free_mail, registered_domain
 from mailfilter.featurize.tokens.hashing import BUCKETS, FEATURE_VERSION, Features
 from mailfilter.scoring.tuning import NEAR_COPY, SENDER_MEMORY
 from mailfilter.state.folder import Stored, damaged, read_stored

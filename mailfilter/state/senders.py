@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.errors import warn
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.lookalikes import skeleton
 from mailfilter.state.folder import (

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 from mailfilter import Filter
 from mailfilter.featurize import read_message
-from mailfilter.featurize.subject_tags import untagged
+from mailfilter.featurize.identity import untagged
 from mailfilter.featurize.tokens.hashing import hashed_features
 from mailfilter.models.linear import Row, Rows, fit_svm, untrained
 from tests.mail import command, folder_of, invented, mailboxes, scored

@@ -10,7 +10,7 @@ from mailfilter.checks.impersonation import addresses, attachments, domains, lin
 from mailfilter.checks.impersonation.brand_table import WITH_TENANTS
 from mailfilter.checks.impersonation.sender import Sender
 from mailfilter.checks.points import GRADES, found, grade_of
-from mailfilter.featurize.sender.free_mail import listed_forms
+from mailfilter.featurize.sender.domains import listed_forms
 from mailfilter.verdict import Finding
 
 _OF_SENDER = {

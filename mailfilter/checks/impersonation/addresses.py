@@ -6,7 +6,7 @@ from mailfilter.checks.impersonation.brand_table import REDIRECTORS
 from mailfilter.checks.impersonation.names import protected_person
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.envelope import is_outside
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in, domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import parse_ip

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.featurize.documents.attachments import Attachment, extension
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.domains import registered_domain
 
 

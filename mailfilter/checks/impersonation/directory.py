@@ -11,8 +11,12 @@ from mailfilter.checks.impersonation import brand_table
 from mailfilter.checks.impersonation.words import words_of
 from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.sender.addresses import canonical_address, without_tag
-from mailfilter.featurize.sender.domains import registered_domain, unicode_domain
-from mailfilter.featurize.sender.free_mail import is_country, listed_forms
+from mailfilter.featurize.sender.domains import (
+    is_country,
+    listed_forms,
+    registered_domain,
+    unicode_domain,
+)
 from mailfilter.featurize.sender.lookalikes import skeleton
 
 _MIN_EMBEDDED = 14  # characters of a brand's lesser domain: go.com turns up anywhere

@@ -8,10 +8,14 @@ from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS, REDIRECTO
 from mailfilter.checks.impersonation.directory import Directory, Identity
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.checks.impersonation.words import is_official
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.addresses import domain_of
-from mailfilter.featurize.sender.domains import registered_domain, unicode_domain
-from mailfilter.featurize.sender.free_mail import is_country, is_free_mail
+from mailfilter.featurize.sender.domains import (
+    is_country,
+    is_free_mail,
+    registered_domain,
+    unicode_domain,
+)
 from mailfilter.featurize.sender.lookalikes import is_misspelling, is_one_edit, skeleton
 
 Likeness = Literal["same look", "embedded", "misspelt", "with a role", "near", "other suffix"]

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from mailfilter.checks.impersonation.brand_table import REDIRECTORS
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.envelope import is_outside
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.links import Link
-from mailfilter.featurize.patterns import lazy_pattern
-from mailfilter.featurize.sender.domains import is_top_level_domain, registered_domain
-from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.domains import is_free_mail, is_top_level_domain, registered_domain
 from mailfilter.featurize.sender.lookalikes import unaccented
 from mailfilter.featurize.sender.networks import parse_ip
 

@@ -8,10 +8,9 @@ from mailfilter.checks.impersonation.directory import Identity
 from mailfilter.checks.impersonation.domains import imitation
 from mailfilter.checks.impersonation.sender import ROBOT, Sender, Sign
 from mailfilter.checks.impersonation.words import MAX_NAME, is_official, words_of
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.addresses import canonical_address, domain_of, without_tag
-from mailfilter.featurize.sender.domains import registered_domain
-from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.domains import is_free_mail, registered_domain
 from mailfilter.featurize.sender.lookalikes import is_one_edit, skeleton
 
 _ADDRESS = lazy_pattern(r"(?<![\w.+-])[\w.+-]++ ?@ ?([\w-]++(?:\.[\w-]++)++)")

@@ -8,12 +8,10 @@ import re
 from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation.directory import directory_of
 from mailfilter.checks.impersonation.words import MAX_NAME, words_of
-from mailfilter.featurize.lazy import lazy
+from mailfilter.featurize.lazy import lazy, lazy_pattern
 from mailfilter.featurize.links import Link
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in, domain_of, without_tag
-from mailfilter.featurize.sender.domains import registered_domain
-from mailfilter.featurize.sender.free_mail import is_free_mail
+from mailfilter.featurize.sender.domains import is_free_mail, registered_domain
 from mailfilter.featurize.sender.lookalikes import skeleton
 
 _BULK_FIELDS = ("list-unsubscribe", "list-id", "feedback-id")

@@ -2,7 +2,7 @@
 
 import functools
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.lookalikes import skeleton, unaccented
 
 MAX_NAME = 300

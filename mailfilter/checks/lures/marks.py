@@ -13,8 +13,8 @@ from mailfilter.checks.impersonation.brand_table import REDIRECTORS, WITH_TENANT
 from mailfilter.checks.impersonation.sender import Sender
 from mailfilter.checks.impersonation.words import MAX_NAME, words_of
 from mailfilter.checks.lures.topics import topics_in
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.links import Link
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_private

@@ -8,7 +8,7 @@ import string
 import unicodedata
 from pathlib import Path
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 
 _GAP = 50  # characters between the two halves of a phrase
 _KEY = 4

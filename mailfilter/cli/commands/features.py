@@ -9,7 +9,7 @@ from mailfilter.cli.options import add_state_options, add_switch
 from mailfilter.errors import one_line
 from mailfilter.featurize import read_message
 from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
-from mailfilter.featurize.words import stems
+from mailfilter.featurize.words import stems, words
 from mailfilter.mailboxes.paths import read_one
 
 
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
     message = read_message(read_one(arguments.file))
     text = message.text
     spambase = dict(zip(FEATURE_NAMES, spambase_features(text).tolist(), strict=True))
-    found = sorted(stems(text))
+    found = sorted(stems(words(text)))
     if arguments.json:
         links = [
             {"url": link.url, "host": link.host, "text": link.text, "kind": link.kind}

@@ -12,8 +12,8 @@ import msgspec
 
 from mailfilter.config.settings import Config
 from mailfilter.envelope import LOOPBACK, is_outside
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.patterns import lazy_pattern
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
 from mailfilter.featurize.sender.networks import is_among, standard_ip

@@ -6,7 +6,7 @@ Nothing here raises, and all of it runs in linear time.
 import re
 from collections.abc import Iterator, Sequence
 
-from mailfilter.featurize.patterns import lazy_pattern
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.domains import ascii_domain
 from mailfilter.lookups.results import POLICIES, Policy, Result
 

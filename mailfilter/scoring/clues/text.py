@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mailfilter.featurize.identity import untagged
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.subject_tags import untagged
 from mailfilter.featurize.tokens.groups import GROUPS, MAX_WORD_CHARACTERS, Tokens, tokenize
 from mailfilter.featurize.tokens.hashing import (
     BUCKET_BITS,

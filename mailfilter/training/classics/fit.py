@@ -69,7 +69,7 @@ class Examples:
 
     @classmethod
     def of_table(cls, table: Table) -> "Examples":
-        found = [tuple(stems(compress(WORDS, row))) for row in table.features.tolist()]
+        found = [tuple(stems(list(compress(WORDS, row)))) for row in table.features.tolist()]
         return cls(table.features, found, table.labels.astype(bool), from_table=True)
 
     @classmethod
