@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.combinations import is_imitation
-from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS, WITH_TENANTS
+from mailfilter.checks.impersonation.directory import FOR_CUSTOMERS, WITH_TENANTS
 from mailfilter.checks.points import found
 from mailfilter.featurize.sender.domains import is_free_mail
 from mailfilter.verdict import Finding

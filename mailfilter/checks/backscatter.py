@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
-from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS, REDIRECTORS
+from mailfilter.checks.impersonation.directory import FOR_CUSTOMERS, REDIRECTORS
 from mailfilter.checks.points import found
 from mailfilter.envelope import is_outside
 from mailfilter.featurize.lazy import lazy_pattern

@@ -1,63 +1,23 @@
 """Every built-in finding: what it means, and what it adds to a score unless `[points]` differs.
 
-Spam starts at 5. Wanted wording scores 0 to 2, and up to 4.5 in a receipt or a password reset, so
-whatever genuine mail often shows must add nothing by itself. `combinations.py` says what findings
-mean together. Points were set from `benchmarks.findings` and the invented mail in tests/checks/.
+findings.txt lists them with their signs, and `combinations.py` says what they mean together.
 """
+
+import re
 
 from mailfilter.config.settings import Config
 from mailfilter.errors import ConfigError
 from mailfilter.featurize.lazy import lazy_pattern
+from mailfilter.featurize.tables import entries
 from mailfilter.verdict import Finding
 
-# With None for points, they depend on the sign or are worked out for each message.
-FINDINGS: dict[str, tuple[float | None, str]] = {
-    "GTUBE": (1000, "It holds the test string that every filter calls spam"),
-    "BLOCKED": (100, "The sender is on a block list"),
-    "ALLOWED": (-100, "The sender is on an allow list"),
-    "RELEASED": (-100, "It was released from quarantine to this recipient"),
-    "DIGEST": (-100, "It is the site's own summary of held and junked mail"),
-    "LEARNED": (None, "Someone marked this very message as spam or as wanted"),
-    "LEARNED_TEXT": (None, "It resembles mail that someone marked as spam or as wanted"),
-    "LEARNED_SENDER": (None, "Someone marked this sender's mail as spam or as wanted"),
-    "SPF_PASS": (0, "It came from a server that the sending domain names"),
-    "SPF_FAIL": (1, "It came from a server that the sending domain disowns"),
-    "SPF_SOFTFAIL": (0.3, "It came from a server that the sending domain doubts"),
-    "DKIM_PASS": (0, "It bears a valid signature"),
-    "DKIM_FAIL": (0.3, "Its signature is broken"),
-    "DMARC_PASS": (0, "It really comes from the domain in its From address"),
-    "DMARC_FAIL": (0.7, "It could not prove that it comes from the domain in its From address"),
-    "ARC_PASS": (0, "A trusted forwarder vouches for its sender"),
-    "DNS_TIMEOUT": (0, "A DNS look-up went unanswered"),
-    "PARTLY_READ": (2, "It was too much work to read in full"),
-    "MIXED_SCRIPTS": (1.5, "Some words mix alphabets, such as Latin and Cyrillic"),
-    "KNOWN_CORRESPONDENT": (-2, "The site has written to this sender"),
-    "REPLY_TO_SENT": (-3, "It answers mail that the site sent"),
-    "PROVEN_SENDER": (-1.5, "It really comes from the site or from a known brand"),
-    "GOOD_RECORD": (0, "It really comes from a sender whom the site writes to or keeps mail from"),
-    "BACKSCATTER": (6, "It is a bounce of mail that someone else sent in the site's name"),
-    "FAKE_DIGEST": (7, "It poses as the site's own summary of held and junked mail"),
-    "OWN_DOMAIN_SPOOF": (None, "It uses the site's domain, but came from outside without proof"),
-    "NAME_SPOOF": (None, "The sender's name belongs to someone else"),
-    "SECOND_SENDER": (None, "Its From field holds more than one address"),
-    "LOOKALIKE_DOMAIN": (None, "A domain resembles the site's, a brand's or a correspondent's"),
-    "LINK_MISMATCH": (None, "A link shows one site and leads to another"),
-    "REPLY_TO_FREEMAIL": (None, "Replies would go to a free mailbox other than the sender's"),
-    "DANGEROUS_ATTACHMENT": (None, "An attached file can run, or asks for a password"),
-    "LINK_IN_FILE": (None, "A stranger's link is tucked into a QR code or an attached file"),
-    "ACCOUNT_LURE": (None, "A stranger warns about an account or a parcel, and gives a link"),
-    "CALLBACK_LURE": (None, "A stranger's bill offers only a telephone number to cancel it"),
-    "PAYMENT_LURE": (None, "A stranger asks for gift cards, new bank details or an odd payment"),
-    "COLD_PITCH": (None, "A stranger offers marketing, contact lists, outsourcing or a loan"),
-    "ASKS_TO_SIGN_IN": (0, "It asks the reader to sign in or to confirm an account"),
-    "ASKS_FOR_MONEY": (0, "It asks for an unusual payment, or gives new bank details"),
-    # Of combinations.py
-    "SIGN_AND_REQUEST": (4, "It shows a sign of deceit, and asks for a password or money"),
-    "SIGN_AND_FAILURE": (2.5, "It shows a strong sign of deceit, and its sender is not proven"),
-    "SEVERAL_SIGNS": (2.5, "It shows a strong sign of deceit, and another besides"),
-    "TRUSTED_SENDER": (None, "The sender has a good record, so its wording does not count"),
-    "NO_DISCOUNT": (None, "Nothing is taken off for a forgery, a dangerous file or a blocklist"),
-}
+FINDINGS: dict[str, tuple[float | None, str]] = {}  # each one's points and meaning
+SIGNS: dict[str, dict[str, str]] = {}  # and the grades of its signs
+for _name, _text in entries(__file__, "findings.txt"):
+    _points, _meaning = _text.partition("\n")[0].split(maxsplit=1)
+    FINDINGS[_name] = None if _points == "-" else float(_points), _meaning
+    if _signs := re.findall(r"\n +(.+?): (.+)", _text):
+        SIGNS[_name] = {sign: grade for grade, sign in _signs}
 
 # A finding that can arise in several ways takes the points of its strongest sign, by its grade.
 GRADES = {
@@ -70,68 +30,6 @@ GRADES = {
     "possible lure": 2.5,
     "excused": 0.0,  # listed, and never counts
 }
-_LURES = ("LINK_IN_FILE", "ACCOUNT_LURE", "CALLBACK_LURE", "PAYMENT_LURE", "COLD_PITCH")
-_MARKS = {"three marks": "possible lure", "four marks or more": "likely lure"}
-SIGNS = {
-    "DMARC_FAIL": {"the domain asks to refuse it": "plain", "a list broke it": "excused"},
-    **{name: {"DMARC decides": "excused"} for name in ("SPF_FAIL", "SPF_SOFTFAIL", "DKIM_FAIL")},
-    "OWN_DOMAIN_SPOOF": {
-        "own domain beside another address": "plain",
-        "own domain, with a protected name": "plain",
-        "own domain, leading elsewhere": "strong",
-        "own domain, not authenticated": "moderate",
-        "own domain, from a program": "weak",
-        "own domain, signature unchecked": "weak",
-        "own domain, through a list or service": "weak",
-    },
-    "NAME_SPOOF": {
-        "protected name": "plain",
-        "site's address in the name": "plain",
-        "site's name": "strong",
-        "brand": "strong",
-        "trusted address in the name": "strong",
-        "nearly a protected name": "moderate",
-        "brand, possibly genuine": "moderate",
-        "brand's address, failed": "moderate",
-        "other address in the name": "moderate",
-        "name, through a service": "weak",
-        "brand among other words": "weak",
-    },
-    "SECOND_SENDER": {"several addresses": "moderate"},
-    "LOOKALIKE_DOMAIN": {
-        "site's domain imitated": "plain",
-        "domain imitated": "strong",
-        "site's name in another domain": "strong",
-        "brand's name in another domain": "moderate",
-        "domain misspelt": "moderate",
-        "domain that is near": "weak",
-    },
-    "LINK_MISMATCH": {
-        "site before an @": "strong",
-        "link shows a trusted site": "strong",
-        "sign-in link, seemingly tracked": "moderate",
-        "link shows another site": "weak",
-        "link to a bare address": "weak",
-        "tracked link": "excused",
-    },
-    "REPLY_TO_FREEMAIL": {"replies to free mail": "weak", "through a service": "excused"},
-    "DANGEROUS_ATTACHMENT": {
-        "disguised file": "plain",
-        "program": "strong",
-        "disk image": "strong",
-        "login form": "strong",
-        "two extensions": "strong",
-        "page that redirects": "strong",
-        "program among many files": "moderate",
-        "JavaScript file": "moderate",
-        "sender's own login form": "moderate",
-        "secure message": "weak",
-        "script or macros": "weak",
-        "encrypted archive": "weak",
-    },
-    **dict.fromkeys(_LURES, _MARKS),
-}
-
 # A model's finding bears its percentage.
 OF_MODEL = lazy_pattern(r"(TEXT|VOTE|LOGISTIC|KNN|(?:PRUNED_)?TREE|NB)_\d\d")
 _OF_TEXT = "How much its wording and make-up resemble spam"
@@ -141,7 +39,7 @@ _OF_LEARNING = ("LEARNED", "LEARNED_TEXT", "LEARNED_SENDER", "TRUSTED_SENDER", "
 def found(name: str, detail: str = "", sign: str = "") -> Finding:
     points = GRADES[SIGNS[name][sign]] if sign else FINDINGS[name][0]
     assert points is not None
-    return Finding(name, float(points), detail, sign)
+    return Finding(name, points, detail, sign)
 
 
 def grade_of(finding: Finding) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation import addresses, attachments, domains, links, names
-from mailfilter.checks.impersonation.brand_table import WITH_TENANTS
+from mailfilter.checks.impersonation.directory import WITH_TENANTS
 from mailfilter.checks.impersonation.sender import Sender
 from mailfilter.checks.points import GRADES, found, grade_of
 from mailfilter.featurize.sender.domains import listed_forms

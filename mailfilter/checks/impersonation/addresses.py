@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mailfilter.checks.impersonation.brand_table import REDIRECTORS
+from mailfilter.checks.impersonation.directory import REDIRECTORS
 from mailfilter.checks.impersonation.names import protected_person
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.envelope import is_outside

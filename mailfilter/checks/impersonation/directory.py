@@ -1,15 +1,14 @@
 """Who is worth imitating, with their names and domains: the site, its people, and brands.
 
-It is built once for each `[site]` table.
+The directory is built once for each `[site]` table. brands.txt and lists.txt hold what is built in.
 """
 
 import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mailfilter.checks.impersonation import brand_table
-from mailfilter.checks.impersonation.words import words_of
 from mailfilter.config.site import SiteSettings
+from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.addresses import canonical_address, without_tag
 from mailfilter.featurize.sender.domains import (
     is_country,
@@ -17,9 +16,18 @@ from mailfilter.featurize.sender.domains import (
     registered_domain,
     unicode_domain,
 )
-from mailfilter.featurize.sender.lookalikes import skeleton
+from mailfilter.featurize.sender.lookalikes import skeleton, unaccented
+from mailfilter.featurize.tables import entries, word_lists
 
 _MIN_EMBEDDED = 14  # characters of a brand's lesser domain: go.com turns up anywhere
+MAX_NAME = 300
+
+_LISTS = word_lists(__file__, "lists.txt")
+FOR_CUSTOMERS, WITH_TENANTS = _LISTS["for customers"], _LISTS["with tenants"]
+REDIRECTORS = _LISTS["redirectors"]
+
+_WORD = lazy_pattern(r"[^\W_]+")
+_HUMP = lazy_pattern(r"(?<=[a-z])(?=[A-Z][a-z])")
 
 
 class Identity(NamedTuple):
@@ -104,10 +112,32 @@ def _brands(site: SiteSettings) -> Iterator[tuple[list[str], tuple[str, ...]]]:
         _spelling(name): (name, tuple(map(registered_domain, domains)))
         for name, domains in site.brands.items()
     }
-    for entry, listed in brand_table.BRANDS.items():
+    for entry, listed in entries(__file__, "brands.txt"):
         names, domains = entry.split("|"), tuple(listed.split())
         for name in names if added else ():
             domains += added.pop(_spelling(name), ("", ()))[1]
         yield names, domains
     for name, domains in added.values():
         yield [name], domains
+
+
+def words_of(name: str) -> list[str]:
+    """The skeleton of each: "PayPa1 Support" gives pay, pal and support."""
+    if not name.isalpha() or not name.istitle():
+        name = " ".join(_WORD.findall(unaccented(_HUMP.sub(" ", name[:MAX_NAME]))))
+    return skeleton(name).split()
+
+
+def is_official(look: str) -> bool:
+    """Whether this skeleton is nothing but official words run together."""
+    official, reached = _official(), {0}
+    for start in range(len(look)):
+        if start in reached:
+            ends = range(start + 2, min(start + 15, len(look)) + 1)
+            reached.update(end for end in ends if look[start:end] in official)
+    return len(look) in reached
+
+
+@functools.cache
+def _official() -> frozenset[str]:
+    return frozenset(map(skeleton, _LISTS["official words"]))

@@ -4,10 +4,14 @@ import functools
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS, REDIRECTORS
-from mailfilter.checks.impersonation.directory import Directory, Identity
+from mailfilter.checks.impersonation.directory import (
+    FOR_CUSTOMERS,
+    REDIRECTORS,
+    Directory,
+    Identity,
+    is_official,
+)
 from mailfilter.checks.impersonation.sender import Sender, Sign
-from mailfilter.checks.impersonation.words import is_official
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import (

@@ -7,7 +7,7 @@ and the link does not look tracked.
 import re
 from collections.abc import Iterator
 
-from mailfilter.checks.impersonation.brand_table import REDIRECTORS
+from mailfilter.checks.impersonation.directory import REDIRECTORS
 from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.envelope import is_outside
 from mailfilter.featurize.lazy import lazy_pattern

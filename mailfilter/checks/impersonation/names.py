@@ -3,11 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from mailfilter.checks.impersonation.brand_table import FOR_CUSTOMERS
-from mailfilter.checks.impersonation.directory import Identity
+from mailfilter.checks.impersonation.directory import (
+    FOR_CUSTOMERS,
+    MAX_NAME,
+    Identity,
+    is_official,
+    words_of,
+)
 from mailfilter.checks.impersonation.domains import imitation
 from mailfilter.checks.impersonation.sender import ROBOT, Sender, Sign
-from mailfilter.checks.impersonation.words import MAX_NAME, is_official, words_of
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.addresses import canonical_address, domain_of, without_tag
 from mailfilter.featurize.sender.domains import is_free_mail, registered_domain

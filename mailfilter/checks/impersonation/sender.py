@@ -6,8 +6,7 @@ List and robot fields are the sender's own word. They only ever lower the grade 
 import re
 
 from mailfilter.checks.case import Case
-from mailfilter.checks.impersonation.directory import directory_of
-from mailfilter.checks.impersonation.words import MAX_NAME, words_of
+from mailfilter.checks.impersonation.directory import MAX_NAME, directory_of, words_of
 from mailfilter.featurize.lazy import lazy, lazy_pattern
 from mailfilter.featurize.links import Link
 from mailfilter.featurize.sender.addresses import address_in, domain_of, without_tag

@@ -3,21 +3,34 @@
 Genuine mail shows each mark of a lure, so a finding takes several at once.
 """
 
+import re
 from collections.abc import Iterator
 
 from mailfilter.checks.case import Case
 from mailfilter.checks.impersonation.sender import Sender
-from mailfilter.checks.lures.kinds import KINDS
 from mailfilter.checks.lures.marks import marks_of
 from mailfilter.checks.points import found, grade_of
 from mailfilter.envelope import is_outside
+from mailfilter.featurize.tables import entries
 from mailfilter.verdict import Finding
 
-_NEEDS = [[set(need.split("|")) for need in needs] for _, needs, _ in KINDS]
 _SUPPORTED = ("plain", "strong", "moderate", "weak")
 _KNOWN = ("GOOD_RECORD", "PROVEN_SENDER", "KNOWN_CORRESPONDENT", "REPLY_TO_SENT")
 _OF_LINKS = ("LINK_IN_FILE", "ACCOUNT_LURE")
 _MAX_LINKS = 6  # a lure leads to one place; this spares newsletters the search for phrases
+
+
+def _kinds() -> Iterator[tuple[str, list[set[str]], dict[str, int]]]:
+    """Each kind's finding, the marks that it needs, and the weights."""
+    table = entries(__file__, "kinds.txt")
+    groups = {name: marks.strip() for name, marks in table if name.islower()}
+    for name, text in table:
+        lines = re.findall(r"\n +(\S+) (.+)", text.format_map(groups))
+        if needs := [set(marks.split("|")) for what, marks in lines if what == "needs"]:
+            yield name, needs, {marks: int(what) for what, marks in lines if what != "needs"}
+
+
+KINDS = list(_kinds())
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -45,7 +58,7 @@ def _among(marks: dict[str, str], choices: str) -> str:
 
 def _lures(marks: dict[str, str]) -> Iterator[Finding]:
     heaviest: dict[str, tuple[int, str]] = {}
-    for needs, (finding, _, weights) in zip(_NEEDS, KINDS, strict=True):
+    for finding, needs, weights in KINDS:
         if not any(map(marks.keys().isdisjoint, needs)):
             seen = {mark: weights[one] for one in weights if (mark := _among(marks, one))}
             detail = ", ".join(dict.fromkeys(marks[mark] for mark in seen if seen[mark] > 0))

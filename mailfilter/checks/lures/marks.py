@@ -1,6 +1,6 @@
 """The marks of a lure in one message: topics of its text, and facts about its links and sender.
 
-Each has a name, by which `kinds.py` weighs it, and a few words that say what was seen.
+Each has a name, by which `kinds.txt` weighs it, and a few words that say what was seen.
 """
 
 import base64
@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from urllib.parse import unquote
 
-from mailfilter.checks.impersonation.brand_table import REDIRECTORS, WITH_TENANTS
+from mailfilter.checks.impersonation.directory import MAX_NAME, REDIRECTORS, WITH_TENANTS, words_of
 from mailfilter.checks.impersonation.sender import Sender
-from mailfilter.checks.impersonation.words import MAX_NAME, words_of
 from mailfilter.checks.lures.topics import topics_in
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.links import Link

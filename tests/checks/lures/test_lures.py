@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import office_mail
-from mailfilter.checks.lures import topics
-from mailfilter.checks.lures.kinds import KINDS
+from mailfilter.checks.lures import KINDS, topics
 from mailfilter.checks.lures.topics import topics_in
 from mailfilter.checks.points import GRADES, SIGNS
 from mailfilter.envelope import Envelope
