@@ -18,7 +18,7 @@ from mailfilter.config.outgoing import SigningSettings
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
-from mailfilter.featurize.mime.fields import header_end, header_start
+from mailfilter.featurize.mime.structure import header_end, header_start
 from mailfilter.headers import splice
 from mailfilter.outgoing.limits import Sending, count, is_clear_spam
 from mailfilter.outgoing.signing import Key, new_key_file, signatures

@@ -31,7 +31,7 @@ from mailfilter.featurize.mime.decoding import (
     decode_transfer,
     visible,
 )
-from mailfilter.featurize.mime.fields import Bytes, header_start
+from mailfilter.featurize.mime.structure import Bytes, header_start
 from mailfilter.featurize.mime.smime import signed_content
 from mailfilter.featurize.mime.structure import (
     MAX_DEPTH,

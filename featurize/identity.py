@@ -10,7 +10,7 @@ import re
 import string
 
 from mailfilter.featurize.lazy import lazy_pattern
-from mailfilter.featurize.mime.fields import Bytes, header_start, read_header
+from mailfilter.featurize.mime.structure import Bytes, header_start, top_header
 from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
 
 IDENTITY_BYTES = 16
@@ -29,8 +29,7 @@ _LEADING = lazy_pattern(rf"\A(?:{_VERDICT}(?:-(?:{_LEVEL}))?\??: *+)++", re.IGNO
 
 
 def message_identity(raw: Bytes) -> bytes:
-    start = header_start(raw)
-    fields, body = read_header(raw, start, min(len(raw), start + MAX_HEADER_BYTES))
+    fields, body = top_header(raw)
     first = dict(reversed(fields))
     first["subject"] = untagged(first.get("subject", ""))
     author = "\0".join([first.get(name, "") for name in _AUTHOR_FIELDS]) + "\0"

@@ -14,8 +14,8 @@ from mailfilter.featurize.lazy import lazy
 from mailfilter.featurize.letters import plain_letters
 from mailfilter.featurize.links import Link
 from mailfilter.featurize.mime.decoding import visible
-from mailfilter.featurize.mime.fields import Bytes
-from mailfilter.featurize.sender.origin import Origin, read_origin
+from mailfilter.featurize.mime.structure import Bytes
+from mailfilter.featurize.sender.addresses import Origin, read_origin
 from mailfilter.featurize.sender.route import Hop, read_route, up_to_client
 
 _MAX_NAME = 200

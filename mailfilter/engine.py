@@ -18,7 +18,7 @@ from mailfilter.config.settings import Config
 from mailfilter.envelope import NO_ENVELOPE, Envelope, as_delivered, completed, is_for_colleague
 from mailfilter.errors import describe
 from mailfilter.featurize.message import Message, read_messages
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.structure import Bytes
 from mailfilter.featurize.tokens.groups import tokenize
 from mailfilter.featurize.tokens.hashing import features_of
 from mailfilter.headers import without_subject_tag
@@ -222,9 +222,7 @@ class Engine:
         verdict = self.verdict(case)
         outgoing = case.is_outgoing
         for_colleague = outgoing and is_for_colleague(case.envelope, case.message, self.config.site)
-        action = decide(
-            verdict, self.config.actions, outgoing=outgoing, for_colleague=for_colleague
-        )
+        action = decide(verdict, self.config.actions, outgoing, for_colleague)
         return Scan(verdict, self._with_results(action, case.lookups), case)
 
     def _with_results(self, action: Action, lookups: Lookups) -> Action:

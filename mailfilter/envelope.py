@@ -9,7 +9,7 @@ import msgspec
 from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.mime.fields import Bytes, header_start, read_header
+from mailfilter.featurize.mime.structure import Bytes, header_start, top_header
 from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import registered_domain
@@ -98,8 +98,7 @@ def login_in_trace(envelope: Envelope, raw: Bytes, site: SiteSettings) -> str | 
 
 
 def header_of(raw: Bytes, limit: int = MAX_HEADER_BYTES) -> Message:
-    start = header_start(raw)
-    return Message("", "", read_header(raw, start, min(len(raw), start + limit))[0])
+    return Message("", "", top_header(raw, limit)[0])
 
 
 def is_outside(ip: str | None, site: SiteSettings) -> bool:

@@ -35,11 +35,7 @@ DELIVER = Action()
 
 
 def decide(
-    outcome: Outcome,
-    settings: ActionSettings,
-    *,
-    outgoing: bool = False,
-    for_colleague: bool = False,
+    outcome: Outcome, settings: ActionSettings, outgoing: bool = False, for_colleague: bool = False
 ) -> Action:
     prefix, tag, limit = settings.header_prefix, settings.subject_tag or "", settings.reject_score
     if outgoing:

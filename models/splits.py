@@ -1,4 +1,4 @@
-"""Seeded, stratified ways to set rows aside. A bad share or count raises ValueError."""
+"""Seeded, stratified ways to set rows aside. A bad share raises ValueError."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,13 +16,11 @@ def stratified_split(labels: ArrayLike, share: float, seed: int = 0) -> Bools:
     return held_out
 
 
-def stratified_folds(labels: ArrayLike, folds: int, seed: int = 0) -> list[Bools]:
+def stratified_folds(labels: ArrayLike, folds: int) -> list[Bools]:
     """One mask a fold. Each row is in one fold, and each class is dealt out evenly."""
     rows = np.size(labels)
-    if not 2 <= folds <= rows:
-        raise ValueError(f"{rows} rows cannot be dealt into {folds} folds")
     fold_of_row = np.empty(rows, dtype=np.intp)
-    fold_of_row[np.concatenate(_shuffled_classes(labels, seed))] = np.arange(rows) % folds
+    fold_of_row[np.concatenate(_shuffled_classes(labels, 0))] = np.arange(rows) % folds
     return [fold_of_row == fold for fold in range(folds)]
 
 

@@ -9,7 +9,6 @@ import struct
 import msgspec
 
 from mailfilter.featurize.budget import BYTES_A_STEP, Budget, varied
-from mailfilter.featurize.documents.zips import END_MARK, entries, start_of
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.mime.decoding import (
     decode_end,
@@ -19,6 +18,13 @@ from mailfilter.featurize.mime.decoding import (
     visible,
 )
 from mailfilter.featurize.mime.structure import Part
+
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mailfilter.featurize.budget import BYTES_A_STEP, Budget
 
 MAX_NAME = 200  # characters; a longer name keeps its end
 MAX_MEMBERS = 50
@@ -51,6 +57,16 @@ _MARKUP = lazy_pattern(rb"(?is)\W{0,9}(?:<\?xml.*?|<!--.*?)?<(?:!doctype html|ht
 _TAG = lazy_pattern(rb"(?i)<(?:html|svg|head|body|script|meta|form|div|a href)")
 _MAIL_FIELD = lazy_pattern(rb"(?im)^(?:from|to|subject|received|message-id|mime-version):")
 _MIN_SIDE, _MIN_SQUARE_SIDE = 64, 21  # pixels; the smallest QR code has 21 dots a side
+
+_END_MARK = b"PK\x05\x06"
+
+_ENTRY_MARK, _FILE_MARK, _ZIP64_MARK = b"PK\x01\x02", b"PK\x03\x04", b"PK\x06\x07"
+_ENTRY = struct.Struct("<8xHH8xI4xH12xI")  # flags, method, packed size, name's length, offset
+_FILE = struct.Struct("<4s22xHH")  # the mark, and the lengths of the name and the extra field
+_END = struct.Struct("<12xII")  # the directory's size and offset
+_ZIP64_BYTES = 76  # two more records, between the directory and its end
+_IS_ENCRYPTED, _IS_UTF8 = 0x1, 0x800
+_STORED, _DEFLATED = 0, 8
 
 
 class Attachment(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -134,7 +150,7 @@ def read_attachment(part: Part, written: str, budget: Budget) -> Attachment:
     if ending == "zip" or (start.startswith(b"PK\x03\x04") and ending not in _DOCUMENTS):
         begin = max(part.start, part.end - _END_BYTES)
         if budget.spend((part.end - begin) // (4 * BYTES_A_STEP), "attachments"):
-            end = decode_end(part.source[begin : part.end], part.encoding, END_MARK)
+            end = decode_end(part.source[begin : part.end], part.encoding, _END_MARK)
             _read_zip(end, members, traits, budget, is_outer=True)
     elif ending in _PAGE_EXTENSIONS or part.media_type in _PAGE_TYPES:
         content = part.content(min(_PAGE_BYTES, budget.left * BYTES_A_STEP))
@@ -153,7 +169,7 @@ def _read_zip(
     end: bytes, members: list[str], traits: list[str], budget: Budget, is_outer: bool
 ) -> None:
     opened = 0
-    for entry in entries(end, budget):
+    for entry in _zip_entries(end, budget):
         members.append(name := _tidy(entry.name))
         ending = extension(name)
         if entry.is_encrypted:
@@ -162,7 +178,7 @@ def _read_zip(
             ending in _PAGE_EXTENSIONS or (is_outer and ending == "zip")
         ):
             opened += 1
-            content = start_of(entry, end, _MEMBER_BYTES, budget)
+            content = _inflated(entry, end, _MEMBER_BYTES, budget)
             if ending == "zip":
                 _read_zip(content, members, traits, budget, is_outer=False)
             else:
@@ -174,3 +190,49 @@ def _page_traits(content: bytes, budget: Budget) -> list[str]:
         return []
     page = decode_text(content, "utf-8").lower()
     return [trait for trait, pattern in _PAGE_TRAITS.items() if re.search(pattern, page)]
+
+
+class _ZipEntry(NamedTuple):
+    name: str
+    is_encrypted: bool
+    method: int
+    size: int
+    at: int  # in the bytes that were given, so negative if it lies before them
+
+
+def _zip_entries(end: bytes, budget: Budget) -> Iterator[_ZipEntry]:
+    """The files in the directory at a zip's end (PKWARE's APPNOTE.TXT, 4.3), without the folders.
+
+    Unlike `zipfile`, this pays for entries one by one, and a broken directory gives what it has.
+    """
+    closing = end.rfind(_END_MARK)
+    if not 0 <= closing <= len(end) - _END.size:
+        return
+    size, offset = _END.unpack_from(end, closing)
+    at = closing - size - _ZIP64_BYTES * end[closing - 20 : closing].startswith(_ZIP64_MARK)
+    origin, at = at - offset, max(at, 0)
+    while 0 <= (at := end.find(_ENTRY_MARK, at)) <= len(end) - _ENTRY.size:
+        flags, method, size, length, offset = _ENTRY.unpack_from(end, at)
+        if not budget.spend(10 + length // 8, "attachments"):
+            return
+        at += _ENTRY.size + length
+        name = end[at - length : at].decode("utf-8" if flags & _IS_UTF8 else "cp437", "replace")
+        if not name.endswith("/"):
+            yield _ZipEntry(name, bool(flags & _IS_ENCRYPTED), method, size, origin + offset)
+
+
+def _inflated(entry: _ZipEntry, end: bytes, limit: int, budget: Budget) -> bytes:
+    """At most `limit` bytes of the file. Empty if it cannot be had."""
+    if not 0 <= entry.at <= len(end) - _FILE.size:
+        return b""
+    mark, name_length, extra_length = _FILE.unpack_from(end, entry.at)
+    if mark != _FILE_MARK or not budget.spend(limit // (4 * BYTES_A_STEP), "attachments"):
+        return b""
+    start = entry.at + _FILE.size + name_length + extra_length
+    packed = end[start : start + min(entry.size, limit)]
+    if entry.method != _DEFLATED:
+        return packed if entry.method == _STORED else b""
+    try:
+        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, limit)
+    except zlib.error:
+        return b""

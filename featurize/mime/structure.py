@@ -1,8 +1,8 @@
-"""Walks a message's MIME structure (RFC 2045, 2046) by offsets, copying and decoding nothing.
+"""Finds a message's header fields (RFC 5322 2.2) and parts (RFC 2045, 2046), decoding nothing.
 
-An attachment costs one substring search however large it is, so padding cannot push the text
-out of reach. Broken structure is read as far as it goes. What lies past a limit is taken as
-plain text or left out; nothing here raises.
+Parts are known by offsets, so an attachment costs one substring search however large it is, and
+padding cannot push the text out of reach. Lines end in LF or CRLF, in any mix. Broken structure is
+read as far as it goes. What lies past a limit is taken as plain text or left out; nothing raises.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,8 +18,34 @@ from mailfilter.featurize.mime.decoding import (
     decode_transfer,
     recoded,
 )
-from mailfilter.featurize.mime.fields import MAX_FIELDS, Bytes, read_header
 
+import codecs
+import itertools
+import mmap
+import re
+
+from mailfilter.featurize.lazy import lazy_pattern
+
+# Large messages are mapped from disk, not held in memory.
+Bytes = bytes | mmap.mmap
+
+MAX_FIELDS = 2_000
+# Past MAX_FIELDS only the first of each of these is read. Message identities need the first six.
+_ESSENTIAL = (
+    "from to cc date message-id subject reply-to content-type content-disposition "
+    "content-transfer-encoding"
+)
+
+_ENVELOPE_AND_BOM = lazy_pattern(
+    b"(?:%b)?(?:From (?! *+:).*+\n(?:%b)?)?" % (codecs.BOM_UTF8, codecs.BOM_UTF8)
+)
+_BLANK_LINE = lazy_pattern(rb"\n\r?\n")
+_FIELD_LINES = lazy_pattern(rb"(?:[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+)*+")
+_FOLD = lazy_pattern(r"\n[ \t]")
+_COMMON_FIELD = lazy_pattern(
+    rb"^(?:content-[\w-]++|date|from|message-id|mime-version|received|subject|to):",
+    re.IGNORECASE | re.MULTILINE,
+)
 MAX_SCANNED_BYTES = 64 << 20
 MAX_HEADER_BYTES = 2 << 20  # of all parts together
 MAX_DEPTH = 100
@@ -37,6 +63,56 @@ _PARAMETER = lazy_pattern(
 )
 _TOKEN = lazy_pattern(r"[\w-]+")
 _DELIMITER_END = lazy_pattern(rb"(--)[^\n]{0,200}+\n?|[ \t]{0,200}+\r*+(?:\n|\Z)")
+
+
+def header_start(message: Bytes, start: int = 0) -> int:
+    """The offset of the first field: past a byte order mark and an mbox envelope line."""
+    prefix = _ENVELOPE_AND_BOM.match(message, start)
+    return prefix.end() if prefix else start
+
+
+def header_end(message: Bytes, start: int, end: int | None = None) -> int:
+    """The offset of the blank line that ends the header, or `end` if there is none."""
+    end = len(message) if end is None else end
+    if message[start : start + 2].startswith((b"\n", b"\r\n")):
+        return min(start, end)
+    blank = _BLANK_LINE.search(message, start, end)
+    return blank.start() + 1 if blank else end
+
+
+def read_header(message: Bytes, start: int, limit: int) -> tuple[list[tuple[str, str]], int]:
+    """The (lower-case name, unfolded value) pairs, and the offset of the body.
+
+    A value holds one character a byte (Latin-1). A line that is no field starts the body, unless
+    common fields follow it, which shows it to be a badly folded line.
+    """
+    well_formed = _FIELD_LINES.match(message, start, limit)
+    assert well_formed is not None
+    end = body = well_formed.end()
+    if end < limit and message[end] != 10:
+        blank = header_end(message, end, limit)
+        if _COMMON_FIELD.search(message, end, blank):
+            end = body = blank
+    following = message[body : min(body + 2, limit)]
+    body += 2 if following == b"\r\n" else following.startswith(b"\n")
+    text = message[start:end].decode("latin-1").replace("\r", "")
+    lines = _FOLD.sub(" ", text).split("\n", MAX_FIELDS)
+    if len(lines) > MAX_FIELDS:
+        rest = f"\n{lines.pop()}"
+        found = (re.search(rf"(?i)\n({name}[^\S\n]*+:.*)", rest) for name in _ESSENTIAL.split())
+        lines += [line[1] for line in found if line]
+    parted = map(str.partition, lines, itertools.repeat(":"))
+    return [(name.rstrip().lower(), value.lstrip()) for name, colon, value in parted if colon], body
+
+
+def top_header(message: Bytes, limit: int = MAX_HEADER_BYTES) -> tuple[list[tuple[str, str]], int]:
+    """`read_header` for the message's own."""
+    start = header_start(message)
+    return read_header(message, start, min(len(message), start + limit))
+
+
+def top_part(message: Bytes) -> "Part":
+    return Walker(Budget()).walk(message, header_start(message), len(message))
 
 
 class Part(msgspec.Struct):
@@ -64,9 +140,8 @@ class Part(msgspec.Struct):
 class Walker:
     """Walks one message, and the messages inside it, within one set of limits."""
 
-    def __init__(self, budget: Budget | None = None) -> None:
-        self._header_bytes = MAX_HEADER_BYTES
-        self.budget = budget or Budget()
+    def __init__(self, budget: Budget) -> None:
+        self.budget, self._header_bytes = budget, MAX_HEADER_BYTES
 
     def walk(
         self, source: Bytes, start: int, end: int, depth: int = 0, default: str = "text/plain"

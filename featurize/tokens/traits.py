@@ -12,7 +12,7 @@ from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.sender.addresses import address_in, domain_of
 from mailfilter.featurize.sender.domains import is_free_mail, is_top_level_domain, registered_domain
-from mailfilter.featurize.sender.origin import Origin, domain_in
+from mailfilter.featurize.sender.addresses import Origin, domain_in
 
 _TEXT_LENGTHS = (0, 1, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 _GREETING_CHARACTERS, _QUOTING_CHARACTERS = 150, 3_000

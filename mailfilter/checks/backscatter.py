@@ -13,7 +13,7 @@ from mailfilter.checks.points import found
 from mailfilter.envelope import is_outside
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.mime.fields import Bytes, header_end, header_start, read_header
+from mailfilter.featurize.mime.structure import Bytes, header_end, header_start, read_header
 from mailfilter.featurize.sender.addresses import addresses_in, domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_private

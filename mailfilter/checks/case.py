@@ -15,7 +15,7 @@ from mailfilter.errors import DataError, one_line
 from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.lazy import lazy
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.structure import Bytes
 from mailfilter.featurize.tokens.hashing import Features, hashed_features
 from mailfilter.lookups.auth.authentication import UNKNOWN, Authentication, authenticate
 from mailfilter.lookups.results import NO_LOOKUPS

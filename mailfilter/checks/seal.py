@@ -12,7 +12,7 @@ from mailfilter.checks.case import Case
 from mailfilter.checks.points import found
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message, read_message
-from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
+from mailfilter.featurize.mime.structure import Bytes, header_end, header_start
 from mailfilter.state.folder import SITE, state_at
 from mailfilter.state.senders import SenderLists
 from mailfilter.verdict import Finding
@@ -34,11 +34,8 @@ def check(case: Case) -> Iterator[Finding]:
 def imitation(case: Case) -> Iterator[Finding]:
     """A real digest stays one after its seal expires. An extract has no body to check."""
     is_claimed = case.raw and case.message.subject.startswith(DIGEST_SUBJECT)
-    if (
-        is_claimed
-        and SenderLists.load(state_at(case.config.state)).seal_key
-        and not _seal_of(case)[1]
-    ):
+    has_key = is_claimed and SenderLists.load(state_at(case.config.state)).seal_key
+    if has_key and not _seal_of(case)[1]:
         yield found("FAKE_DIGEST", "it lacks this site's seal")
 
 
@@ -53,9 +50,8 @@ def _seal_of(case: Case) -> tuple[str, int]:
     seal = _VALUE.fullmatch(case.message.field(SEAL_FIELD).strip())
     if seal and (key := SenderLists.load(state_at(case.config.state)).seal_key):
         for owner in {case.owner, SITE}:
-            if hmac.compare_digest(
-                seal[2], _code(key, int(seal[1]), owner, case.raw, case.message)
-            ):
+            code = _code(key, int(seal[1]), owner, case.raw, case.message)
+            if hmac.compare_digest(seal[2], code):
                 return owner, int(seal[1])
     return SITE, 0
 

@@ -14,7 +14,7 @@ from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import DataError, one_line, plural, warn
 from mailfilter.featurize.message import read_message
-from mailfilter.featurize.mime.fields import header_end
+from mailfilter.featurize.mime.structure import header_end
 from mailfilter.ledger.intake import entries_in
 from mailfilter.ledger.messages import Change
 from mailfilter.ledger.senders import remember, sent_digests

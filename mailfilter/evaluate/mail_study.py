@@ -16,7 +16,7 @@ from mailfilter.config.settings import Config
 from mailfilter.errors import DataError
 from mailfilter.evaluate.results import STRICT_RATE, Evaluation, errors, errors_table, halvings
 from mailfilter.evaluate.simulation import EngineInMemory, Simulation
-from mailfilter.featurize.mime.fields import header_start, read_header
+from mailfilter.featurize.mime.structure import header_start, top_header
 from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
 from mailfilter.featurize.sender.other_filter import other_verdict
 from mailfilter.ledger.extract import unpack
@@ -56,8 +56,7 @@ class Mail(NamedTuple):
 
 def mark_of(raw: bytes) -> Mark:
     """From the outermost header, where a report_safe wrapper has it. The topmost field counts."""
-    start = header_start(raw)
-    fields, _ = read_header(raw, start, min(len(raw), start + MAX_HEADER_BYTES))
+    fields, _ = top_header(raw)
     checker = next((value for name, value in fields if name == "x-spam-checker-version"), "")
     return "ours" if checker.lower().startswith("mailfilter") else other_verdict(fields) or "none"
 

@@ -12,8 +12,8 @@ from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError, one_line
 from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.message import Message, read_message, read_messages
-from mailfilter.featurize.mime.fields import header_start
-from mailfilter.featurize.mime.structure import Walker
+from mailfilter.featurize.mime.structure import header_start
+from mailfilter.featurize.mime.structure import top_part
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.headers import without_subject_tag
 from mailfilter.ledger.extract import Extract, pack
@@ -73,7 +73,7 @@ def _original(raw: bytes, message: Message) -> _Read:
     if not message.fields and b"\0" in raw[:1024]:
         raise DataError("not a mail message")
     if any(part[0] == "message/rfc822" for part in message.parts):
-        parts = Walker().walk(raw, header_start(raw), len(raw)).children
+        parts = top_part(raw).children
         if len(parts) == 2 and parts[1].parameters.get("x-spam-type") == "original":
             inner = raw[parts[1].start : parts[1].end]
             original = read_message(inner)

@@ -15,7 +15,7 @@ from mailfilter.config.settings import Config
 from mailfilter.envelope import Envelope, is_outside
 from mailfilter.errors import ConfigError
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.structure import Bytes
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_among

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from mailfilter.errors import DataError
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.decoding import decode_field, decode_transfer
-from mailfilter.featurize.mime.fields import header_start
-from mailfilter.featurize.mime.structure import Part, Walker
+from mailfilter.featurize.mime.structure import header_start
+from mailfilter.featurize.mime.structure import Part, top_part
 from mailfilter.headers import without_subject_tag
 from mailfilter.mailboxes.items import Item
 
@@ -23,7 +23,7 @@ def attached_to(report: Item) -> Iterator[Item]:
         yield report
         return
     try:
-        parts = list(_attached(_root(report.content)))
+        parts = list(_attached(top_part(report.content)))
         contents = [decode_transfer(report.content[p.start : p.end], p.encoding) for p in parts]
     except Exception as error:
         yield report.failing(error)
@@ -36,7 +36,7 @@ def attached_to(report: Item) -> Iterator[Item]:
 
 def doubt_about_report(raw: bytes, is_spam: bool) -> str | None:
     """A warning, if this seems to be a user's report and not the message that they meant."""
-    root = _root(without_subject_tag(raw))
+    root = top_part(without_subject_tag(raw))
     is_bounce = root.parameters.get("report-type", "").lower() == "delivery-status"
     # What SpamAssassin wrapped in a report of its own is unwrapped for learning.
     if not is_bounce and any("x-spam-type" not in part.parameters for part in _attached(root)):
@@ -56,10 +56,6 @@ def is_forward(message: Message) -> bool:
     """Whether it passes on someone else's mail, which its sender need not vouch for."""
     has_message = any(part[0] in _MESSAGE_TYPES for part in message.parts)
     return has_message or bool(_FORWARD_PREFIX.match(message.subject))
-
-
-def _root(raw: bytes) -> Part:
-    return Walker().walk(raw, header_start(raw), len(raw))
 
 
 def _attached(part: Part) -> Iterator[Part]:

@@ -8,7 +8,7 @@ import os
 import plistlib
 import re
 
-from mailfilter.featurize.mime.fields import header_end, header_start
+from mailfilter.featurize.mime.structure import header_end, header_start
 
 # Of an .emlx file.
 _COUNT = re.compile(rb"(\d{1,10})[ \t]*\r?\n")

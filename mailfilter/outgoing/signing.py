@@ -21,7 +21,7 @@ from dkim.util import InvalidTagValueList, parse_tag_value
 
 from mailfilter.config.outgoing import SigningSettings
 from mailfilter.errors import ConfigError
-from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
+from mailfilter.featurize.mime.structure import Bytes, header_end, header_start
 from mailfilter.lookups.auth.signatures import FIELD, body_hash
 
 _LEAST_RSA_BITS, _NEW_RSA_BITS = 1024, 2048  # RFC 8301 3.2

@@ -12,7 +12,7 @@ import msgspec
 from mailfilter.engine import Scan
 from mailfilter.envelope import Envelope
 from mailfilter.errors import describe
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.structure import Bytes
 from mailfilter.headers import place_of_fields, splice
 from mailfilter.ledger.senders import seal_key
 from mailfilter.policy import Action

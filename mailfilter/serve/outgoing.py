@@ -16,7 +16,7 @@ from mailfilter.config.settings import Config
 from mailfilter.engine import Engine, Scan
 from mailfilter.envelope import Envelope, completed, header_of, is_outgoing
 from mailfilter.errors import describe
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.structure import Bytes
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.headers import splice
 from mailfilter.outgoing import limits

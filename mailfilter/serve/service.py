@@ -19,7 +19,7 @@ from mailfilter.envelope import Envelope
 from mailfilter.errors import ConfigError, describe
 from mailfilter.featurize.documents import WouldWait, may_wait
 from mailfilter.featurize.message import read_message
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.structure import Bytes
 from mailfilter.quarantine.store import is_local
 from mailfilter.serve.copies import Scans, never_held
 from mailfilter.serve.listening import Address

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from typing import IO, Any, TypeVar
 
-from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
+from mailfilter.featurize.mime.structure import Bytes, header_end, header_start
 
 CHUNK_BYTES = 64 * 1024
 MEMORY_BYTES = 128 * 1024

@@ -12,14 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 # A run is mostly start-up, so each way of scanning imports what it needs where it is used.
 from mailfilter.cli.child import ChildFailedError, in_child
-from mailfilter.cli.options import (
-    add_envelope_options,
-    add_scoring_options,
-    add_user_option,
-    config_from,
-    envelope_fields,
-    envelope_from,
-)
+from mailfilter.cli import options
 from mailfilter.errors import TryAgainError, describe, warn
 
 if TYPE_CHECKING:
@@ -42,9 +35,9 @@ class _Tagging(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_scoring_options(parser)
-    add_user_option(parser)
-    add_envelope_options(parser)
+    options.add_scoring_options(parser)
+    options.add_user_option(parser)
+    options.add_envelope_options(parser)
     parser.add_argument("--exit-code", action="store_true", help="exit with 1 for spam")
     parser.add_argument(
         "--server",
@@ -62,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
             from mailfilter.cli.spamd_client import ask_spamd
 
             try:
-                envelope = envelope_fields(arguments)
+                envelope = options.envelope_fields(arguments)
                 return _Tagging(*ask_spamd(arguments.server, message, envelope, arguments.user))
             except OSError as error:
                 warn(f"scanning without the server {arguments.server}: {describe(error)}")
@@ -87,7 +80,7 @@ def _scanned(message: bytes, arguments: argparse.Namespace) -> _Tagging:
     gc.disable()  # this process ends after one message
     from mailfilter.engine import Engine
 
-    scan = Engine(config_from(arguments)).scan(message, envelope_from(arguments), arguments.user)
+    scan = Engine(options.config_from(arguments)).scan(message, options.envelope_from(arguments), arguments.user)
     return _tagging(message, scan.outcome, scan.action)
 
 
@@ -135,7 +128,7 @@ def _read_scanned_part() -> bytes:
     if len(message) < _USUAL_BYTES:
         return message
 
-    from mailfilter.featurize.mime.fields import header_end, header_start
+    from mailfilter.featurize.mime.structure import header_end, header_start
     from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
 
     limit = MAX_SCANNED_BYTES

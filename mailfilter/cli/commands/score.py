@@ -8,14 +8,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from mailfilter.cli.options import (
-    add_envelope_options,
-    add_scoring_options,
-    add_user_option,
-    add_workers_option,
-    config_from,
-    envelope_from,
-)
+from mailfilter.cli import options
 from mailfilter.engine import Engine
 from mailfilter.errors import DataError, describe, one_line, warn
 from mailfilter.mailboxes.items import Item
@@ -33,17 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a message, an mbox, a folder, a Maildir or an archive (default: stdin)",
     )
     parser.add_argument("--json", action="store_true", help="one JSON object a line")
-    add_scoring_options(parser)
-    add_user_option(parser)
-    add_envelope_options(parser)
-    add_workers_option(parser)
+    options.add_scoring_options(parser)
+    options.add_user_option(parser)
+    options.add_envelope_options(parser)
+    options.add_workers_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     require_paths(arguments.paths)
-    engine, line_for = Engine(config_from(arguments)), _json_line if arguments.json else _line
+    engine, line_for = Engine(options.config_from(arguments)), _json_line if arguments.json else _line
     engine.load()
-    envelope, user = envelope_from(arguments), arguments.user
+    envelope, user = options.envelope_from(arguments), arguments.user
 
     def lines_of(batch: list[tuple[str, bytes]], failures: list[DataError]) -> str:
         sources, raws = zip(*batch, strict=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from mailfilter.featurize.mime.fields import read_header
+from mailfilter.featurize.mime.structure import read_header
 from mailfilter.featurize.sender.other_filter import VERDICT_FIELDS, other_verdict
 
 MOVED_KEYWORD = "mailfilter-moved"

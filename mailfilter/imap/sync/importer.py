@@ -9,7 +9,7 @@ import random
 import time
 from typing import Literal
 
-from mailfilter.featurize.mime.fields import read_header
+from mailfilter.featurize.mime.structure import read_header
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.imap.client import account as commands
 from mailfilter.imap.client.folders import Folders

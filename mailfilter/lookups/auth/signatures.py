@@ -20,7 +20,7 @@ import nacl.signing
 from dkim.util import InvalidTagValueList, parse_tag_value
 
 from mailfilter.config.senders import SenderSettings
-from mailfilter.featurize.mime.fields import Bytes, header_end, header_start
+from mailfilter.featurize.mime.structure import Bytes, header_end, header_start
 from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
 from mailfilter.lookups.auth.authentication import conclude
 from mailfilter.lookups.auth.field import read_results

@@ -8,7 +8,7 @@ import collections
 import contextlib
 
 from mailfilter import headers
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.structure import Bytes
 from mailfilter.lookups.auth.field import claims
 from mailfilter.policy import Action
 from mailfilter.serve.milter import wire

@@ -17,7 +17,7 @@ import msgspec
 from mailfilter.engine import Engine, Scan
 from mailfilter.envelope import Envelope, login_in_trace
 from mailfilter.errors import describe
-from mailfilter.featurize.mime.fields import header_end, header_start
+from mailfilter.featurize.mime.structure import header_end, header_start
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.serve.copies import hold, received_line, stamp, to_only
 from mailfilter.serve.outgoing import Deferred, Outgoing

@@ -18,7 +18,7 @@ import msgspec
 
 from mailfilter.engine import Scan
 from mailfilter.envelope import NO_ENVELOPE, Envelope
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.structure import Bytes
 from mailfilter.headers import splice
 from mailfilter.scoring.clues.breakdown import Breakdown
 from mailfilter.serve.spool import CHUNK_BYTES, NoRoomError, Spool, TooLargeError

@@ -16,7 +16,7 @@ import msgspec
 from mailfilter.config.settings import Config
 from mailfilter.engine import Engine
 from mailfilter.errors import DataError, TryAgainError, describe
-from mailfilter.featurize.mime.fields import Bytes
+from mailfilter.featurize.mime.structure import Bytes
 from mailfilter.ledger.intake import entry_of
 from mailfilter.serve.log import log
 from mailfilter.serve.scan_log import Report

@@ -16,8 +16,8 @@ from mailfilter.checks.case import Case
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError
 from mailfilter.featurize.mime.decoding import declared_charset
-from mailfilter.featurize.mime.fields import header_start
-from mailfilter.featurize.mime.structure import Part, Walker
+from mailfilter.featurize.mime.structure import header_start
+from mailfilter.featurize.mime.structure import Part, top_part
 from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.featurize.sender.networks import parse_ip
 from mailfilter.history.summary import clues_of_models, summary_of_case
@@ -57,7 +57,7 @@ def _pasted_message(text: str) -> bytes:
     """The mail program has decoded what was pasted, so each part goes back into its charset."""
     raw = text.replace("\r\n", "\n").encode(errors="replace")
     pieces, copied = [], 0
-    for part in _leaves(Walker().walk(raw, header_start(raw), len(raw))):
+    for part in _leaves(top_part(raw)):
         content = raw[part.start : part.end]
         label = part.parameters.get("charset") or declared_charset(content)
         if label and not content.isascii():
