@@ -31,13 +31,14 @@ from mailfilter.featurize.mime.decoding import (
     decode_transfer,
     visible,
 )
-from mailfilter.featurize.mime.structure import Bytes, header_start
 from mailfilter.featurize.mime.smime import signed_content
 from mailfilter.featurize.mime.structure import (
     MAX_DEPTH,
     MAX_SCANNED_BYTES,
+    Bytes,
     Part,
     Walker,
+    header_start,
     recode_header,
 )
 

@@ -10,8 +10,7 @@ import re
 import string
 
 from mailfilter.featurize.lazy import lazy_pattern
-from mailfilter.featurize.mime.structure import Bytes, header_start, top_header
-from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
+from mailfilter.featurize.mime.structure import Bytes, top_header
 
 IDENTITY_BYTES = 16
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from mailfilter.checks import FACTS, RULINGS, checks_of, classics, text
+from mailfilter.checks import FACTS, RULINGS, checks_of, models
 from mailfilter.checks.case import Case, Check
 from mailfilter.checks.points import refuse_wrong_names
 from mailfilter.config.settings import Config
@@ -211,9 +211,9 @@ class Engine:
 
     def _judge(self, cases: list[Case]) -> None:
         cases = [case for case in cases if not case.apply_ruling(RULINGS)]
-        if classics.vote in self._checks:
-            classics.take_votes(cases)
-        if text.check in self._checks and len(cases) > 1:
+        if models.vote in self._checks:
+            models.take_votes(cases)
+        if models.text in self._checks and len(cases) > 1:
             for case, tokens in [(case, tokenize(case.message)) for case in cases]:
                 case.features = features_of(tokens)
         _apply(self._checks, cases)

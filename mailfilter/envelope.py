@@ -9,8 +9,7 @@ import msgspec
 from mailfilter.config.site import SiteSettings
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.mime.structure import Bytes, header_start, top_header
-from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
+from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES, Bytes, top_header
 from mailfilter.featurize.sender.addresses import domain_of
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_among, is_private, parse_ip, standard_ip

@@ -17,8 +17,7 @@ from mailfilter.config.version import VERSION
 from mailfilter.errors import one_line
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.mime.decoding import decode_field
-from mailfilter.featurize.mime.structure import Bytes, header_end, header_start
-from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
+from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES, Bytes, header_end, header_start
 from mailfilter.lookups.auth.field import claims
 from mailfilter.policy import DELIVER, Action
 from mailfilter.verdict import SPAM_SCORE, Outcome, Unscanned, Verdict, rounded_down

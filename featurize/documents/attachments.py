@@ -5,6 +5,9 @@ Nothing is run or written anywhere, and nothing here raises.
 
 import re
 import struct
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 
@@ -18,13 +21,6 @@ from mailfilter.featurize.mime.decoding import (
     visible,
 )
 from mailfilter.featurize.mime.structure import Part
-
-import struct
-import zlib
-from collections.abc import Iterator
-from typing import NamedTuple
-
-from mailfilter.featurize.budget import BYTES_A_STEP, Budget
 
 MAX_NAME = 200  # characters; a longer name keeps its end
 MAX_MEMBERS = 50

@@ -5,6 +5,10 @@ padding cannot push the text out of reach. Lines end in LF or CRLF, in any mix. 
 read as far as it goes. What lies past a limit is taken as plain text or left out; nothing raises.
 """
 
+import codecs
+import itertools
+import mmap
+import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote_to_bytes
 
@@ -18,13 +22,6 @@ from mailfilter.featurize.mime.decoding import (
     decode_transfer,
     recoded,
 )
-
-import codecs
-import itertools
-import mmap
-import re
-
-from mailfilter.featurize.lazy import lazy_pattern
 
 # Large messages are mapped from disk, not held in memory.
 Bytes = bytes | mmap.mmap

@@ -5,17 +5,13 @@ found. All are claims: nothing is verified. Nothing raises, and time is linear i
 """
 
 import itertools
-
-from mailfilter.featurize.lazy import lazy_pattern
-from mailfilter.featurize.sender.domains import ascii_domain
-
 from collections.abc import Sequence
 
 import msgspec
 
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.mime.decoding import decode_field, visible
-from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.sender.domains import ascii_domain, registered_domain
 
 _MAX_FIELD = 8_000
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
@@ -120,7 +116,9 @@ def read_origin(fields: Sequence[tuple[str, str]]) -> Origin:
     written = _first_and_last(written)
     first = next(filter(None, written), "")
     address = canonical_address(first)
-    signatures = [f";{value[:_MAX_SIGNATURE]}" for name, value in fields if name == "dkim-signature"]
+    signatures = [
+        f";{value[:_MAX_SIGNATURE]}" for name, value in fields if name == "dkim-signature"
+    ]
     return Origin(
         list(map(canonical_address, written)),
         address,

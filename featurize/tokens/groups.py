@@ -12,9 +12,9 @@ from mailfilter.featurize.identity import untagged
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.decoding import unusual_characters
+from mailfilter.featurize.sender.addresses import Origin, domain_in
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_private
-from mailfilter.featurize.sender.addresses import Origin, domain_in
 from mailfilter.featurize.tokens.lists import as_posted
 from mailfilter.featurize.tokens.traits import traits_of
 

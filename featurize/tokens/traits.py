@@ -10,9 +10,8 @@ import string
 from mailfilter.featurize.identity import untagged
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.sender.addresses import address_in, domain_of
+from mailfilter.featurize.sender.addresses import Origin, address_in, domain_in, domain_of
 from mailfilter.featurize.sender.domains import is_free_mail, is_top_level_domain, registered_domain
-from mailfilter.featurize.sender.addresses import Origin, domain_in
 
 _TEXT_LENGTHS = (0, 1, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 _GREETING_CHARACTERS, _QUOTING_CHARACTERS = 150, 3_000
@@ -35,7 +34,7 @@ def traits_of(
         return []
     linked, subject = set(map(registered_domain, hosts)), untagged(message.subject)
     return [
-        *_agreement(origin, linked, words, first),
+        *_agreement(origin, words, first),
         *_form(message, first),
         *_authorship(message, origin, subject, first),
         *_hosting(message, origin, linked),
@@ -43,7 +42,7 @@ def traits_of(
     ]
 
 
-def _agreement(origin: Origin, linked: set[str], words: bytes, first: dict[str, str]) -> list[str]:
+def _agreement(origin: Origin, words: bytes, first: dict[str, str]) -> list[str]:
     """How the other domains and names in the message relate to the sender's domain."""
     home = origin.organisation
     tokens = [
@@ -58,12 +57,6 @@ def _agreement(origin: Origin, linked: set[str], words: bytes, first: dict[str, 
         else:
             place = "in" if registered_domain(domain) == home else "outside"
             tokens.append(f"{name} {place} own domain")
-    tokens += [f"link under .{domain.rpartition('.')[2]}" for domain in linked]
-    tokens.append(f"under {_next_power(len(linked))} linked domains")
-    if home in linked:
-        tokens.append(f"{'all' if len(linked) == 1 else 'some'} links to own domain")
-    else:
-        tokens.append("links only to other domains" if linked else "no links")
     if home in origin.signers:
         tokens.append("signed by own domain")
     brand = home.partition(".")[0]
@@ -140,10 +133,14 @@ def _hosting(message: Message, origin: Origin, linked: set[str]) -> list[str]:
     """What kind of domains it comes from and leads to."""
     home = origin.organisation
     ending = _kind_of_ending(home)
-    tokens = [f"sender under {ending}", *(f"link under {_kind_of_ending(one)}" for one in linked)]
+    tokens = [f"sender under {ending}", f"under {_next_power(len(linked))} linked domains"]
+    for domain in linked:
+        tokens += f"link under .{domain.rpartition('.')[2]}", f"link under {_kind_of_ending(domain)}"
     if home in linked:
-        share = "all" if len(linked) == 1 else "some"
-        tokens.append(f"{share} links to own domain, under {ending}")
+        share = f"{'all' if len(linked) == 1 else 'some'} links to own domain"
+        tokens += share, f"{share}, under {ending}"
+    else:
+        tokens.append("links only to other domains" if linked else "no links")
     if link := next((link for link in message.links if link.url[:4] == "http"), None):
         path = link.url.partition("//")[2].partition("/")[2]
         tokens.append(f"first link's path shaped {_shape(path, 4)}")

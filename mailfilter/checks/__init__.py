@@ -4,7 +4,6 @@ from mailfilter.checks import (
     acquaintance,
     authentication,
     backscatter,
-    classics,
     combinations,
     content,
     corrections,
@@ -12,7 +11,7 @@ from mailfilter.checks import (
     lures,
     seal,
     senders,
-    text,
+    models,
 )
 from mailfilter.checks.case import Check
 
@@ -33,7 +32,7 @@ FACTS: tuple[Check, ...] = (
     combinations.of_signs,
 )
 
-MODELS: tuple[Check, ...] = (text.check, classics.vote)
+MODELS: tuple[Check, ...] = (models.text, models.vote)
 # Last, since a learned message is held on its side of the threshold whatever else was found.
 CORRECTIONS: tuple[Check, ...] = (
     corrections.resemblance,
@@ -45,4 +44,4 @@ CORRECTIONS: tuple[Check, ...] = (
 def checks_of(model: str) -> tuple[Check, ...]:
     if model == "auto":
         return (*MODELS, *FACTS, *CORRECTIONS)
-    return (text.check, *CORRECTIONS) if model == "text" else (classics.check,)
+    return (models.text, *CORRECTIONS) if model == "text" else (models.classic,)

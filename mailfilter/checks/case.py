@@ -26,15 +26,7 @@ from mailfilter.state.folder import SITE, state_at
 from mailfilter.state.senders import Acquaintance, SenderRecord
 from mailfilter.verdict import SPAM_SCORE, Finding, Verdict
 
-
-class Explained(NamedTuple):
-    """A finding whose points split into clues. That is slow, so it waits until someone asks."""
-
-    finding: Finding
-    parts: Callable[[], Parts]
-
-
-Check = Callable[["Case"], Iterable[Finding | Explained]]
+Check = Callable[["Case"], Iterable[Finding]]
 
 
 class Case:
@@ -55,7 +47,8 @@ class Case:
         self.findings: list[Finding] = []
         self.is_ruled = False
         self._load_models = load_models
-        self._parts: dict[str, Callable[[], Parts]] = {}
+        # By a finding's name, what splits its points into clues. That is slow, so it waits.
+        self.explainers: dict[str, Callable[[], Parts]] = {}
 
     @lazy
     def models(self) -> Models:
@@ -109,13 +102,10 @@ class Case:
         return any(finding.name in names for finding in self.findings)
 
     def apply(self, check: Check) -> None:
-        for result in check(self):
-            finding = result.finding if isinstance(result, Explained) else result
+        for finding in check(self):
             points = self.config.points.get(finding.name, finding.points)
             if not math.isfinite(points):
                 raise DataError("the model gave no finite score; `mailfilter train` rebuilds it")
-            if isinstance(result, Explained) and points == finding.points:
-                self._parts[finding.name] = result.parts
             self.findings.append(
                 Finding(finding.name, points, one_line(finding.detail), finding.sign)
             )
@@ -142,7 +132,7 @@ class Case:
         """The score of a message with no clue at all, and what each clue adds to it."""
         base, points = 0.0, dict[str, float]()
         for finding in self.findings:
-            explain = self._parts.get(finding.name)
+            explain = finding.name not in self.config.points and self.explainers.get(finding.name)
             start, parts = (
                 explain() if explain else (0.0, {finding.detail or finding.name: finding.points})
             )

@@ -16,8 +16,7 @@ from mailfilter.config.settings import Config
 from mailfilter.errors import DataError
 from mailfilter.evaluate.results import STRICT_RATE, Evaluation, errors, errors_table, halvings
 from mailfilter.evaluate.simulation import EngineInMemory, Simulation
-from mailfilter.featurize.mime.structure import header_start, top_header
-from mailfilter.featurize.mime.structure import MAX_HEADER_BYTES
+from mailfilter.featurize.mime.structure import top_header
 from mailfilter.featurize.sender.other_filter import other_verdict
 from mailfilter.ledger.extract import unpack
 from mailfilter.ledger.intake import entry_in

@@ -4,7 +4,7 @@ The sentences are meant to be sent on to the user who asked, so the advice must 
 Clues are too slow to find at each scan, so they wait until someone asks.
 """
 
-from mailfilter.checks import text
+from mailfilter.checks.models import text_parts
 from mailfilter.checks.case import Case
 from mailfilter.checks.combinations import is_borrowed
 from mailfilter.checks.points import GRADES, OF_MODEL, describe
@@ -67,7 +67,7 @@ def clues_of(kept: Kept, engine: Engine) -> Breakdown | None:
     had_say = any(family_of(finding.name) == "TEXT_nn" for finding in kept.record.findings)
     if not (had_say and (extract := kept.extract())):
         return None
-    base, points = text.text_parts(engine.models().text, extract.message)
+    base, points = text_parts(engine.models().text, extract.message)
     return summarise(base + sum(points.values()), base, points)
 
 

@@ -12,7 +12,6 @@ from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError, one_line
 from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.message import Message, read_message, read_messages
-from mailfilter.featurize.mime.structure import header_start
 from mailfilter.featurize.mime.structure import top_part
 from mailfilter.featurize.sender.addresses import address_in
 from mailfilter.headers import without_subject_tag

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from mailfilter.errors import DataError
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.mime.decoding import decode_field, decode_transfer
-from mailfilter.featurize.mime.structure import header_start
 from mailfilter.featurize.mime.structure import Part, top_part
 from mailfilter.headers import without_subject_tag
 from mailfilter.mailboxes.items import Item

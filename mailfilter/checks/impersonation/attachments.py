@@ -11,24 +11,11 @@ from mailfilter.checks.impersonation.sender import Sender, Sign
 from mailfilter.featurize.documents.attachments import Attachment, extension
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.sender.domains import registered_domain
+from mailfilter.featurize.tables import word_lists
 
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_PROGRAMS = _set(
-    "exe com scr pif cpl msi msp msix appx appinstaller application hta lnk vbs vbe jse wsf wsh "
-    "scf msc chm xll gadget bat cmd js jar apk"
-)
-_SCRIPTS = _set("ps1 reg url iqy slk one jnlp dll rdp library-ms search-ms command")
-_IMAGES = _set("iso img vhd vhdx udf dmg")
-_MACROS = _set("docm dotm xlsm xltm xlam pptm ppam")
-_PAGES = _set("html htm shtml xhtml mht mhtml svg")
-_CLOSED_ARCHIVES = _set("rar 7z ace arj cab lzh z r00 r01 uue")
-_DOCUMENTS = _set("pdf doc docx xls xlsx ppt pptx rtf txt csv jpg jpeg png gif mp3 mp4 wav")
-# These are sent only because readers do not know them for programs. Windows hides the first three.
-_DECOYS = _set("lnk pif scf scr cpl hta vbe jse wsf wsh")
+_LISTS = word_lists(__file__, "attachments.txt")
+_PROGRAMS, _SCRIPTS, _MACROS = _LISTS["programs"], _LISTS["scripts"], _LISTS["macros"]
+_IMAGES, _DOCUMENTS = _LISTS["disk images"], _LISTS["documents"]
 # The name of a business paper and no more: "Invoice 12.js", but not "InvoiceManager.exe".
 _PAPERWORK = lazy_pattern(
     r"(?:[\W\d_]*+(?:new|your|my|purchase|shipping|bank|signed|revised|overdue|proforma))*+"
@@ -38,10 +25,9 @@ _PAPERWORK = lazy_pattern(
 )
 _HARMLESS_TYPES = ("image/", "message/")  # inline images and mail named after a site or address
 # An archive of this many files, or with a web site's, is source code more often than a lure.
-_PROJECT_FILES, _OF_WEB_SITES = 5, _set("html htm css json php ts")
-_IN_PROJECTS = _SCRIPTS | _MACROS | _set("bat cmd jar chm")
+_PROJECT_FILES = 5
+_IN_PROJECTS = _SCRIPTS | _MACROS | _LISTS["usual in projects"]
 _MIN_PADDING = 5
-_SECURE_MAIL = _set("cisco.com iphmx.com proofpoint.com pphosted.com voltage.com zixmail.net")
 
 
 def signs(sender: Sender) -> Iterator[Sign]:
@@ -60,7 +46,7 @@ def signs(sender: Sender) -> Iterator[Sign]:
 
 def _by_members(file: Attachment) -> Iterator[Sign]:
     is_project = len(file.members) >= _PROJECT_FILES
-    is_web_site = is_project or not _OF_WEB_SITES.isdisjoint(map(extension, file.members))
+    is_web_site = is_project or not _LISTS["of web sites"].isdisjoint(map(extension, file.members))
     for member in file.members:
         if kind := _by_name(member):
             ending, detail = extension(member), f"{member}, in {file.name}: {kind}"
@@ -76,12 +62,12 @@ def _by_members(file: Attachment) -> Iterator[Sign]:
 def _by_name(name: str) -> str | None:
     ending = extension(name)
     runs = ending in _PROGRAMS or ending in _SCRIPTS or ending in _IMAGES
-    if runs or ending in _PAGES or ending in _CLOSED_ARCHIVES:
+    if runs or ending in _LISTS["pages"] or ending in _LISTS["closed archives"]:
         stem = name.rstrip(". ").rpartition(".")[0]
         bare = stem.rstrip(" ._\u00a0")
         if extension(bare) in _DOCUMENTS or len(stem) - len(bare) >= _MIN_PADDING:
             return "disguised file" if runs else "two extensions"
-        if ending in _DECOYS or (runs and re.split(r"[ _-]", bare)[-1].lower() == "pdf"):
+        if ending in _LISTS["decoys"] or (runs and re.split(r"[ _-]", bare)[-1].lower() == "pdf"):
             return "disguised file"
         is_module = ending == "js" and bare.isalpha() and bare.islower()  # such as order.js
         is_program = (ending in _PROGRAMS or ending in _IMAGES) and not is_module
@@ -114,7 +100,7 @@ def _by_content(file: Attachment, sender: Sender) -> Iterator[Sign]:
 def _login_form(file: Attachment, sender: Sender) -> str:
     """Banks send a "secure message" as a page that opens at their own site or at their service."""
     targets = {registered_domain(link.host) for link in sender.links if link.source == file.name}
-    if not (sender.passed and targets and targets <= {sender.domain, *_SECURE_MAIL}):
+    if not (sender.passed and targets and targets <= {sender.domain, *_LISTS["secure mail"]}):
         return "login form"
     is_vouched = sender.is_known or sender.owner or sender.domain not in targets
     return "secure message" if is_vouched else "sender's own login form"

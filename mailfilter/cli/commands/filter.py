@@ -10,9 +10,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from mailfilter.cli import options
+
 # A run is mostly start-up, so each way of scanning imports what it needs where it is used.
 from mailfilter.cli.child import ChildFailedError, in_child
-from mailfilter.cli import options
 from mailfilter.errors import TryAgainError, describe, warn
 
 if TYPE_CHECKING:
@@ -80,7 +81,9 @@ def _scanned(message: bytes, arguments: argparse.Namespace) -> _Tagging:
     gc.disable()  # this process ends after one message
     from mailfilter.engine import Engine
 
-    scan = Engine(options.config_from(arguments)).scan(message, options.envelope_from(arguments), arguments.user)
+    scan = Engine(options.config_from(arguments)).scan(
+        message, options.envelope_from(arguments), arguments.user
+    )
     return _tagging(message, scan.outcome, scan.action)
 
 
@@ -128,8 +131,7 @@ def _read_scanned_part() -> bytes:
     if len(message) < _USUAL_BYTES:
         return message
 
-    from mailfilter.featurize.mime.structure import header_end, header_start
-    from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES
+    from mailfilter.featurize.mime.structure import MAX_SCANNED_BYTES, header_end, header_start
 
     limit = MAX_SCANNED_BYTES
     message = _extended(message, limit)

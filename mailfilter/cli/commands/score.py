@@ -34,7 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     require_paths(arguments.paths)
-    engine, line_for = Engine(options.config_from(arguments)), _json_line if arguments.json else _line
+    engine, line_for = (
+        Engine(options.config_from(arguments)),
+        _json_line if arguments.json else _line,
+    )
     engine.load()
     envelope, user = options.envelope_from(arguments), arguments.user
 

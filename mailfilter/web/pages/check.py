@@ -16,7 +16,6 @@ from mailfilter.checks.case import Case
 from mailfilter.envelope import Envelope
 from mailfilter.errors import DataError
 from mailfilter.featurize.mime.decoding import declared_charset
-from mailfilter.featurize.mime.structure import header_start
 from mailfilter.featurize.mime.structure import Part, top_part
 from mailfilter.featurize.sender.addresses import addresses_in
 from mailfilter.featurize.sender.networks import parse_ip
