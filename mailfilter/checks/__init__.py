@@ -9,9 +9,9 @@ from mailfilter.checks import (
     corrections,
     impersonation,
     lures,
+    models,
     seal,
     senders,
-    models,
 )
 from mailfilter.checks.case import Check
 

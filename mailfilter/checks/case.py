@@ -6,7 +6,6 @@ models are damaged.
 
 import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 from mailfilter.checks.points import needs_model
 from mailfilter.config.settings import Config

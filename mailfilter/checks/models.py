@@ -9,18 +9,10 @@ from mailfilter.checks.case import Case
 from mailfilter.featurize.message import Message
 from mailfilter.featurize.tokens.hashing import hashed_features
 from mailfilter.scoring.clues.breakdown import Parts
-from mailfilter.scoring.models import finding_name
-from mailfilter.scoring.text.model import TextModel
-from mailfilter.verdict import Finding
-
-from collections.abc import Iterator
-
-from mailfilter.checks.case import Case
-from mailfilter.scoring.clues.breakdown import Parts
 from mailfilter.scoring.models import finding_name, probability_of
+from mailfilter.scoring.text.model import TextModel
 from mailfilter.scoring.tuning import MAX_VOTE_POINTS
 from mailfilter.verdict import SPAM_SCORE, Finding
-
 
 _VOTED_CHARACTERS = 2_000
 

@@ -4,9 +4,9 @@ The sentences are meant to be sent on to the user who asked, so the advice must 
 Clues are too slow to find at each scan, so they wait until someone asks.
 """
 
-from mailfilter.checks.models import text_parts
 from mailfilter.checks.case import Case
 from mailfilter.checks.combinations import is_borrowed
+from mailfilter.checks.models import text_parts
 from mailfilter.checks.points import GRADES, OF_MODEL, describe
 from mailfilter.engine import Engine
 from mailfilter.history.records import Kept, Record, family_of

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from mailfilter.featurize.spambase import FEATURE_NAMES, spambase_features
 from mailfilter.featurize.words import stems, words
+from mailfilter.models.base import Classifier, Floats, sigmoid
 from mailfilter.models.bayes import NaiveBayes
 from mailfilter.models.knn import KNearestNeighbors
 from mailfilter.models.logistic import LogisticRegression
 from mailfilter.models.transforms import Transform
 from mailfilter.models.tree import DecisionTree, PrunedTree
-from mailfilter.models.base import Classifier, Floats, sigmoid
 
 CLASSIC_MODELS = ("logistic", "knn", "tree", "pruned-tree", "bayes", "vote")
 VOTERS = ("logistic", "knn", "pruned-tree", "bayes")

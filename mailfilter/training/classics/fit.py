@@ -18,15 +18,13 @@ from scipy.special import xlogy
 from mailfilter.errors import DataError
 from mailfilter.featurize.spambase import FEATURE_NAMES, WORDS, spambase_features
 from mailfilter.featurize.words import stem, stems, word_forms, words
+from mailfilter.models.base import Bools, Floats
 from mailfilter.models.bayes import NaiveBayes
 from mailfilter.models.knn import KNearestNeighbors
-from mailfilter.models.logistic import LogisticRegression
-from mailfilter.models.transforms import Transform
-from mailfilter.models.tree import DecisionTree, PrunedTree
-from mailfilter.models.base import Bools, Floats
-from mailfilter.models.logistic import choose_regularization
+from mailfilter.models.logistic import LogisticRegression, choose_regularization
 from mailfilter.models.metrics import mistakes
 from mailfilter.models.splits import stratified_split
+from mailfilter.models.tree import DecisionTree, PrunedTree
 from mailfilter.scoring.classics.ensemble import CLASSIC_MODELS, TRANSFORM, Classics, Vocabulary
 from mailfilter.training.classics.table import Table
 
