@@ -18,8 +18,7 @@ from mailfilter.featurize.identity import message_identity
 from mailfilter.featurize.links import read_link
 from mailfilter.featurize.message import Message, read_message
 from mailfilter.featurize.sender.domains import is_free_mail, registered_domain
-from mailfilter.featurize.tokens.groups import KNOWN_FIELDS
-from mailfilter.featurize.tokens.lists import as_posted
+from mailfilter.featurize.tokens.groups import KNOWN_FIELDS, as_posted
 from mailfilter.training.text.public import FOLDS
 
 CORPORA = ("recent", "modern", "newsletters", "wanted", "spamassassin", "strangers", "junk")

@@ -28,6 +28,8 @@ Rule = tuple[str, str, str, str]  # a selector's last name, the selector, its wh
 Matches = dict[Element, list[str]]  # the declarations of each one's rules, the weakest first
 
 _MAX_SELECTOR, _MAX_REMEMBERED = 500, 50_000  # characters
+_SAMPLED, _ANCESTORS_A_STEP = 32, 600
+_CLIMBS = lazy_pattern(r"[\s:]")  # such a selector may look at all that lies above or below
 _ANY = "*"
 _SPACES = " \t\r\n"  # to HTML and CSS, a no-break space is part of a name
 _CONDITION = lazy_pattern(r"\(\s*+([\w-]++)\s*+(?:(:|[<>]=?)\s*+([^)\s]*+)\s*+)?\)|([\w-]++)")
@@ -57,15 +59,23 @@ def matching_rules(
 ) -> Matches:
     """The page has these `tags`, and took `size` steps to parse."""
     matched: Matches = {}
-    for _, _, selector, css in sorted(_rules_for(sheet, document, tags)):
-        steps = max(len(_PIECE.findall(selector)), 2) * (1 + size // 128)
-        if not budget.spend(steps, "style rules"):
+    rules = sorted(_rules_for(sheet, document, tags))
+    climbing = _climbing_steps(document) if any(_CLIMBS.search(rule[2]) for rule in rules) else 0
+    for _, _, selector, css in rules:
+        steps = 1 + size // 128 + (climbing if _CLIMBS.search(selector) else 0)
+        if not budget.spend(steps * max(len(_PIECE.findall(selector)), 2), "style rules"):
             break
         with contextlib.suppress(ValueError, RecursionError):
             elements = document.select(selector)
             for element in elements if budget.spend(len(elements) // 4, "style rules") else ():
                 matched.setdefault(element, []).append(css)
     return matched
+
+
+def _climbing_steps(document: Document) -> int:
+    """To look at every ancestor of every element. Depth grows by one at a time, so a few tell."""
+    sample = document.select("*")[::_SAMPLED]
+    return sum(len(list(element.ancestors)) for element in sample) * _SAMPLED // _ANCESTORS_A_STEP
 
 
 def _rules_for(

@@ -8,6 +8,8 @@ of authentication, which a sender can write, and hidden text, which newsletters 
 import re
 from typing import NamedTuple
 
+import msgspec
+
 from mailfilter.featurize.identity import untagged
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.message import Message
@@ -15,7 +17,6 @@ from mailfilter.featurize.mime.decoding import unusual_characters
 from mailfilter.featurize.sender.addresses import Origin, domain_in
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_private
-from mailfilter.featurize.tokens.lists import as_posted
 from mailfilter.featurize.tokens.traits import traits_of
 
 # Each group's part of the vector's squared length. The portable groups add up to 1.
@@ -67,6 +68,18 @@ _MAX_HOPS = 12
 _FILTER = lazy_pattern(
     r"spamassassin|spamd|amavis|qmail-scanner|simscan|spam[ _-]?(?:score|status)"
 )
+_FOOTER_CHARACTERS = 700
+_FOOTER_LINE = lazy_pattern(
+    r"^(?:_{20,}+|\S++ mailing list(?: -- \S++)?(?:\n[^\s@]++@\S++)?|mailing list \S++"
+    r"|https?://\S{1,80}/listinfo/\S++|To view this discussion (?:on the web )?visit \S++"
+    r"|To unsubscribe (?:from this group and stop receiving emails from it, )?"
+    r"send an email to \S++"
+    r"|You received this message because you are subscribed to the Google Groups .{,40} group\."
+    r") *$",
+    re.MULTILINE,
+)
+_LIST_LINK = lazy_pattern(r"/listinfo/|//groups\.google\.com/d/|\+unsubscribe@googlegroups\.com")
+_TAG = lazy_pattern(r"\[([\w.-]{2,40})\] ?")
 
 
 class Tokens(NamedTuple):
@@ -174,3 +187,22 @@ def route_lines(message: Message) -> list[str]:
     earlier = [line[:MAX_FIELD_CHARACTERS].partition(";")[0] for line in below[:_MAX_HOPS]]
     lines = [line for line in earlier if not _FILTER.search(line.lower())]
     return [f"received:{line}" for line in (f"from {client.helo} [{client.ip}]", *lines)]
+
+
+def as_posted(message: Message) -> Message:
+    """Without the subject tag, footer and links that a list adds to spam and wanted mail alike.
+
+    Anyone can copy them. Only lines of a fixed wording go, so that a false footer hides no message.
+    """
+    subject, body, links = message.subject, message.body, message.links
+    if "[" in subject and (tag := _TAG.search(subject, 0, 100)):
+        names = message.field("list-id")[:300] + message.field("list-post")[:300]
+        if tag[1].lower() in names.lower():
+            subject = subject.replace(tag[0], "")
+    end = body[-_FOOTER_CHARACTERS:]
+    if "mailing list" in end or "Google Groups" in end:
+        body = (body[:-_FOOTER_CHARACTERS] + _FOOTER_LINE.sub("", end)).rstrip("- \n")
+        links = [link for link in links if not _LIST_LINK.search(link.url)]
+    if subject is message.subject and body is message.body:
+        return message
+    return msgspec.structs.replace(message, subject=subject, body=body, links=links)

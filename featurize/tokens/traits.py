@@ -135,10 +135,8 @@ def _hosting(message: Message, origin: Origin, linked: set[str]) -> list[str]:
     ending = _kind_of_ending(home)
     tokens = [f"sender under {ending}", f"under {_next_power(len(linked))} linked domains"]
     for domain in linked:
-        tokens += (
-            f"link under .{domain.rpartition('.')[2]}",
-            f"link under {_kind_of_ending(domain)}",
-        )
+        tokens.append(f"link under .{domain.rpartition('.')[2]}")
+        tokens.append(f"link under {_kind_of_ending(domain)}")
     if home in linked:
         share = f"{'all' if len(linked) == 1 else 'some'} links to own domain"
         tokens += share, f"{share}, under {ending}"

@@ -65,6 +65,9 @@ SHAPES = {
         numbered("p:has(~p~p~.k№),div:has(div div .k№),:nth-child(2n of p~p .k№){color:red}", 200),
         "<div>" * 400 + "<p>a" * 20_000,
     ),
+    "rules that climb far": lambda: sheet(
+        numbered(".k№>* *,:lang(k№){color:red}", 300), "<div>" * 400 + "<p>a" * 5_000
+    ),
     "many selectors for one long rule": lambda: sheet(
         numbered(".k№,", 9000) + f"p{{{'color:red;' * 9000}}}", numbered("<p class=k№>a", 9000)
     ),

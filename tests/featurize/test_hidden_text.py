@@ -224,3 +224,13 @@ def test_a_button_that_only_outlook_draws_gives_its_link_once(button):
 def test_a_sheet_too_long_to_read_leaves_inline_styles_in_force():
     html = f"<style>{'b{top:0}' * 100_000}</style><p style=display:none>x</p>a"
     assert text_of(page(html)) == "a"
+
+
+@pytest.mark.parametrize("selector", [".k№ *", ".k№>* p", "div:has(div .k№)", ":lang(k№)"])
+def test_a_selector_pays_for_the_depth_that_it_searches(selector):
+    css = "".join(f"{selector.replace('№', str(n))}{{color:red}}" for n in range(200))
+    flat, deep = (
+        f"<style>{css}</style>{tag * 400}{'<p>a' * 2000}" for tag in ("<div></div>", "<div>")
+    )
+    assert not read_message(page(flat)).unread
+    assert read_message(page(deep)).unread == "style rules"

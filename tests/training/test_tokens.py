@@ -4,9 +4,8 @@ from hypothesis import strategies as st
 
 from mailfilter.envelope import Envelope, as_delivered
 from mailfilter.featurize import Message, read_message
-from mailfilter.featurize.tokens.groups import route_lines
+from mailfilter.featurize.tokens.groups import as_posted, route_lines
 from mailfilter.featurize.tokens.hashing import hashed_features
-from mailfilter.featurize.tokens.lists import as_posted
 from tests.support import letter
 
 EARLIER = "Received: from desk ([198.51.100.4]) by out.example.com; 3 Mar 2026\n"

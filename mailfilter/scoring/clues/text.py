@@ -16,7 +16,13 @@ import numpy as np
 
 from mailfilter.featurize.identity import untagged
 from mailfilter.featurize.message import Message
-from mailfilter.featurize.tokens.groups import GROUPS, MAX_WORD_CHARACTERS, Tokens, tokenize
+from mailfilter.featurize.tokens.groups import (
+    GROUPS,
+    MAX_WORD_CHARACTERS,
+    Tokens,
+    as_posted,
+    tokenize,
+)
 from mailfilter.featurize.tokens.hashing import (
     BUCKET_BITS,
     GRAM,
@@ -24,7 +30,6 @@ from mailfilter.featurize.tokens.hashing import (
     hashed_features,
     hashed_keys,
 )
-from mailfilter.featurize.tokens.lists import as_posted
 from mailfilter.models.base import Floats
 from mailfilter.scoring.clues.names import field_name, link_name, quoted, token_name
 from mailfilter.scoring.text.model import TextModel, terms_of, values_of

@@ -156,18 +156,22 @@ def fit(examples: Examples, progress: Progress = _silent) -> Classics:
     return Classics(logistic, knn, tree, pruned_tree, bayes, vocabulary)
 
 
+def compare(classics: Classics, tested: Examples) -> list[HeldOut]:
+    presence, results = tested.presence_of(classics.vocabulary), []
+    for name in CLASSIC_MODELS:
+        log_odds = classics.log_odds_of_rows(name, tested.features, presence)
+        flagged, missed = mistakes(tested.labels, log_odds > 0)
+        results.append(HeldOut(name, len(log_odds), flagged + missed, flagged, missed))
+    return results
+
+
 def _compare_then_fit(
     examples: Examples, held_out: Bools, progress: Progress
 ) -> tuple[Classics, list[HeldOut]]:
     training, results = examples.take(~held_out), []
     if held_out.any() and training.has_both_classes:
         progress("comparison")
-        classics, tested = fit(training), examples.take(held_out)
-        presence = tested.presence_of(classics.vocabulary)
-        for name in CLASSIC_MODELS:
-            log_odds = classics.log_odds_of_rows(name, tested.features, presence)
-            flagged, missed = mistakes(tested.labels, log_odds > 0)
-            results.append(HeldOut(name, len(log_odds), flagged + missed, flagged, missed))
+        results = compare(fit(training), examples.take(held_out))
     return fit(examples, progress), results
 
 
