@@ -32,7 +32,8 @@ _PUT = """INSERT INTO mailfilter_messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NUL
         THEN mailfilter_messages.is_spam ELSE mailfilter_messages.imported END"""
 
 Kind = Literal["correction", "import", "automatic"]
-PASSED = "automatic:passed"  # the source of an automatic row that rests on the verdict alone
+PASSED = "automatic:passed"  # the source of a row that is only a sample, and no label
+_LABELLED = f"AND source != '{PASSED}'"
 Change = Literal["new", "relabelled", "confirmed", "known", "overruled", "dropped", "forwarded"]
 _RANKS: dict[Kind, int] = {"correction": _EXPLICIT, "import": _IMPORTED, "automatic": _AUTOMATIC}
 
@@ -91,9 +92,12 @@ class Ledger:
         for batch in batches(entries, count=_BATCH):
             with self.writing():
                 changes.update(self._add_batch(owner, batch, _RANKS[kind]))
-            if owner != SITE:  # the filter's own label yields to any user's
-                identities = [entry.identity for entry in batch]
-                self._drop(SITE, f"explicit = -1 AND identity {any_of(batch)}", *identities)
+            identities = [entry.identity for entry in batch]
+            # An automatic label yields to any user's, whichever came first. The plus sign keeps
+            # SQLite from the index that would read every automatic row.
+            theirs = f"""SELECT identity FROM mailfilter_messages
+                WHERE owner != '' AND is_spam IS NOT NULL AND identity {any_of(batch)}"""
+            self._drop(SITE, f"+explicit = -1 AND identity IN ({theirs})", *identities)
         return changes
 
     def discard_automatic(self, before: float = math.inf) -> int:
@@ -128,10 +132,10 @@ class Ledger:
         """Drops what exceeds `limit`, oldest first: automatic labels, then from the larger class,
         imports before corrections. Automatic labels past their time go too, and are not counted."""
         self.discard_automatic(before=time.time() - AUTOMATIC_DAYS * 86_400)
-        if (excess := sum(self.counts(owner)) - limit) <= 0:
+        if (excess := sum(self.counts(owner, with_sample=True)) - limit) <= 0:
             return 0
         dropped = self._drop_oldest(owner, "explicit = -1", excess)
-        counts = self.counts(owner)
+        counts = self.counts(owner, with_sample=True)
         for is_spam, count in enumerate(counts):
             room = max(limit - counts[1 - is_spam], (limit + 1 - is_spam) // 2)
             dropped += self._drop_oldest(owner, f"is_spam = {is_spam}", max(count - room, 0))
@@ -164,16 +168,18 @@ class Ledger:
             found = dict(self.database.query(sql + any_of(batch), *(row.revision for row in batch)))
             yield from ((row, found[row.revision]) for row in batch if row.revision in found)
 
-    def counts(self, owner: str, *, automatic_only: bool = False) -> tuple[int, int]:
+    def counts(
+        self, owner: str, *, automatic_only: bool = False, with_sample: bool = False
+    ) -> tuple[int, int]:
         """Ham and spam."""
-        sql = """SELECT is_spam, COUNT(*) FROM mailfilter_messages
-            WHERE owner = ? AND explicit <= ? GROUP BY is_spam"""
+        sql = f"""SELECT is_spam, COUNT(*) FROM mailfilter_messages
+            WHERE owner = ? AND explicit <= ? {"" if with_sample else _LABELLED} GROUP BY is_spam"""
         found = dict(self.database.query(sql, owner, _AUTOMATIC if automatic_only else _EXPLICIT))
         return found.get(0, 0), found.get(1, 0)
 
     def count_since(self, owner: str, revision: int) -> int:
-        sql = "SELECT COUNT(*) FROM mailfilter_messages WHERE revision > ? AND owner = ?"
-        return int(self.database.query(sql, revision, owner)[0][0])
+        sql = "SELECT COUNT(*) FROM mailfilter_messages WHERE revision > ? AND owner = ? "
+        return int(self.database.query(sql + _LABELLED, revision, owner)[0][0])
 
     def revision(self) -> int:
         return int(self.database.query("SELECT revision FROM mailfilter_meta")[0][0])
@@ -215,7 +221,7 @@ class Ledger:
         known = {identity: (is_spam, known_rank) for identity, is_spam, known_rank in found}
         revision, changes, puts = self.revision(), [], []
         for entry in batch:
-            change = _change(known.get(entry.identity), entry.is_spam, rank)
+            change = _change(known.get(entry.identity), entry, rank)
             changes.append(change)
             if change not in ("known", "overruled"):
                 revision += 1
@@ -247,15 +253,15 @@ class Ledger:
         self.database.query(sql, owner, revision)
 
 
-def _change(known: tuple[int | None, int] | None, is_spam: bool, rank: int) -> Change:
+def _change(known: tuple[int | None, int] | None, entry: Entry, rank: int) -> Change:
     if known is None:
         return "new"
     label, known_rank = known
     if known_rank == _AUTOMATIC < rank:
         return "new"
-    if label == is_spam:
+    if label == entry.is_spam:
         return "confirmed" if rank > known_rank else "known"
-    if known_rank > rank:
+    if known_rank > rank or entry.source == PASSED:
         return "overruled"
     return "new" if label is None else "relabelled"
 

@@ -13,6 +13,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from mailfilter.checks.case import Case
 from mailfilter.checks.combinations import is_borrowed
 from mailfilter.config.settings import Config
@@ -66,13 +68,15 @@ def lesson_of(case: Case, now: float) -> Sent | Label | None:
     if (evidence := evidence_in(case)) is None:
         return None
     is_spam, reason = evidence
-    extract = pack(Extract(case.message, case.envelope, case.facts))
+    # spamc names a user and no recipient, and `ledger erase --user` must find their mail.
+    recipients = case.envelope.recipients or ((case.owner,) if case.owner else ())
+    extract = pack(Extract(case.message, replace(case.envelope, recipients=recipients), case.facts))
     entry = Entry(case.identity, is_spam, now, f"automatic:{reason}", extract)
     return Label(case.message.origin.address, entry)
 
 
 def evidence_in(case: Case) -> tuple[bool, str] | None:
-    """Whether it is spam, and what shows that. Evidence for both sides teaches nothing."""
+    """Whether it is spam, and what shows that, or "passed". Evidence for both sides gives None."""
     if is_forward(case.message):  # anyone may pass on a scam, to ask or to warn
         return None
     trust = [name for name in _TRUST if case.has(name) and case.config.points.get(name) != 0]

@@ -23,9 +23,10 @@ _MAX_POOLED = 50_000  # the latest of each user, in equal shares
 
 
 def site_rows(ledger: Ledger) -> list[Row]:
-    """By arrival, and one for each message."""
-    rows = {row.identity: row for row in [*_supported(ledger), *ledger.rows(SITE)]}
-    return sorted(rows.values(), key=lambda row: (row.arrived, row.revision))
+    """By arrival, and one for each message. The sample of passed mail is no use by itself."""
+    rows = {row.identity: row for row in [*_supported(ledger), *ledger.rows(SITE)]}.values()
+    is_taught = any(row.kind != "passed" for row in rows)
+    return sorted(rows, key=lambda row: (row.arrived, row.revision)) if is_taught else []
 
 
 def usable(

@@ -35,6 +35,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     ham: int = 0
     spam: int = 0
     automatic: Counts = Counts()
+    sampled: int = 0
     personal: Counts | None = None
     pending: int = 0
     users: int = 0
@@ -103,6 +104,7 @@ def status(config: Config, user: str | None = None) -> Status:
             ham=ham,
             spam=spam,
             automatic=automatic,
+            sampled=ledger.counts(SITE, with_sample=True)[0] - ham,
             personal=Counts(*ledger.counts(owner)) if owner else None,
             pending=pending,
             users=len(ledger.owners().keys() - {SITE}),

@@ -183,7 +183,8 @@ def _refusal(rows: list[Row], text: TrainedText, since: int) -> Refusal | None:
             return Refusal(f"{cause}. {advice}", blamed[:_MAX_BLAMED])
     if text.known_spam_kept < _LEAST_KEPT:
         order = np.argsort(-text.starter_margins * ~text.set_aside, kind="stable")
-        blamed = [rows[place].identity for place in order if not rows[place].is_spam]
+        labelled = (rows[place] for place in order if rows[place].kind != "passed")
+        blamed = [row.identity for row in labelled if not row.is_spam]
         cause = f"it would miss {1 - text.known_spam_kept:.0%} of the spam that the starter catches"
         return Refusal(f"{cause}. Look for spam that was marked as wanted", blamed[:_MAX_BLAMED])
     return None

@@ -11,6 +11,7 @@ from mailfilter.cli import main
 from mailfilter.config.settings import Config, LearningSettings
 from mailfilter.config.site import SiteSettings
 from mailfilter.engine import Engine
+from mailfilter.featurize.identity import message_identity
 from mailfilter.history.records import kept_of
 from mailfilter.history.store import open_history
 from mailfilter.ledger import senders
@@ -19,6 +20,7 @@ from mailfilter.ledger.opening import open_ledger
 from mailfilter.lookups.results import Listing, Lookups
 from mailfilter.state.folder import State
 from mailfilter.state.senders import Acquaintance
+from mailfilter.training import trainer
 from mailfilter.training.automatic import (
     PER_ADDRESS,
     PER_DOMAIN,
@@ -28,8 +30,9 @@ from mailfilter.training.automatic import (
     learn,
     lesson_of,
 )
+from mailfilter.training.examples import site_rows
 from mailfilter.training.follower import Follower
-from mailfilter.training.store import Store
+from mailfilter.training.store import Store, last_refusal
 from tests.mail import command, folder_of, invented
 from tests.support import GTUBE, ROOT, letter
 from tests.training.test_users import missed_spam
@@ -255,6 +258,61 @@ def test_mail_that_merely_passed_is_sampled_and_leaves_room_for_evidence(config)
     learn(config, [*passed, label(600, "0@example.net")])
     kept = labels(config)
     assert (kept.count((False, PASSED)), kept.count((True, "automatic"))) == (200, 1)
+
+
+def sample(config, numbers, user="ben@example.org"):
+    engine = Engine(config)
+    mail = (invented(n, False, sender=f"{n}@example.net") for n in numbers)
+    cases = (engine.assess(raw, Envelope(recipients=(user,))) for raw in mail)
+    learn(config, [lesson_of(case, time.time()) for case in cases])
+
+
+def test_the_sample_is_counted_apart_and_trains_nothing_alone(config):
+    def status():
+        return json.loads(command("status", "--json").stdout)
+
+    fresh = status()
+    sample(config, range(60))
+    assert status() == fresh | {"sampled": 60}
+    assert b"Sampled:  60 messages" in command("status").stdout
+    with open_ledger(config) as ledger:
+        assert site_rows(ledger) == []
+        assert ledger.count_since("", 0) == 0  # which `doctor` and `imap` go by
+    command("learn", "--spam", stdin=SCAM)
+    assert b"your 0 wanted messages and 1 spam.\n" in command("train").stdout
+    assert "More wanted mail" in status()["advice"]
+    with open_ledger(config) as ledger:
+        assert (len(site_rows(ledger)), ledger.trim("", 11)) == (61, 50)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("owner", "kind"),
+    [("", "correction"), ("", "import"), ("", "automatic"), ("bo", "correction"), ("bo", "import")],
+)
+def test_the_sample_yields_to_any_label_in_either_order(config, owner, kind, order):
+    passed = label(1, is_spam=False, source=PASSED).entry
+    with open_ledger(config) as ledger:
+        for step in [(owner, [label(1).entry], kind), ("", [passed], "automatic")][::order]:
+            ledger.add(*step)
+        assert [(row.owner, row.kind) for row in ledger.rows_since(0)] == [(owner, kind)]
+
+
+def test_a_sampled_message_is_its_users_even_if_nothing_in_it_names_them(config):
+    case = Engine(config).scan(letter("For a list"), user="cy").case
+    learn(config, [lesson_of(case, time.time())])
+    exported = json.loads(command("ledger", "export", "--user", "cy").stdout)
+    assert (exported["label"], exported["source"]) == (None, PASSED)
+    command("ledger", "erase", "--user", "cy")
+    assert labels(config) == []
+
+
+def test_a_refusal_does_not_blame_the_sample(config, monkeypatch):
+    monkeypatch.setattr(trainer, "_LEAST_KEPT", 2)
+    sample(config, range(3))
+    command("learn", "--ham", stdin=SCAM)
+    assert command("train", check=False).returncode == 65
+    assert last_refusal(State(config.state_folder)).identities == [message_identity(SCAM)]
 
 
 def test_a_label_yields_to_every_other_and_is_dropped_first(config):

@@ -104,7 +104,8 @@ def test_a_rollback_to_the_starter_holds_until_forced(trained):
 
 @pytest.mark.slow
 def test_a_model_is_refused_after_much_spam_was_corrected_to_wanted(corpus):
-    command("learn", "--ham", corpus("recent") / "test/spam")
+    spam = corpus("recent") / "test/spam", corpus("junk") / "train/spam"
+    command("learn", "--ham", *spam, *corpus("modern").glob("*/spam"))
     refused = command("train", check=False)
     assert (refused.returncode, b"marked as wanted" in refused.stderr) == (65, True)
     assert status()["is_starter"]

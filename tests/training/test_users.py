@@ -8,11 +8,12 @@ from mailfilter import Filter
 from mailfilter.config.settings import load_config
 from mailfilter.featurize.identity import message_identity
 from mailfilter.ledger.opening import open_ledger
+from mailfilter.scoring.text.model import starter
 from mailfilter.training import examples
 from tests.mail import command, folder_of, invented
 
 PITCH = "spring collection scarves linen discount voucher boutique arrivals weekend shipping"
-WANTED, DOUBTFUL, SPAMMY = -1.0, 0.1, 0.4  # the starter's margins, all under its threshold
+WANTED, DOUBTFUL, SPAMMY = (share * starter().manifest.threshold for share in (-2, 0.4, 0.6))
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     erase = add("erase", "remove a user's learned mail, personal model and history", _erase)
     add_user_option(export, required=True)
     add_user_option(erase, required=True)
-    add("discard-automatic", "remove every label that the filter gave itself", _discard_automatic)
+    add("discard-automatic", "remove the automatic labels and the sample", _discard_automatic)
     sync = add("sync", "fetch the models and corrections of other hosts", _sync)
     add_switch(sync, "--watch", "keep doing so, as the servers do")
 
@@ -97,7 +97,7 @@ def _export(config: Config, arguments: argparse.Namespace) -> None:
                 write_message(
                     partial(unpack, packed),
                     row.identity,
-                    label="spam" if row.is_spam else "ham",
+                    label=None if row.kind == "passed" else "spam" if row.is_spam else "ham",
                     explicit=row.explicit,
                     for_site=row.owner != owner,
                     arrived=row.arrived,
@@ -173,7 +173,7 @@ def _people(extract: Extract, is_spam: bool) -> list[str | None]:
 
 def _discard_automatic(config: Config, arguments: argparse.Namespace) -> None:
     with open_ledger(config, create=False) as ledger:
-        discarded = plural(ledger.discard_automatic(), "automatic label")
+        discarded = plural(ledger.discard_automatic(), "message")
     print(f"Discarded {discarded}. Run `mailfilter train` to take them out of the model.")
 
 

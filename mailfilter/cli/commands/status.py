@@ -33,6 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Learned:  {now.ham:,} wanted and {now.spam:,} spam; {now.pending:,} new to `train`")
     if now.automatic.ham or now.automatic.spam:
         print(f"          {now.automatic.ham:,} and {now.automatic.spam:,} of them automatically")
+    if now.sampled:
+        print(f"Sampled:  {plural(now.sampled, 'message')} that passed, kept without a label")
     if own := now.personal:
         print(f"Personal: {own.ham:,} wanted and {own.spam:,} spam for {one_line(arguments.user)}")
     elif now.users:

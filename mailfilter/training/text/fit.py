@@ -29,14 +29,7 @@ from mailfilter.models.linear import Row, Rows, fit_svm, untrained
 from mailfilter.models.metrics import clopper_pearson
 from mailfilter.scoring import tuning
 from mailfilter.scoring.corrections import Sender, relayed_for
-from mailfilter.scoring.text.model import (
-    TextManifest,
-    TextModel,
-    Validation,
-    starter,
-    terms_of,
-    values_of,
-)
+from mailfilter.scoring.text.model import TextManifest, TextModel, Validation, starter, values_of
 from mailfilter.training.text.calibration import Curve, calibrate
 from mailfilter.training.text.public import FOLDS, FORM, WORDS, public_mail
 from mailfilter.training.text.threshold import choose_threshold
@@ -63,7 +56,7 @@ class TrainedText(msgspec.Struct, frozen=True):
     starter_margins: Floats
     margins: Floats  # from fits that had left the message out
     set_aside: Bools
-    known_spam_kept: float  # the share of the public spam that the starter catches
+    known_spam_kept: float  # the share of the real public spam that the starter catches
 
 
 def learns_headers(labels: Bools) -> bool:
@@ -90,13 +83,12 @@ def example_of(
     if is_spam and (is_imitation(findings) or is_relayed):
         groups = group_mask()
     buckets, values = features.buckets, values_of(features, model.rarities)
-    margin = float(terms_of(features, values, model.weights).sum()) + model.manifest.bias
     is_free = WORDS.repeat(features.sizes) | ~public_mail().is_common.take(buckets)
     kept = np.flatnonzero(is_free & groups.repeat(features.sizes))
     if len(kept) > _MAX_FEATURES:  # the lowest buckets, so that like messages keep like features
         kept = kept[buckets[kept].argpartition(_MAX_FEATURES)[:_MAX_FEATURES]]
     row = Row(buckets[kept], values[kept].astype(np.float16))
-    return Example(row, margin, is_spam, kind, Sender.of(message, False).author)
+    return Example(row, model.margin(features), is_spam, kind, Sender.of(message, False).author)
 
 
 def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
@@ -127,24 +119,25 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     fair, probes = kinds == "import", about["is_probe"]
     own = margins[is_doubtable & ~labels & ~set_aside]
     threshold = choose_threshold(about[probes], shifts[count:][probes], own, budget)
-    is_automatic = np.isin(kinds, ("automatic", "passed"))
     usual = Curve(base.manifest.slope, base.manifest.even)
     manifest = TextManifest(
         FEATURE_VERSION,
         time.time(),
-        ham=int((~labels).sum()),
+        ham=int((~labels & (kinds != "passed")).sum()),
         spam=int(labels.sum()),
         bias=base.manifest.bias,
         threshold=threshold,
         **calibrate(margins[fair], labels[fair], usual=usual)._asdict(),
-        has_vote=len(set(labels[~is_automatic])) < 2,
-        automatic=int(is_automatic.sum()),
+        has_vote=len(set(labels[fair | (kinds == "correction")])) < 2,
+        automatic=int((kinds == "automatic").sum()),
         set_aside=int(set_aside.sum()),
         validation=_validation(labels[fair], margins[fair] >= threshold, budget),
     )
     weights = (base.weights + machine.weights).astype(np.float16)
     model = TextModel(manifest, weights, base.rarities)
-    known = about["is_spam"] & (about["margin"] >= base.manifest.threshold)
+    # Invented spam has no identity. It is unlike a site's mail, and would hide a loss.
+    known = about["is_spam"] & (about["identity"] > 0)
+    known &= about["margin"] >= base.manifest.threshold
     kept = (about["margin"] + shifts[count:])[known] >= min(threshold, base.manifest.threshold)
     return TrainedText(model, senders, first, margins, set_aside, float(kept.mean()))
 
@@ -167,7 +160,7 @@ def _targets(margins: Floats, labels: Bools, kinds: np.ndarray, budget: float) -
     """How far each of the site's messages is to move, from the starter's margin.
 
     Whatever wanted mail the site has not seen may go along with its spam. So spam goes the whole
-    way only once there is enough wanted mail to measure the budget on.
+    way only once 1 / `budget` other messages, wanted or merely passed, are there to hold it back.
 
     Mail that merely passed may be missed spam. It is held where the starter put it, so that it
     teaches nothing, but keeps the site's servers and words from coming to mean spam.
