@@ -6,7 +6,6 @@ Each has a name, by which `kinds.txt` weighs it, and a few words that say what w
 import base64
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 from urllib.parse import unquote
 
 from mailfilter.checks.impersonation.directory import MAX_NAME, REDIRECTORS, WITH_TENANTS, words_of
@@ -14,7 +13,7 @@ from mailfilter.checks.impersonation.sender import Sender
 from mailfilter.checks.lures.topics import topics_in
 from mailfilter.featurize.lazy import lazy_pattern
 from mailfilter.featurize.links import Link
-from mailfilter.featurize.sender.addresses import address_in
+from mailfilter.featurize.sender.addresses import address_in, addresses_in
 from mailfilter.featurize.sender.domains import registered_domain
 from mailfilter.featurize.sender.networks import is_private
 
@@ -22,7 +21,6 @@ _REACH = 2_500  # characters of the body. A longer document is a real one, and s
 _BARE = 600  # a file with less text is little more than its link
 _MUTE = 80  # and a message with less has nothing but its code
 _MAX_DOCUMENTS = 5
-_SIGNATURE = 50  # characters in each of its lines
 _MIN_NAME = 5  # letters of a domain's name, to be known again inside another
 _NOBODY = "nobody@nowhere.invalid"  # the reader of mail without a To address
 _PRICE = r"[$€£¥₽₺₩] ?\d+|\d[.,]\d\d\b|\d ?(?i:[€円元원]|usd|eur|zł|руб|tl\b)"
@@ -38,6 +36,8 @@ _IN_TEXT = (  # slow to find, so each is sought only beside the marks that give 
 _SIGN_IN_PAGE = lazy_pattern(r"log-?[io]n|sign-?in|webmail|\b(?:sso|mfa|2fa|owa|o365|auth)\b")
 _ANSWER = lazy_pattern(r"(?i)(?:re|aw|sv|r|odp|res|ynt|回复) ?[:：]")
 _COUNTS_CLICKS = lazy_pattern(r"(?:clicks?|links?|track\w*|trk|url|email)\d*\.")
+# No line of a signature: the first, a long one, a sentence, or one that leads on, like "Thanks,".
+_PROSE = lazy_pattern(r"(?m)^(\A.*|.{50,}|.*(?:[,:!?]|\w{4}\.(?: .*)?)[ \r]*$)")
 _Marks = Iterator[tuple[str, str]]
 
 
@@ -55,7 +55,7 @@ def marks_of(sender: Sender) -> dict[str, str]:
     if "link elsewhere" in marks or "link in a file" in marks:
         marks.update(_of_name(sender))
     elif "no link" in marks and not (message.attachments or sender.is_automatic):
-        marks.update(_of_signature(sender, reader))
+        marks.update(_of_signature(sender))
     for name, form, beside in _IN_TEXT:
         if not beside.isdisjoint(marks) and (seen := re.search(form, text)):
             marks[name] = seen[0]
@@ -83,13 +83,15 @@ def _of_name(sender: Sender) -> _Marks:
         yield "department", "a department's name, and no firm's"
 
 
-def _of_signature(sender: Sender, reader: str) -> _Marks:
+def _of_signature(sender: Sender) -> _Marks:
     """A protected name under a short letter that quotes nobody, unless that person reads it."""
     if len(body := sender.message.body) < _REACH and "@" not in body and ">" not in body:
-        lines = takewhile(lambda line: len(line) < _SIGNATURE, body.splitlines()[:0:-1])
+        *_, above, rest = _PROSE.split(body)
+        lines = [] if above.rstrip().endswith(":") else rest.splitlines()  # a list, or a form
         names = [words_of(line.partition(",")[0]) for line in lines if " " in line]
+        present = [sender.address, *addresses_in(f"{sender.field('to')}, {sender.field('cc')}")]
         for name, parts, addresses in sender.directory.people:
-            if parts[1:] and parts in names and addresses.isdisjoint((sender.address, reader)):
+            if parts[1:] and parts in names and addresses.isdisjoint(present):
                 yield "signed as a colleague", f"signed as {name}"
 
 

@@ -135,8 +135,7 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     )
     weights = (base.weights + machine.weights).astype(np.float16)
     model = TextModel(manifest, weights, base.rarities)
-    # Invented spam has no identity. It is unlike a site's mail, and would hide a loss.
-    known = about["is_spam"] & (about["identity"] > 0)
+    known = about["is_spam"] & (about["identity"] > 0)  # real spam: the invented would hide a loss
     known &= about["margin"] >= base.manifest.threshold
     kept = (about["margin"] + shifts[count:])[known] >= min(threshold, base.manifest.threshold)
     return TrainedText(model, senders, first, margins, set_aside, float(kept.mean()))

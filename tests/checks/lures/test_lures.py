@@ -9,11 +9,15 @@ from benchmarks import office_mail
 from mailfilter.checks.lures import KINDS, topics
 from mailfilter.checks.lures.topics import topics_in
 from mailfilter.checks.points import GRADES, SIGNS
+from mailfilter.config.settings import Config
+from mailfilter.config.site import SiteSettings
+from mailfilter.engine import Engine
 from mailfilter.envelope import Envelope
 from mailfilter.verdict import SPAM_SCORE
 from tests.checks.impersonation.mail import engine_for, mail
 from tests.checks.lures.office import SITE, messages
 from tests.featurize.documents.files import attached, carrying, pdf, qr
+from tests.support import letter
 
 LURES, WANTED = messages("lures.txt"), messages("wanted.txt")
 TABLE = Path(topics.__file__).with_name("phrases.txt").read_text()
@@ -117,6 +121,28 @@ def office(tmp_path_factory):
 def test_a_mildly_worded_lure_is_known_by_its_make_up(office, subject, finding, mark, harmless):
     assert finding in office(subject, True)
     assert finding not in office(subject, True, mark, harmless)
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_signature"),
+    [
+        ("Thanks,\nHelen Varga", True),
+        ("Helen Varga\nDirector, Alderbrook Ltd.\n\nSent from my phone", True),
+        ("Helen Varga\nUnit 4, Mill Lane\n\nThanks,\nKim Lowe", False),
+        ("Helen Varga, Director\n\nCould you quote for six desks?\nKim", False),
+        ("Helen Varga\n\nThe shelves are ready.", False),
+        ("The passes are for:\nBen Ash\nHelen Varga\n\nKim", False),
+    ],
+)
+def test_a_protected_name_counts_only_as_the_signature(ending, is_signature):
+    site = SiteSettings(protected_names={"Helen Varga": ("helen@example.org",)})
+
+    def is_lure(extra=""):
+        raw = letter(f"Good morning\n\n{ending}", extra=extra)
+        return Engine(Config(site=site)).assess(raw).has("PAYMENT_LURE")
+
+    assert is_lure() == is_signature
+    assert not is_lure("Cc: cy@example.org, helen@example.org\n")
 
 
 @pytest.mark.parametrize(
