@@ -1,6 +1,10 @@
+import time
+
 import pytest
 
+from mailfilter.ledger.messages import PASSED, Entry
 from mailfilter.state import files
+from mailfilter.training.labels import teach
 from tests.history.scans import scanned
 from tests.peers.base import wait_for
 from tests.support import letter
@@ -20,6 +24,12 @@ def finished(admin):
 
 def seen(admin):
     return admin.select("/model", "[name=seen]")[0].attributes["value"]
+
+
+def test_the_sample_is_not_shown_as_wanted_mail(admin):
+    teach(admin.config, [Entry(b"1", False, time.time(), PASSED, b"")], kind="automatic")
+    assert [b.text() for b in admin.select("/model", ".tile b")] == ["0", "0", "0", "0"]
+    assert "1 more sampled" in admin.read("/model")
 
 
 @pytest.mark.slow
