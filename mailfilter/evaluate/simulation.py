@@ -27,7 +27,7 @@ from mailfilter.scoring.models import TEXT_MODELS, Models
 from mailfilter.state.folder import Selection, State
 from mailfilter.training.classics.fit import Examples, drawn_for_classics
 from mailfilter.training.corrections import described
-from mailfilter.training.text.fit import example_of, fit_text, learns_headers
+from mailfilter.training.text.fit import Example, example_of, fit_text, learns_headers
 
 _MAX_SHOWN = 120
 _NOWHERE = f"{os.devnull}.d"  # a state folder that holds nothing
@@ -73,16 +73,19 @@ class Simulation(Run):
         """As `mailfilter train` would, with these messages in the ledger."""
         start = time.process_time()
         with_headers = learns_headers(self.labels[known])
-        examples = (
-            example_of(
-                unpack(self._letters[index].extract),
-                self._letters[index].is_spam,
+
+        def example(index: int) -> Example:
+            letter = self._letters[index]
+            extract, kind = (
+                unpack(letter.extract),
                 "correction" if index in self._corrected else "import",
-                with_headers=with_headers,
             )
-            for index in np.flatnonzero(known).tolist()
-        )
-        self._models.text = fit_text(examples, self._budget).model
+            features = hashed_features(extract.message)
+            return example_of(extract, features, letter.is_spam, kind, with_headers=with_headers)
+
+        self._models.text = fit_text(
+            map(example, np.flatnonzero(known).tolist()), self._budget
+        ).model
         self.training["text"] += time.process_time() - start
         if self.examples.take(drawn := drawn_for_classics(self.labels, known)).has_both_classes:
             super().train(drawn)

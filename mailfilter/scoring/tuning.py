@@ -4,11 +4,10 @@ A margin is the support vector machine's unit: it puts wanted mail at -1 and spa
 """
 
 # Fitting
-COST = 2.0  # the most weight that one message can get
+COST, SITE_SPAM_COST, PASSED_COST = 2.0, 1.0, 0.2  # the most weight that one message can get
 RARITY_DOUBT = 10  # added to each feature's count, so that 0 and 1 sightings are about as rare
 COMMON_FROM = 5  # public messages
 MAX_FORM = 0.25  # the most that a message's make-up adds to its margin; the rest is wording
-SITE_MARGIN = 1.2  # either way, but half of it for spam where little wanted mail is known
 MIN_OF_EACH_CLASS = 5  # before header fields are learned, or the site's servers would be a class
 
 # The threshold

@@ -194,7 +194,7 @@ def _examples(with_headers: bool, stored: list[tuple[Row, bytes]]) -> Iterator[t
     """A stage at a time, which is quicker."""
 
     def example(row: Row, read: tuple[Extract, Features]) -> Example:
-        return example_of(read[0], row.is_spam, row.kind, read[1], with_headers=with_headers)
+        return example_of(*read, row.is_spam, row.kind, with_headers=with_headers)
 
     extracts = list(usable(stored, lambda extract: extract))
     tokens = list(surviving(extracts, lambda _, extract: (extract, tokenize(extract.message))))

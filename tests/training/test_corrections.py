@@ -160,7 +160,8 @@ def test_a_copy_of_wanted_mail_is_excused_its_wording_and_nothing_new():
     assert Filter().check(near_copy(original)).verdict == "ham"
     phish = near_copy(original) + b"\nSign in: https://www.paypal.com@203.0.113.9/login\n"
     found = {one.name: one.points for one in Filter().check(phish).findings}
-    assert sum(found.values()) == pytest.approx(found["LINK_MISMATCH"])
+    new = found["LINK_MISMATCH"] + found.get("ACCOUNT_LURE", 0)
+    assert sum(found.values()) == pytest.approx(new)
 
 
 def test_a_short_spams_copy_with_random_words_follows_on_a_fresh_install():

@@ -21,7 +21,8 @@ UNMOVED, NONE = np.zeros(len(PROBES)), np.zeros(0)
 
 
 def examples(raws, is_spam, kind="import"):
-    return [example_of(Extract(read_message(r)), is_spam, kind, with_headers=True) for r in raws]
+    read = [(Extract(message), hashed_features(message)) for message in map(read_message, raws)]
+    return [example_of(*one, is_spam, kind, with_headers=True) for one in read]
 
 
 def test_the_starter_flags_two_strangers_that_it_had_not_seen():
@@ -85,7 +86,7 @@ def test_mail_that_passed_keeps_what_it_shares_with_junked_mail_from_meaning_spa
         return letter(f"{words} {number} Zorvex Quillby gateway scanned", sender=f"{number}@a.net")
 
     junked = [through_the_site(n, "Shall we talk about leads?") for n in range(6)]
-    passed = [through_the_site(n, "The minutes are attached.") for n in range(6, 12)]
+    passed = [through_the_site(n, "The minutes are attached.") for n in range(20, 60)]
     probe = hashed_features(read_message(through_the_site(12, "See you at noon.")))
     corrections = examples(junked, True, "correction")
     alone, held = (
@@ -96,13 +97,13 @@ def test_mail_that_passed_keeps_what_it_shares_with_junked_mail_from_meaning_spa
 
 
 def test_spam_is_pushed_further_once_there_is_wanted_mail_to_measure_the_budget_on():
-    spam = invented(0, False, words="quarterly synergy webinar", sender="a@example.net")
+    spam = letter("A quarterly synergy webinar for leaders awaits you. " * 9, "Synergy")
     mail = examples([invented(n, False) for n in range(50)], False)
-    mail += examples([spam], True, "correction")
+    mail += examples([spam] * 5, True, "correction")
     features = hashed_features(read_message(spam))
     scarce, enough = (fit_text(mail, budget).model.margin(features) for budget in (0.001, 0.02))
-    assert scarce == pytest.approx(0.63, abs=0.1)
-    assert enough > 0.9
+    assert scarce == pytest.approx(0.68, abs=0.1)
+    assert enough == pytest.approx(1, abs=0.1)
 
 
 def test_form_alone_cannot_pass_the_threshold():

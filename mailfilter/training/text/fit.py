@@ -16,13 +16,7 @@ import numpy as np
 
 from mailfilter.checks.combinations import is_borrowed, is_imitation
 from mailfilter.featurize.tokens.groups import GROUPS, WORDING_GROUPS
-from mailfilter.featurize.tokens.hashing import (
-    BUCKETS,
-    FEATURE_VERSION,
-    Features,
-    group_mask,
-    hashed_features,
-)
+from mailfilter.featurize.tokens.hashing import BUCKETS, FEATURE_VERSION, Features, group_mask
 from mailfilter.ledger.extract import Extract
 from mailfilter.models.base import Bools, Floats
 from mailfilter.models.linear import Row, Rows, fit_svm, untrained
@@ -65,16 +59,10 @@ def learns_headers(labels: Bools) -> bool:
 
 
 def example_of(
-    extract: Extract,
-    is_spam: bool,
-    kind: str,
-    features: Features | None = None,
-    *,
-    with_headers: bool,
+    extract: Extract, features: Features, is_spam: bool, kind: str, *, with_headers: bool
 ) -> Example:
     """Spam teaches nothing about a sender, or wording, that it may have taken from wanted mail."""
     message, findings, model = extract.message, extract.findings, starter()
-    features = features or hashed_features(message)
     groups = ~FORM if with_headers else _WORDING
     if is_spam and is_borrowed(findings):
         groups = _WITHOUT_SENDER
@@ -95,14 +83,15 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     """The examples come in order of arrival."""
     public, base = public_mail(), starter()
     rows, first, labels, kinds, senders = _gathered(examples)
-    count, about = len(labels), public.about
+    count, about, is_passed = len(labels), public.about, kinds == "passed"
     is_above = np.append(labels, about["is_spam"])
-    targets = np.append(_targets(first, labels, kinds, budget), np.zeros(len(about)))
+    targets = np.append(_targets(first, labels, is_passed, budget), np.zeros(len(about)))
     folds = np.append(_periods(labels) % FOLDS, about["fold"])
+    most = np.select([labels, is_passed], [tuning.SITE_SPAM_COST, tuning.PASSED_COST], tuning.COST)
 
     def costs(left_out: Bools) -> Floats:
-        is_fitted = np.append(~left_out, np.ones(len(about), bool)) & (np.diff(rows.starts) > 0)
-        return np.where(is_fitted, tuning.COST, 0.0)
+        all_costs = np.append(most * ~left_out, np.full(len(about), tuning.COST))
+        return np.where(np.diff(rows.starts) > 0, all_costs, 0.0)
 
     # Misfiled copies of one spam would vouch for each other, so no fold learns from suspects.
     is_doubtable = np.isin(kinds, ("import", "automatic"))
@@ -123,7 +112,7 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     manifest = TextManifest(
         FEATURE_VERSION,
         time.time(),
-        ham=int((~labels & (kinds != "passed")).sum()),
+        ham=int((~labels & ~is_passed).sum()),
         spam=int(labels.sum()),
         bias=base.manifest.bias,
         threshold=threshold,
@@ -155,19 +144,17 @@ def _gathered(examples: Iterable[Example]) -> tuple[Rows, Floats, Bools, np.ndar
     return rows, np.array(margins), np.array(labels, bool), np.array(kinds, str), list(senders)
 
 
-def _targets(margins: Floats, labels: Bools, kinds: np.ndarray, budget: float) -> Floats:
+def _targets(margins: Floats, labels: Bools, is_passed: Bools, budget: float) -> Floats:
     """How far each of the site's messages is to move, from the starter's margin.
 
     Whatever wanted mail the site has not seen may go along with its spam. So spam goes the whole
     way only once 1 / `budget` other messages, wanted or merely passed, are there to hold it back.
 
-    Mail that merely passed may be missed spam. It is held where the starter put it, so that it
+    Mail that merely passed may be missed spam. It is lightly held where the starter put it, so it
     teaches nothing, but keeps the site's servers and words from coming to mean spam.
     """
-    reach = (1 + min(budget * (~labels).sum(), 1)) / 2
-    return np.where(
-        kinds == "passed", 0, tuning.SITE_MARGIN * np.where(labels, reach, -1) - margins
-    )
+    reach = (2 + min(budget * (~labels).sum(), 1)) / 3
+    return np.where(is_passed, 0, np.where(labels, reach, -1) - margins)
 
 
 def _periods(labels: Bools) -> np.ndarray:
