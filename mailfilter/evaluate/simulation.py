@@ -72,22 +72,18 @@ class Simulation(Run):
     def train(self, known: Bools) -> None:
         """As `mailfilter train` would, with these messages in the ledger."""
         start = time.process_time()
-        with_headers = learns_headers(self.labels[known])
+        with_headers, corrected = learns_headers(self.labels[known]), self._corrected
 
         def example(index: int) -> Example:
-            letter = self._letters[index]
-            extract, kind = (
-                unpack(letter.extract),
-                "correction" if index in self._corrected else "import",
-            )
-            features = hashed_features(extract.message)
+            letter, kind = self._letters[index], "correction" if index in corrected else "import"
+            features = hashed_features((extract := unpack(letter.extract)).message)
             return example_of(extract, features, letter.is_spam, kind, with_headers=with_headers)
 
-        self._models.text = fit_text(
-            map(example, np.flatnonzero(known).tolist()), self._budget
-        ).model
+        text = fit_text(map(example, np.flatnonzero(known).tolist()), self._budget)
+        self._models.text, trusted = text.model, known.copy()
         self.training["text"] += time.process_time() - start
-        if self.examples.take(drawn := drawn_for_classics(self.labels, known)).has_both_classes:
+        trusted[known] = ~text.set_aside
+        if self.examples.take(drawn := drawn_for_classics(self.labels, trusted)).has_both_classes:
             super().train(drawn)
             self._models.classics = self.classics
 

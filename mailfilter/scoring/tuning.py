@@ -4,7 +4,8 @@ A margin is the support vector machine's unit: it puts wanted mail at -1 and spa
 """
 
 # Fitting
-COST, SITE_SPAM_COST, PASSED_COST = 2.0, 1.0, 0.2  # the most weight that one message can get
+COST, PASSED_COST = 2.0, 0.2  # the most weight that one message can get
+SITE_SPAM_WEIGHT = 3_000  # and a site's spam together, or it would drown the public mail; 1 each
 RARITY_DOUBT = 10  # added to each feature's count, so that 0 and 1 sightings are about as rare
 COMMON_FROM = 5  # public messages
 MAX_FORM = 0.25  # the most that a message's make-up adds to its margin; the rest is wording

@@ -75,8 +75,11 @@ def wrapped(raw):
 @pytest.mark.slow
 def test_the_split_gives_the_scores_of_a_filter_trained_on_the_earlier_mail(tmp_path, state):
     mail = stream(80)
+    mail[10], mail[11] = mail[11], mail[10]  # misfiled, which no model may learn
     study = split_of(history_of(tmp_path / "all", mail[::2], mail[1::2]))
-    run("train", *filed(tmp_path / "earlier", mail[:60:2], mail[1:60:2]))
+    assert (
+        b"misfiled" in run("train", *filed(tmp_path / "earlier", mail[:60:2], mail[1:60:2])).stdout
+    )
     assert tuple(study.scores) == MODEL_NAMES
     for model in MODEL_NAMES:
         engine = Engine(Config(state=str(state), model=model))

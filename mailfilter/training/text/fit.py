@@ -87,7 +87,9 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     is_above = np.append(labels, about["is_spam"])
     targets = np.append(_targets(first, labels, is_passed, budget), np.zeros(len(about)))
     folds = np.append(_periods(labels) % FOLDS, about["fold"])
-    most = np.select([labels, is_passed], [tuning.SITE_SPAM_COST, tuning.PASSED_COST], tuning.COST)
+    _, kind, sizes = np.unique(kinds[labels], return_inverse=True, return_counts=True)
+    most = np.where(is_passed, tuning.PASSED_COST, tuning.COST)
+    most[labels] = 1 / (1 + sizes[kind] / tuning.SITE_SPAM_WEIGHT)  # imports spare corrections
 
     def costs(left_out: Bools) -> Floats:
         all_costs = np.append(most * ~left_out, np.full(len(about), tuning.COST))
