@@ -5,7 +5,7 @@ A margin is the support vector machine's unit: it puts wanted mail at -1 and spa
 
 # Fitting
 COST, PASSED_COST = 2.0, 0.2  # the most weight that one message can get
-SITE_SPAM_WEIGHT = 3_000  # and a site's spam together, or it would drown the public mail; 1 each
+SITE_SPAM_WEIGHT = 3_000  # the most for all of a site's spam, or it would drown the public mail
 RARITY_DOUBT = 10  # added to each feature's count, so that 0 and 1 sightings are about as rare
 COMMON_FROM = 5  # public messages
 MAX_FORM = 0.25  # the most that a message's make-up adds to its margin; the rest is wording

@@ -80,8 +80,8 @@ class TextModel(msgspec.Struct, frozen=True):
     weights: NDArray[np.float16]
     rarities: Rarities
 
-    def margin(self, features: Features) -> float:
-        values = values_of(features, self.rarities)
+    def margin(self, features: Features, values: Values | None = None) -> float:
+        values = values_of(features, self.rarities) if values is None else values
         return float(terms_of(features, values, self.weights).sum()) + self.manifest.bias
 
     def to_arrays(self) -> dict[str, NDArray[np.generic]]:

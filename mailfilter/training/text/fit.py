@@ -76,7 +76,8 @@ def example_of(
     if len(kept) > _MAX_FEATURES:  # the lowest buckets, so that like messages keep like features
         kept = kept[buckets[kept].argpartition(_MAX_FEATURES)[:_MAX_FEATURES]]
     row = Row(buckets[kept], values[kept].astype(np.float16))
-    return Example(row, model.margin(features), is_spam, kind, Sender.of(message, False).author)
+    margin = model.margin(features, values)
+    return Example(row, margin, is_spam, kind, Sender.of(message, False).author)
 
 
 def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
@@ -87,9 +88,10 @@ def fit_text(examples: Iterable[Example], budget: float) -> TrainedText:
     is_above = np.append(labels, about["is_spam"])
     targets = np.append(_targets(first, labels, is_passed, budget), np.zeros(len(about)))
     folds = np.append(_periods(labels) % FOLDS, about["fold"])
+    # Each kind of label has its own total, so that a large import does not weaken corrections.
     _, kind, sizes = np.unique(kinds[labels], return_inverse=True, return_counts=True)
     most = np.where(is_passed, tuning.PASSED_COST, tuning.COST)
-    most[labels] = 1 / (1 + sizes[kind] / tuning.SITE_SPAM_WEIGHT)  # imports spare corrections
+    most[labels] = 1 / (1 + sizes[kind] / tuning.SITE_SPAM_WEIGHT)
 
     def costs(left_out: Bools) -> Floats:
         all_costs = np.append(most * ~left_out, np.full(len(about), tuning.COST))
